@@ -1,0 +1,47 @@
+"""A self-hosted, OpenAI-compatible chat server: the app factory and the adapter interface."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from gateway.config import ModelEntry, load_config
+from gateway.engines.adapter import Adapter, ModelDetails, Occupancy
+from gateway.errors import GatewayError
+from gateway.generation import (
+    ChatRequest,
+    Delta,
+    Event,
+    Failed,
+    Finished,
+    Logprob,
+    Message,
+    TokenLogprobs,
+)
+from gateway.progress import Progress
+
+if TYPE_CHECKING:
+    from fastapi import FastAPI
+
+__all__ = [
+    "Adapter",
+    "ChatRequest",
+    "Delta",
+    "Event",
+    "Failed",
+    "Finished",
+    "GatewayError",
+    "Logprob",
+    "Message",
+    "ModelDetails",
+    "ModelEntry",
+    "Occupancy",
+    "Progress",
+    "TokenLogprobs",
+    "create_app",
+]
+
+
+def create_app(config: str | Path | None = None) -> "FastAPI":
+    """Build the ASGI app from a models.json: this one, else ./models.json, else the shipped one."""
+    from gateway.api.app import build_app  # workers import this package, and need no FastAPI
+
+    return build_app(load_config(config))

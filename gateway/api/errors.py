@@ -1,0 +1,67 @@
+"""Every failure leaves in OpenAI's error body."""
+
+from typing import Any
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from starlette.exceptions import HTTPException
+from typing_extensions import TypedDict
+
+from gateway.errors import GatewayError, field_path
+
+
+class ErrorDetail(TypedDict):
+    message: str
+    type: str
+    param: str | None
+    code: str | None
+
+
+class ErrorBody(TypedDict):
+    error: ErrorDetail
+
+
+ERROR_RESPONSES: dict[int | str, dict[str, Any]] = {"default": {"model": ErrorBody}}
+
+
+def error_body(error: GatewayError) -> ErrorBody:
+    kind = "server_error" if error.status >= 500 else "invalid_request_error"
+    if error.status == 429:
+        kind = "rate_limit_error"
+    return {
+        "error": {"message": error.message, "type": kind, "param": error.param, "code": error.code}
+    }
+
+
+def handle_errors(app: FastAPI) -> None:
+    @app.exception_handler(GatewayError)
+    async def known(_: Request, error: GatewayError) -> JSONResponse:
+        return _response(error)
+
+    @app.exception_handler(RequestValidationError)
+    async def invalid(_: Request, error: RequestValidationError) -> JSONResponse:
+        mistake = error.errors()[0]
+        param = field_path(mistake["loc"][1:]) or None
+        cause = mistake["msg"].removeprefix("Value error, ").rstrip(".")
+        code = "missing_required_parameter" if mistake["type"] == "missing" else "invalid_value"
+        return _response(GatewayError(f"{param or 'The body'}: {cause}.", param=param, code=code))
+
+    @app.exception_handler(HTTPException)
+    async def unrouted(request: Request, error: HTTPException) -> JSONResponse:
+        message = f"{error.detail}: {request.method} {request.url.path}"
+        response = _response(GatewayError(message, error.status_code))
+        response.headers.update(error.headers or {})
+        return response
+
+    @app.exception_handler(Exception)
+    async def unexpected(_: Request, error: Exception) -> JSONResponse:
+        return _response(GatewayError("The server failed. Its log has the cause.", status=500))
+
+
+def _response(error: GatewayError) -> JSONResponse:
+    # Left alone, OpenAI's SDKs retry every 5xx.
+    headers = {"x-should-retry": "false"}
+    if error.retry_after is not None:
+        headers = {"retry-after": str(error.retry_after)}
+    return JSONResponse(error_body(error), error.status, headers)

@@ -1,0 +1,34 @@
+"""What computed an answer: the fields that every response and every chunk carries."""
+
+from typing import NotRequired
+
+from typing_extensions import TypedDict
+
+from gateway.sessions.session import Session
+
+
+class Meta(TypedDict):
+    backend: str
+    preferred_backend: str | None
+    device: str | None
+    offloaded_layers: int | None
+    backend_verified: NotRequired[bool]
+
+
+class Provenance(TypedDict):
+    engine: str
+    backend: str
+    meta: Meta
+
+
+def provenance(session: Session, preferred_backend: str | None) -> Provenance:
+    backend = session.backend or preferred_backend or "cpu"
+    meta: Meta = {
+        "backend": backend,
+        "preferred_backend": preferred_backend,
+        "device": session.details.device,
+        "offloaded_layers": session.details.offloaded_layers,
+    }
+    if not session.backend:
+        meta["backend_verified"] = False
+    return {"engine": session.entry.engine, "backend": backend, "meta": meta}

@@ -1,0 +1,32 @@
+"""The base of every request model."""
+
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, model_validator
+
+
+class WireModel(BaseModel):
+    """Types are strict, unknown fields are ignored, and null means absent."""
+
+    model_config = ConfigDict(extra="ignore", strict=True, frozen=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_nulls(cls, body: Any) -> Any:
+        return cls._present_fields(body) if isinstance(body, dict) else body
+
+    @classmethod
+    def _present_fields(cls, body: dict[str, Any]) -> dict[str, Any]:
+        return {key: value for key, value in body.items() if value is not None}
+
+
+class RequestBody(WireModel):
+    """Its fields may also come inside a literal `extra_body` object. The top level wins."""
+
+    extra_body: dict[str, Any] = {}
+
+    @classmethod
+    def _present_fields(cls, body: dict[str, Any]) -> dict[str, Any]:
+        extra = body.get("extra_body")
+        nested = super()._present_fields(extra) if isinstance(extra, dict) else {}
+        return nested | super()._present_fields(body)

@@ -1,0 +1,1 @@
+"""Messages to prompt tokens, and generated tokens to text."""

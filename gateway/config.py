@@ -1,0 +1,155 @@
+"""models.json, format 1."""
+
+import json
+from collections import Counter
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+from gateway.errors import GatewayError, field_path
+from gateway.sampling.settings import Sampling
+
+HUB_PREFIX = "hf:"
+SHIPPED_CONFIG = Path(__file__).with_name("models.json")
+MAX_CONFIG_BYTES = 2**20
+
+BackendName = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True, max_length=64)]
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, frozen=True, allow_inf_nan=False)
+
+
+class ModelEntry(_Section):
+    """One entry of models.json. A local `source` is an absolute path by the time it is here."""
+
+    id: str = Field(min_length=1, max_length=256)
+    engine: str = "llama.cpp"
+    source: str = Field(min_length=1)
+    revision: str | None = None
+    name: str | None = None
+    context: int | None = Field(None, ge=2, le=2**24)
+    kv_tokens: int | None = Field(None, ge=2, le=2**25)
+    parallel: int = Field(8, ge=1, le=128)
+    backends: list[BackendName] | None = Field(None, min_length=1)
+    gpu_layers: int | None = Field(None, ge=0, le=2**16)
+    threads: int | None = Field(None, ge=1, le=512)
+    sampling: Sampling = Sampling()
+
+    @field_validator("source")
+    @classmethod
+    def _locate(cls, source: str, info: ValidationInfo) -> str:
+        if not source.startswith(HUB_PREFIX):
+            folder = info.context["folder"] if info.context else Path()
+            return str((folder / Path(source).expanduser()).absolute())
+        parts = source.removeprefix(HUB_PREFIX).rstrip("/").split("/")
+        if len(parts) < 2 or {"", ".", ".."} & set(parts):
+            raise ValueError("a hub source is written hf:OWNER/REPO[/FILE_OR_FOLDER]")
+        return source.rstrip("/")
+
+    @model_validator(mode="after")
+    def _check_together(self) -> Self:
+        if self.context and self.kv_tokens and self.kv_tokens < self.context:
+            raise ValueError(f"kv_tokens ({self.kv_tokens}) is below context ({self.context})")
+        if self.revision and not self.source.startswith(HUB_PREFIX):
+            raise ValueError("revision applies only to an hf: source")
+        if self.gpu_layers == 0 and self.backends and "cpu" not in self.backends:
+            raise ValueError("gpu_layers is 0, which means the CPU, but backends leaves out cpu")
+        return self
+
+
+class Config(_Section):
+    version: Literal[1]
+    models: list[ModelEntry] = Field(min_length=1)
+    default_model: str | None = None
+    load_wait_seconds: float = Field(120, ge=0)
+
+    @model_validator(mode="after")
+    def _check_ids(self) -> Self:
+        ids = [entry.id for entry in self.models]
+        if repeated := _repeated(ids):
+            raise ValueError(f"more than one entry has the id {repeated!r}")
+        if self.default_model is not None and self.default_model not in ids:
+            raise ValueError(f"default_model {self.default_model!r} is not the id of an entry")
+        return self
+
+    def entry(self, model_id: str | None) -> ModelEntry:
+        """The entry with this id, or the default one."""
+        if model_id is None:
+            model_id = self.default_model or self.models[0].id
+        for entry in self.models:
+            if entry.id == model_id:
+                return entry
+        known = ", ".join(entry.id for entry in self.models)
+        message = f"The model {model_id!r} does not exist. The models are: {known}."
+        raise GatewayError(message, status=404, param="model", code="model_not_found")
+
+
+def load_config(path: str | Path | None = None) -> Config:
+    """Read this file, else ./models.json, else the shipped one."""
+    if path is None:
+        path = "models.json" if Path("models.json").exists() else SHIPPED_CONFIG
+    try:
+        with Path(path).open("rb") as file:
+            content = file.read(MAX_CONFIG_BYTES + 1)
+        if len(content) > MAX_CONFIG_BYTES:
+            raise ValueError(f"the file is larger than the limit of {MAX_CONFIG_BYTES:,} bytes")
+        document = json.loads(content, object_pairs_hook=_object_without_nulls)
+    except OSError as error:
+        raise GatewayError(f"{path}: {error.strerror}") from error
+    except (ValueError, RecursionError) as error:
+        raise GatewayError(f"{path}: not valid JSON: {error}") from error
+    return _validate(document, Path(path).parent, origin=str(path))
+
+
+def single_model_config(source: str) -> Config:
+    """A configuration of one model, whose id is the last part of its source."""
+    entry = {"id": Path(source).absolute().name.removesuffix(".gguf"), "source": source}
+    config = _validate({"version": 1, "models": [entry]}, Path(), origin="--model")
+    if not source.startswith(HUB_PREFIX) and not Path(config.models[0].source).exists():
+        raise GatewayError(f"{source} does not exist. A hub model is written hf:OWNER/REPO.")
+    return config
+
+
+def _repeated(names: list[str]) -> str | None:
+    return next((name for name, count in Counter(names).items() if count > 1), None)
+
+
+def _object_without_nulls(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if repeated := _repeated([key for key, _ in pairs]):
+        raise ValueError(f"the key {repeated!r} appears twice in one object")
+    return {key: value for key, value in pairs if value is not None}
+
+
+def _validate(document: Any, folder: Path, origin: str) -> Config:
+    try:
+        return Config.model_validate(document, context={"folder": folder})
+    except ValidationError as error:
+        lines = []
+        for mistake in error.errors():
+            cause = mistake["msg"].removeprefix("Value error, ")
+            if mistake["type"] == "extra_forbidden":
+                cause = "unknown key"
+            lines.append(
+                ": ".join(filter(None, [origin, *_place(document, mistake["loc"]), cause]))
+            )
+        raise GatewayError("\n".join(lines)) from error
+
+
+def _place(document: Any, location: tuple[int | str, ...]) -> list[str]:
+    match location:
+        case ("models", int(index), *key):
+            match document["models"][index]:
+                case {"id": str(model_id)}:
+                    return [f"entry {model_id!r}", field_path(tuple(key))]
+    return [field_path(location)]

@@ -1,0 +1,83 @@
+"""The interface between a session's worker process and an engine."""
+
+from abc import ABC, abstractmethod
+from typing import Generic, TypeVar
+
+from msgspec import Struct
+
+from gateway.config import ModelEntry
+from gateway.generation import ChatRequest, Event
+from gateway.progress import Report
+
+Job = TypeVar("Job")
+
+
+class ModelDetails(Struct, frozen=True, kw_only=True):
+    """What an adapter knows of its loaded model. None is unknown."""
+
+    device: str | None = None
+    offloaded_layers: int | None = None
+    context: int | None = None
+
+
+class Occupancy(Struct, frozen=True):
+    running: int = 0
+    waiting: int = 0
+
+
+class Adapter(ABC, Generic[Job]):
+    """One loaded model on one backend. Register a subclass as a `gateway.engines` entry point.
+
+    `prepare` runs on a thread of its own; every other method runs on the worker's main thread.
+    """
+
+    @classmethod
+    @abstractmethod
+    def backends(cls) -> list[str]:
+        """The backends that this machine offers the engine, best first."""
+
+    @classmethod
+    def pull(cls, entry: ModelEntry, report: Report) -> None:
+        """Download and prepare the entry's weights, if the engine needs that, without loading."""
+
+    @classmethod
+    def is_pulled(cls, entry: ModelEntry) -> bool:
+        """Whether a load would find its weights ready. This must not use the network."""
+        return True
+
+    @abstractmethod
+    def __init__(self, entry: ModelEntry, backend: str, report: Report) -> None:
+        """Load the entry on one of `backends()`, or raise an error that names the cause."""
+
+    @abstractmethod
+    def backend(self) -> str:
+        """The lower-case name of what really computes, or "" if the engine cannot tell."""
+
+    def details(self) -> ModelDetails:
+        return ModelDetails()
+
+    @abstractmethod
+    def prepare(self, request: ChatRequest) -> Job:
+        """Check and tokenize a request. A GatewayError here becomes its HTTP error."""
+
+    @abstractmethod
+    def submit(self, job: Job) -> None:
+        """Queue a prepared request."""
+
+    @abstractmethod
+    def step(self) -> list[Event]:
+        """Do a short piece of work. It is called for as long as any request has not ended.
+
+        Each request ends with one Finished or Failed. An exception ends the worker.
+        """
+
+    @abstractmethod
+    def cancel(self, request_id: str) -> None:
+        """Drop a submitted request that has not ended. It gets no more events."""
+
+    @abstractmethod
+    def occupancy(self) -> Occupancy:
+        """How many sequences are being computed, and how many are queued."""
+
+    def close(self) -> None:
+        """Release what the exit of the process would not."""

@@ -1,0 +1,77 @@
+"""llama.cpp's device registry, and which of its devices a model is put on.
+
+The C API cannot say where a loaded model's layers are, so the backend is known only because the
+devices are chosen here and handed to the loader.
+"""
+
+from ctypes import c_char_p, c_int, c_size_t, c_void_p
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any
+
+from llama_cpp._ggml import libggml
+
+from gateway.engines.llamacpp import library
+
+BACKEND_NAMES = {"mtl": "metal"}  # the other registries' names only need lower case
+
+
+class Kind(IntEnum):
+    """ggml_backend_dev_type."""
+
+    CPU = 0
+    DISCRETE_GPU = 1
+    INTEGRATED_GPU = 2
+    ACCELERATOR = 3  # BLAS or AMX: helps the CPU backend, and holds no layers
+    META = 4
+
+
+@dataclass(frozen=True)
+class Device:
+    registry: str
+    kind: Kind
+    description: str
+    handle: int
+
+    @property
+    def backend(self) -> str:
+        return BACKEND_NAMES.get(self.registry.lower(), self.registry.lower())
+
+
+def registered_devices() -> list[Device]:
+    library.start()
+    devices = []
+    for index in range(_call("ggml_backend_dev_count", c_size_t)):
+        handle = c_void_p(_call("ggml_backend_dev_get", c_void_p, c_size_t(index)))
+        registry = c_void_p(_call("ggml_backend_dev_backend_reg", c_void_p, handle))
+        device = Device(
+            registry=_call("ggml_backend_reg_name", c_char_p, registry).decode(),
+            kind=Kind(_call("ggml_backend_dev_type", c_int, handle)),
+            description=_call("ggml_backend_dev_description", c_char_p, handle).decode().strip(),
+            handle=handle.value or 0,
+        )
+        devices.append(device)
+    return devices
+
+
+def backend_order(devices: list[Device]) -> list[str]:
+    """RPC, then discrete GPUs, then integrated ones, then the CPU."""
+    return list(dict.fromkeys(device.backend for device in _best_first(devices)))
+
+
+def choose_devices(devices: list[Device], backend: str) -> list[Device]:
+    """The backend's best kind of device, all of them: an integrated GPU would slow a discrete."""
+    offered = [device for device in _best_first(devices) if device.backend == backend]
+    return [device for device in offered if device.kind == offered[0].kind]
+
+
+def _best_first(devices: list[Device]) -> list[Device]:
+    kinds = [Kind.DISCRETE_GPU, Kind.INTEGRATED_GPU, Kind.CPU]
+    usable = [device for device in devices if device.kind in kinds]
+    return sorted(usable, key=lambda device: (device.backend != "rpc", kinds.index(device.kind)))
+
+
+def _call(name: str, result: Any, *arguments: Any) -> Any:
+    function = getattr(libggml, name)
+    function.restype = result
+    return function(*arguments)

@@ -1,0 +1,76 @@
+"""A GGUF's tokenizer. llama.cpp allows these calls from any thread."""
+
+import ctypes
+import unicodedata
+
+import llama_cpp
+
+from gateway.engines.llamacpp.model import LlamaModel
+from gateway.weights.keys import NFC_KEY, SPECIAL_TOKEN_KEYS
+
+# Qwen's tokenizers compose characters first. GGUF has no key for that, and llama.cpp skips it.
+NFC_PRE_TOKENIZERS = {"qwen2", "qwen35"}
+
+
+class LlamaVocabulary:
+    def __init__(self, model: LlamaModel) -> None:
+        handle = llama_cpp.llama_model_get_vocab(model.handle)
+        assert handle
+        self._handle = handle
+        self.size = llama_cpp.llama_vocab_n_tokens(handle)
+        self.end_tokens = frozenset(
+            token for token in range(self.size) if llama_cpp.llama_vocab_is_eog(handle, token)
+        )
+        attributes = [llama_cpp.llama_vocab_get_attr(handle, token) for token in range(self.size)]
+        self.control_markers = self._markers(
+            attributes, llama_cpp.LLAMA_TOKEN_ATTR_CONTROL | llama_cpp.LLAMA_TOKEN_ATTR_UNKNOWN
+        )
+        self.text_markers = self._markers(attributes, llama_cpp.LLAMA_TOKEN_ATTR_USER_DEFINED)
+
+        # From the file, because llama.cpp makes up an id for a token that the file leaves out.
+        self.special_tokens = {
+            variable: self._text(int(token))
+            for variable, key in SPECIAL_TOKEN_KEYS.items()
+            if (token := model.metadata(key)) and 0 <= int(token) < self.size
+        }
+        nfc = model.metadata(NFC_KEY)
+        qwen = model.metadata("tokenizer.ggml.pre") in NFC_PRE_TOKENIZERS
+        self._nfc = nfc == "true" if nfc else qwen
+        self._adds_space = llama_cpp.llama_vocab_type(handle) == llama_cpp.LLAMA_VOCAB_TYPE_SPM
+
+    def normalise(self, text: str) -> str:
+        return unicodedata.normalize("NFC", text) if self._nfc else text
+
+    def encode(self, text: str, *, continuing: bool = False) -> list[int]:
+        if continuing and self._adds_space:
+            # SentencePiece puts a space before any text. Let a line break take it, and drop both.
+            return self.encode("\n" + text)[len(self.encode("\n")) :]
+        data = text.encode()
+        count = -(len(data) + 1)
+        while count < 0:  # a negative count is the room that llama.cpp needs
+            tokens = (llama_cpp.llama_token * -count)()
+            count = llama_cpp.llama_tokenize(
+                self._handle, data, len(data), tokens, len(tokens), False, True
+            )
+        return list(tokens[:count])
+
+    def piece(self, token: int) -> bytes:
+        return self._piece(token, special=False)
+
+    def spelling(self, token: int) -> bytes:
+        return self._piece(token, special=True)
+
+    def _piece(self, token: int, *, special: bool) -> bytes:
+        size = -64
+        while size < 0:
+            buffer = ctypes.create_string_buffer(-size)
+            size = llama_cpp.llama_token_to_piece(self._handle, token, buffer, -size, 0, special)
+        return buffer.raw[:size]
+
+    def _text(self, token: int) -> str:
+        return str(llama_cpp.llama_vocab_get_text(self._handle, token), errors="replace")
+
+    def _markers(self, attributes: list[int], wanted: int) -> list[str]:
+        texts = (self._text(token) for token, bits in enumerate(attributes) if bits & wanted)
+        # Some vocabularies add single characters or runs of white space: those are plain text.
+        return [text for text in texts if len(text.strip()) > 1]

@@ -1,0 +1,30 @@
+"""Engines by name. Built-in ones register as plugins do, through an entry point."""
+
+from importlib.metadata import entry_points
+from typing import Any
+
+from gateway.config import Config
+from gateway.engines.adapter import Adapter
+from gateway.errors import GatewayError
+
+GROUP = "gateway.engines"
+
+
+def engine_names() -> list[str]:
+    return sorted(entry_points(group=GROUP).names)
+
+
+def adapter_class(engine: str) -> type[Adapter[Any]]:
+    """Import an engine. The HTTP process never calls this."""
+    adapter: type[Adapter[Any]] = entry_points(group=GROUP)[engine].load()
+    return adapter
+
+
+def check_engines(config: Config) -> None:
+    names = engine_names()
+    for entry in config.models:
+        if entry.engine not in names:
+            raise GatewayError(
+                f"entry {entry.id!r}: engine: {entry.engine!r} is not installed. "
+                f"The engines are: {', '.join(names)}."
+            )

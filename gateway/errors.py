@@ -1,0 +1,24 @@
+"""The one exception that reaches users, as an HTTP error or a line on the terminal."""
+
+from dataclasses import dataclass
+
+
+@dataclass(eq=False)
+class GatewayError(Exception):
+    """A failure whose message names its cause. The other fields shape the HTTP answer."""
+
+    message: str
+    status: int = 400
+    param: str | None = None
+    code: str | None = None
+    retry_after: int | None = None
+    """Seconds after which the same request may succeed. None tells clients not to retry."""
+
+    def __str__(self) -> str:
+        return self.message
+
+
+def field_path(location: tuple[int | str, ...]) -> str:
+    """Spell a place in a JSON document as `messages[0].content`."""
+    steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in location)
+    return "".join(steps).removeprefix(".")

@@ -1,0 +1,1 @@
+"""The sampler that every route and generating engine shares."""

@@ -1,0 +1,1 @@
+"""Which models are loaded where, each in a worker process of its own."""

@@ -1,0 +1,68 @@
+"""The messages between the server and a worker, and how they are framed on its socket."""
+
+import struct
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+from pydantic import BaseModel
+
+from gateway.config import ModelEntry
+from gateway.engines.adapter import ModelDetails, Occupancy
+from gateway.generation import ChatRequest, Event
+from gateway.progress import Progress
+
+HEADER = struct.Struct("!I")  # the length of what follows
+
+
+class Load(Struct, tag=True):
+    entry: ModelEntry
+    backend: str
+
+
+class Cancel(Struct, tag=True):
+    request_id: str
+
+
+class Loaded(Struct, tag=True):
+    backend: str
+    details: ModelDetails
+
+
+class LoadFailed(Struct, tag=True):
+    cause: str
+
+
+class Accepted(Struct, tag=True):
+    """The request passed every check that can be made before it runs."""
+
+    request_id: str
+
+
+class Update(Struct, tag=True):
+    """Everything that happened in one step."""
+
+    events: list[Accepted | Event]
+    occupancy: Occupancy
+
+
+ToWorker = Load | ChatRequest | Cancel
+FromWorker = Progress | Loaded | LoadFailed | Update
+
+
+def _from_settings(settings: BaseModel) -> dict[str, Any]:
+    return settings.model_dump()
+
+
+def _to_settings(kind: type[BaseModel], value: Any) -> BaseModel:
+    return kind.model_validate(value)
+
+
+_encoder = msgspec.json.Encoder(enc_hook=_from_settings)
+decode_command = msgspec.json.Decoder(ToWorker, dec_hook=_to_settings).decode
+decode_reply = msgspec.json.Decoder(FromWorker).decode
+
+
+def frame(message: ToWorker | FromWorker) -> bytes:
+    body = _encoder.encode(message)
+    return HEADER.pack(len(body)) + body

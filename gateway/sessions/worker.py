@@ -1,0 +1,140 @@
+"""A session's process: it loads one adapter, then steps it for as long as there is work."""
+
+import logging
+import os
+import socket
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from queue import SimpleQueue
+from typing import Any
+
+from gateway.engines.adapter import Adapter
+from gateway.engines.registry import adapter_class
+from gateway.errors import GatewayError
+from gateway.generation import ChatRequest, Event, Failed, Finished
+from gateway.progress import Progress, progress_bars
+from gateway.sessions import protocol
+from gateway.sessions.protocol import Accepted, Cancel, Load, Loaded, LoadFailed, Update
+
+logger = logging.getLogger("gateway.worker")
+
+EXIT_GRACE_SECONDS = 2
+
+
+@dataclass(frozen=True)
+class Prepared:
+    request_id: str
+    job: Any
+
+
+class Worker:
+    """Other threads only fill the inbox, so the main thread owns all state and needs no lock."""
+
+    def __init__(self, connection: socket.socket) -> None:
+        self._connection = connection
+        self._inbox: SimpleQueue[protocol.ToWorker | Prepared | Failed | None] = SimpleQueue()
+        self._preparer = ThreadPoolExecutor(1, "prepare")
+        self._preparing: set[str] = set()
+        self._active: set[str] = set()
+
+    def run(self) -> None:
+        threading.Thread(target=self._read, name="read", daemon=True).start()
+        load = self._inbox.get()
+        if isinstance(load, Load) and (adapter := self._load(load)):
+            self._serve(adapter)
+            adapter.close()
+
+    def _read(self) -> None:
+        try:
+            with self._connection.makefile("rb") as stream:
+                while header := stream.read(protocol.HEADER.size):
+                    (size,) = protocol.HEADER.unpack(header)
+                    self._inbox.put(protocol.decode_command(stream.read(size)))
+        finally:
+            # The server has closed this session, or died. A download must not outlive it.
+            self._inbox.put(None)
+            threading.Event().wait(EXIT_GRACE_SECONDS)
+            os._exit(1)
+
+    def _send(self, message: protocol.FromWorker) -> None:
+        self._connection.sendall(protocol.frame(message))
+
+    def _load(self, load: Load) -> Adapter[Any] | None:
+        reporting = threading.Lock()  # downloads report from several threads
+        try:
+            with progress_bars(load.entry.id) as draw:
+
+                def report(progress: Progress) -> None:
+                    with reporting:
+                        draw(progress)
+                        self._send(progress)
+
+                adapter = adapter_class(load.entry.engine)(load.entry, load.backend, report)
+        except (GatewayError, OSError) as error:
+            self._send(LoadFailed(str(error)))
+        except Exception as error:
+            logger.exception("%s failed to load", load.entry.id)
+            self._send(LoadFailed(repr(error)))
+        else:
+            self._send(Loaded(adapter.backend().lower(), adapter.details()))
+            return adapter
+        return None
+
+    def _serve(self, adapter: Adapter[Any]) -> None:
+        reported = adapter.occupancy()
+        while True:
+            events: list[Accepted | Event] = []
+            while not self._inbox.empty() or not self._active:
+                if (message := self._inbox.get()) is None:
+                    return
+                events += self._handle(adapter, message)
+                if self._inbox.empty():
+                    break
+            if self._active and not events:  # verdicts go out first: a step can be long
+                events += adapter.step()
+                self._active -= {e.request_id for e in events if isinstance(e, Finished | Failed)}
+            occupancy = adapter.occupancy()
+            if events or occupancy != reported:
+                self._send(Update(events, occupancy))
+                reported = occupancy
+
+    def _handle(
+        self, adapter: Adapter[Any], message: protocol.ToWorker | Prepared | Failed
+    ) -> list[Accepted | Failed]:
+        match message:
+            case ChatRequest(id=request_id):
+                self._preparing.add(request_id)
+                self._preparer.submit(self._prepare, adapter, message)
+            case Prepared(request_id, job) if request_id in self._preparing:
+                self._preparing.remove(request_id)
+                self._active.add(request_id)
+                adapter.submit(job)
+                return [Accepted(request_id)]
+            case Failed(request_id) if request_id in self._preparing:
+                self._preparing.remove(request_id)
+                return [message]
+            case Cancel(request_id) if request_id in self._active:
+                self._active.remove(request_id)
+                adapter.cancel(request_id)
+            case Cancel(request_id):
+                self._preparing.discard(request_id)
+        return []
+
+    def _prepare(self, adapter: Adapter[Any], request: ChatRequest) -> None:
+        if request.id not in self._preparing:  # cancelled while others were being prepared
+            return
+        try:
+            self._inbox.put(Prepared(request.id, adapter.prepare(request)))
+        except GatewayError as error:
+            self._inbox.put(Failed(request.id, error))
+        except Exception:
+            logger.exception("a request could not be prepared")
+            failure = GatewayError("The engine failed on this request.", status=500)
+            self._inbox.put(Failed(request.id, failure))
+
+
+if __name__ == "__main__":
+    logging.basicConfig(format="%(levelname)s:  %(message)s")
+    Worker(socket.socket(fileno=int(sys.argv[1]))).run()

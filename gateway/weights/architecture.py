@@ -1,0 +1,94 @@
+"""A checkpoint's config.json: which networks can be imported, and their GGUF metadata."""
+
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import BaseModel, PositiveInt
+
+from gateway.weights.description import cannot_import, read_json
+
+GGUF_ARCHITECTURES = {
+    "LlamaForCausalLM": "llama",
+    "Qwen2ForCausalLM": "qwen2",
+    "Qwen3ForCausalLM": "qwen3",
+}
+
+
+class _Family(BaseModel):
+    architectures: list[str] | None = None
+
+
+class Architecture(BaseModel):
+    """The defaults are transformers' own."""
+
+    architectures: list[str]
+    vocab_size: PositiveInt
+    hidden_size: PositiveInt
+    intermediate_size: PositiveInt
+    num_hidden_layers: PositiveInt
+    num_attention_heads: PositiveInt
+    max_position_embeddings: PositiveInt
+    num_key_value_heads: PositiveInt | None = None
+    head_dim: PositiveInt | None = None
+    hidden_act: str = "silu"
+    rms_norm_eps: float = 1e-6
+    rope_theta: float = 10_000
+    rope_scaling: dict[str, Any] | None = None
+    rope_parameters: dict[str, Any] | None = None  # replaces the two above in transformers 5
+    partial_rotary_factor: float | None = None
+    use_sliding_window: bool = False
+    tie_word_embeddings: bool = False
+    quantization_config: dict[str, Any] | None = None
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        name = (read_json(path, _Family).architectures or ["(none named)"])[0]
+        if name not in GGUF_ARCHITECTURES:
+            raise cannot_import(f"the architecture {name} is not Llama, Qwen2 or Qwen3, and")
+        architecture = read_json(path, cls)
+        architecture._refuse_variants()
+        return architecture
+
+    @property
+    def name(self) -> str:
+        return GGUF_ARCHITECTURES[self.architectures[0]]
+
+    @property
+    def head_size(self) -> int:
+        default = 128 if self.name == "qwen3" else self.hidden_size // self.num_attention_heads
+        return self.head_dim or default
+
+    def metadata(self) -> dict[str, int | float]:
+        values = {
+            "vocab_size": self.vocab_size,
+            "context_length": self.max_position_embeddings,
+            "embedding_length": self.hidden_size,
+            "feed_forward_length": self.intermediate_size,
+            "block_count": self.num_hidden_layers,
+            "attention.head_count": self.num_attention_heads,
+            "attention.head_count_kv": self.num_key_value_heads or self.num_attention_heads,
+            "attention.key_length": self.head_size,
+            "attention.value_length": self.head_size,
+            "attention.layer_norm_rms_epsilon": float(self.rms_norm_eps),
+            "rope.dimension_count": self.head_size,
+            "rope.freq_base": float(self._rope.get("rope_theta", self.rope_theta)),
+        }
+        return {f"{self.name}.{key}": value for key, value in values.items()}
+
+    @property
+    def _rope(self) -> dict[str, Any]:
+        return {**(self.rope_parameters or {}), **(self.rope_scaling or {})}
+
+    def _refuse_variants(self) -> None:
+        """These would convert without complaint, and then compute something else."""
+        for key in ("rope_type", "type"):
+            if (scaling := self._rope.get(key, "default")) != "default":
+                raise cannot_import(f"RoPE scaling of type {scaling!r}")
+        if self._rope.get("partial_rotary_factor", self.partial_rotary_factor) not in (None, 1):
+            raise cannot_import("partial RoPE")
+        if self.hidden_act != "silu":
+            raise cannot_import(f"the activation {self.hidden_act!r}")
+        if self.use_sliding_window:
+            raise cannot_import("sliding-window attention")
+        if self.quantization_config:
+            raise cannot_import("a checkpoint that is already quantised")

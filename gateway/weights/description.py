@@ -1,0 +1,25 @@
+"""Reads the JSON files that describe a checkpoint."""
+
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+
+from gateway.errors import GatewayError, field_path
+
+Shape = TypeVar("Shape")
+
+
+def read_json(path: Path, shape: type[Shape]) -> Shape:
+    try:
+        return TypeAdapter(shape).validate_json(path.read_text(encoding="utf-8-sig"))
+    except ValidationError as error:
+        mistake = error.errors()[0]
+        place = ": ".join(filter(None, [str(path), field_path(mistake["loc"])]))
+        raise GatewayError(f"{place}: {mistake['msg']}") from error
+    except (OSError, UnicodeDecodeError) as error:
+        raise GatewayError(f"cannot read {path}: {error}") from error
+
+
+def cannot_import(what: str) -> GatewayError:
+    return GatewayError(f"{what} cannot be imported. Use a GGUF of this model instead")
