@@ -1,0 +1,52 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from tests.support import tiny
+from tests.support.material import hub_snapshot
+from tests.support.server import serve
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_folders(tmp_path_factory):
+    """Keep the tests out of the developer's own cache and settings, but for hub downloads."""
+    from huggingface_hub.constants import HF_HOME
+
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith("GATEWAY_")]:
+            patch.delenv(name)
+        patch.setenv("HF_HOME", HF_HOME)
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("GATEWAY_DATA_DIR", str(tmp_path_factory.mktemp("data")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def tiny_checkpoint(tmp_path_factory):
+    return tiny.make_checkpoint(tmp_path_factory.mktemp("tiny-qwen3"))
+
+
+@pytest.fixture(scope="session")
+def tiny_tokenizer():
+    return tiny.make_tokenizer("qwen3")
+
+
+@pytest.fixture(scope="session")
+def smollm2():
+    return hub_snapshot("HuggingFaceTB/SmolLM2-135M-Instruct")
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory, tiny_checkpoint):
+    """One server on real llama.cpp, for every test that leaves it as it was."""
+    common = {"source": tiny_checkpoint, "threads": 1}
+    models = [
+        {"id": "tiny", **common},
+        {"id": "short", "context": 64, "parallel": 1, "sampling": {"temperature": 0}, **common},
+    ]
+    with serve(tmp_path_factory.mktemp("server"), models) as running:
+        yield running

@@ -1,0 +1,46 @@
+"""The llama.cpp engine in the test's own process, stepped by hand."""
+
+from collections import defaultdict
+from contextlib import closing
+from itertools import count
+
+from gateway import ChatRequest, Delta, Message, ModelEntry
+from gateway.engines.llamacpp.adapter import LlamaCppAdapter
+from gateway.sampling.settings import Sampling
+
+GREEDY = Sampling(temperature=0)
+_ids = count()
+
+
+def load(source, **settings):
+    entry = ModelEntry(id="test", source=str(source), threads=1, **settings)
+    return closing(LlamaCppAdapter(entry, "cpu", lambda _: None))
+
+
+def request(*turns, **fields):
+    """Turns alternate between the user and the assistant."""
+    messages = [Message(("user", "assistant")[index % 2], text) for index, text in enumerate(turns)]
+    defaults = {"sampling": GREEDY, "max_tokens": 8, "ignore_eos": True, "top_logprobs": 5}
+    return ChatRequest(id=str(next(_ids)), **{"messages": messages} | defaults | fields)
+
+
+class Answer:
+    def __init__(self):
+        self.text, self.logprobs, self.end = "", [], None
+
+
+def run(adapter, *requests):
+    """Submit these together, and step until all have ended."""
+    for each in requests:
+        adapter.submit(adapter.prepare(each))
+    answers = defaultdict(Answer)
+    while not all(answers[each.id].end for each in requests):
+        for event in adapter.step():
+            answer = answers[event.request_id]
+            assert answer.end is None
+            if isinstance(event, Delta):
+                answer.text += event.text
+                answer.logprobs += [token.chosen.logprob for token in event.logprobs]
+            else:
+                answer.end = event
+    return [answers[each.id] for each in requests]

@@ -1,0 +1,133 @@
+"""A real `gateway serve` process on loopback."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import httpx2
+import openai
+
+PLUGINS = Path(__file__).with_name("plugins")
+HELLO = [{"role": "user", "content": "Hello"}]
+
+
+def user(content):
+    return [{"role": "user", "content": content}]
+
+
+def wait_until(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.01)
+    return result
+
+
+class Server:
+    def __init__(self, process, log):
+        self.process, self.log = process, log
+
+        def address():
+            assert process.poll() is None, log.read_text()
+            return re.search(r"http://127\.0\.0\.1:\d+", log.read_text())
+
+        self.url = wait_until(address, 120)[0]
+        self.http = httpx2.Client(base_url=self.url, timeout=120)
+        self.sdk = openai.OpenAI(
+            base_url=f"{self.url}/v1",
+            api_key="unused",
+            max_retries=0,
+            _strict_response_validation=True,
+        )
+
+    def post(self, **body):
+        return self.http.post("/v1/chat/completions", json={"messages": HELLO} | body)
+
+    def chat(self, **body):
+        response = self.post(**body)
+        assert response.status_code == 200, response.text
+        return response.json()
+
+    def text(self, **body):
+        return self.chat(**body)["choices"][0]["message"]["content"]
+
+    def chunks(self, **body):
+        response = self.post(stream=True, **body)
+        assert response.status_code == 200, response.text
+        *chunks, last = events(response.text.split("\n"))
+        assert last == "[DONE]"
+        return chunks
+
+    def open_stream(self, **body):
+        body = {"messages": HELLO, "stream": True} | body
+        return self.http.stream("POST", "/v1/chat/completions", json=body)
+
+    def sessions(self, model=None):
+        sessions = self.http.get("/v1/sessions").json()["data"]
+        return [session for session in sessions if model in (None, session["model"])]
+
+    def occupancy(self, model):
+        return [(each["running"], each["waiting"]) for each in self.sessions(model)]
+
+
+def events(lines):
+    for line in lines:
+        if line.startswith("data: "):
+            yield line[6:] if line == "data: [DONE]" else json.loads(line[6:])
+
+
+def joined(chunks, field="content", index=0):
+    choices = (choice for chunk in chunks for choice in chunk["choices"])
+    return "".join(each["delta"].get(field) or "" for each in choices if each["index"] == index)
+
+
+def write_config(folder, models, **settings):
+    path = folder / "models.json"
+    path.write_text(json.dumps({"version": 1, "models": models, **settings}, default=str))
+    return path
+
+
+@contextmanager
+def run_server(command, folder, env=None):
+    log = folder / "server.log"
+    with log.open("w") as output:
+        process = subprocess.Popen(
+            [*command, "--port", "0"],
+            cwd=folder,
+            env=os.environ | (env or {}),
+            stdout=output,
+            stderr=output,
+        )
+    try:
+        server = Server(process, log)
+        with server.http, server.sdk:
+            yield server
+    finally:
+        process.terminate()
+        process.wait(60)
+
+
+def serve(folder, models, *, env=None, **settings):
+    write_config(folder, models, **settings)
+    env = {"PYTHONPATH": str(PLUGINS), **(env or {})}
+    return run_server([sys.executable, "-m", "gateway", "serve"], folder, env)
+
+
+def echo_entry(folder, model_id, entry=None, **behaviour):
+    """An entry for the test engine, whose source file says how it behaves."""
+    source = folder / f"{model_id}.echo"
+    source.write_text(json.dumps(behaviour))
+    return {"id": model_id, "engine": "echo", "source": source, **(entry or {})}
+
+
+def error_of(response, status, **expected):
+    assert response.status_code == status, response.text
+    error = response.json()["error"]
+    assert set(error) == {"message", "type", "param", "code"}
+    assert {key: error[key] for key in expected} == expected
+    return error["message"]

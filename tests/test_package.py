@@ -1,0 +1,34 @@
+"""What is installed runs outside the checkout."""
+
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import gateway
+from tests.support.server import HELLO, run_server
+
+ROOT = Path(gateway.__file__).parents[1]
+
+
+def test_a_wheel_built_from_the_source_package_serves(tmp_path, tiny_checkpoint):
+    build = [sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, ROOT]
+    subprocess.run(build, check=True, capture_output=True)
+    site = tmp_path / "site"
+    zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(site)
+    assert (site / "gateway/models.json").read_text() == (ROOT / "models.json").read_text()
+
+    shutil.copytree(tiny_checkpoint, tmp_path / "модель 1")
+    script = f"import gateway.cli; assert {str(site)!r} in gateway.__file__; gateway.cli.main()"
+    command = [sys.executable, "-c", script, "serve", "--model", "модель 1"]
+    with run_server(command, tmp_path, {"PYTHONPATH": str(site)}) as server:
+        answer = server.sdk.chat.completions.create(model="модель 1", messages=HELLO, max_tokens=2)
+        assert answer.usage.completion_tokens == 2
+
+
+def test_the_app_imports_no_model_code(tmp_path):
+    script = "import gateway, sys; gateway.create_app(); print(*sys.modules)"
+    output = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
+    assert "fastapi" in output.split()
+    assert not {"llama_cpp", "torch", "transformers", "numpy"} & set(output.split())
