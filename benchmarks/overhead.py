@@ -38,7 +38,9 @@ def main() -> None:
     entry = single_model_config(arguments.source).entry(None)
     devices = registered_devices()
     path = prepare_gguf(entry, lambda _: None)
-    model = LlamaModel(path, choose_devices(devices, backend_order(devices)[0]), None, lambda _: None)
+    model = LlamaModel(
+        path, choose_devices(devices, backend_order(devices)[0]), None, lambda _: None
+    )
     context = LlamaContext(model, cells=512, slots=1, batch_tokens=256, threads=usable_cores())
     bare_tokens_per_second(context)
 
@@ -60,7 +62,9 @@ def main() -> None:
             )
         for name in rounds[0]:
             values = [figures[name] for figures in rounds]
-            print(f"{name}: {statistics.median(values):.2f} ({min(values):.2f} to {max(values):.2f})")
+            print(
+                f"{name}: {statistics.median(values):.2f} ({min(values):.2f} to {max(values):.2f})"
+            )
         print(f"HTTP process: {megabytes(served.process):.0f} MB")
         print(f"ready after: {served.ready_seconds:.2f} s")
 

@@ -111,7 +111,9 @@ async def chunks(
         reason: FinishReason | None = None,
     ) -> ChatCompletionChunk:
         choice = ChunkChoice(index=index, delta=delta, logprobs=logprobs, finish_reason=reason)
-        return {**blank, "choices": [choice]}
+        result = blank.copy()
+        result["choices"] = [choice]
+        return result
 
     for index in range(choices):
         yield chunk(index, {"role": "assistant", "content": ""})

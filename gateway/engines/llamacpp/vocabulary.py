@@ -1,11 +1,11 @@
 """A GGUF's tokenizer. llama.cpp allows these calls from any thread."""
 
 import ctypes
-import unicodedata
 
 import llama_cpp
 
 from gateway.engines.llamacpp.model import LlamaModel
+from gateway.unicode import normalised
 from gateway.weights.keys import NFC_KEY, SPECIAL_TOKEN_KEYS
 
 # Qwen's tokenizers compose characters first. GGUF has no key for that, and llama.cpp skips it.
@@ -39,7 +39,7 @@ class LlamaVocabulary:
         self._adds_space = llama_cpp.llama_vocab_type(handle) == llama_cpp.LLAMA_VOCAB_TYPE_SPM
 
     def normalise(self, text: str) -> str:
-        return unicodedata.normalize("NFC", text) if self._nfc else text
+        return normalised("NFC", text) if self._nfc else text
 
     def encode(self, text: str, *, continuing: bool = False) -> list[int]:
         if continuing and self._adds_space:
