@@ -20,8 +20,11 @@ from gateway.errors import GatewayError, field_path
 from gateway.sampling.settings import Sampling
 
 HUB_PREFIX = "hf:"
+BUILTIN_ADS = "builtin:ads"
 SHIPPED_CONFIG = Path(__file__).with_name("models.json")
 MAX_CONFIG_BYTES = 2**20
+DEFAULT_CONTEXT = 8192
+DEFAULT_THRESHOLD = 0.9
 
 BackendName = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True, max_length=64)]
 
@@ -45,10 +48,27 @@ class ModelEntry(_Section):
     gpu_layers: int | None = Field(None, ge=0, le=2**16)
     threads: int | None = Field(None, ge=1, le=512)
     sampling: Sampling = Sampling()
+    ad_label: str = "ad"
+    stages: list[Literal["ngrams", "encoder"]] | None = Field(None, min_length=1)
+
+    @property
+    def is_classifier(self) -> bool:
+        return self.engine == "classifier"
+
+    @property
+    def allowed_backends(self) -> list[str]:
+        """Best first. None listed means any."""
+        if self.gpu_layers == 0 or (self.is_classifier and not self.backends):
+            return ["cpu"]
+        return self.backends or []
 
     @field_validator("source")
     @classmethod
     def _locate(cls, source: str, info: ValidationInfo) -> str:
+        if source.startswith("builtin:"):
+            if source != BUILTIN_ADS or info.data.get("engine") != "classifier":
+                raise ValueError(f"the one built-in is {BUILTIN_ADS}, for the engine classifier")
+            return source
         if not source.startswith(HUB_PREFIX):
             folder = info.context["folder"] if info.context else Path()
             return str((folder / Path(source).expanduser()).absolute())
@@ -68,10 +88,17 @@ class ModelEntry(_Section):
         return self
 
 
+class Moderation(_Section):
+    model: str
+    mode: Literal["score", "block"] = "score"
+    threshold: float = Field(DEFAULT_THRESHOLD, gt=0, le=1)
+
+
 class Config(_Section):
     version: Literal[1]
     models: list[ModelEntry] = Field(min_length=1)
     default_model: str | None = None
+    moderation: Moderation | None = None
     load_wait_seconds: float = Field(120, ge=0)
 
     @model_validator(mode="after")
@@ -79,20 +106,53 @@ class Config(_Section):
         ids = [entry.id for entry in self.models]
         if repeated := _repeated(ids):
             raise ValueError(f"more than one entry has the id {repeated!r}")
-        if self.default_model is not None and self.default_model not in ids:
-            raise ValueError(f"default_model {self.default_model!r} is not the id of an entry")
+        classifiers = [entry.id for entry in self.models if entry.is_classifier]
+        if self.default_model is not None and self.default_model not in {*ids} - {*classifiers}:
+            raise ValueError(f"default_model {self.default_model!r} is not the id of a chat entry")
+        if self.moderation and self.moderation.model not in classifiers:
+            raise ValueError(
+                f"moderation: model: {self.moderation.model!r} is not the id of an entry "
+                "whose engine is classifier"
+            )
         return self
+
+    @property
+    def threshold(self) -> float:
+        return self.moderation.threshold if self.moderation else DEFAULT_THRESHOLD
 
     def entry(self, model_id: str | None) -> ModelEntry:
         """The entry with this id, or the default one."""
         if model_id is None:
-            model_id = self.default_model or self.models[0].id
+            first = min(self.models, key=lambda entry: entry.is_classifier)
+            model_id = self.default_model or first.id
         for entry in self.models:
             if entry.id == model_id:
                 return entry
         known = ", ".join(entry.id for entry in self.models)
         message = f"The model {model_id!r} does not exist. The models are: {known}."
         raise GatewayError(message, status=404, param="model", code="model_not_found")
+
+    def language_model(self, model_id: str | None) -> ModelEntry:
+        if (entry := self.entry(model_id)).is_classifier:
+            message = f"The model {entry.id!r} is a classifier. Use /v1/moderations or /predict."
+            raise GatewayError(message, param="model", code="wrong_model_kind")
+        return entry
+
+    def classifier(self, model_id: str | None) -> ModelEntry:
+        """This one, else the pre-filter, else the first. OpenAI's own names ask for no one."""
+        listed = any(entry.id == model_id for entry in self.models)
+        if model_id and (listed or not model_id.startswith(("omni-moderation", "text-moderation"))):
+            entry = self.entry(model_id)
+        elif self.moderation:
+            entry = self.entry(self.moderation.model)
+        else:
+            entry = max(self.models, key=lambda entry: entry.is_classifier)
+        if not entry.is_classifier:
+            message = (
+                f"Moderation needs an entry whose engine is classifier, and {entry.id!r} is not."
+            )
+            raise GatewayError(message, param="model", code="wrong_model_kind")
+        return entry
 
 
 def load_config(path: str | Path | None = None) -> Config:
@@ -112,11 +172,16 @@ def load_config(path: str | Path | None = None) -> Config:
     return _validate(document, Path(path).parent, origin=str(path))
 
 
-def single_model_config(source: str) -> Config:
+def single_model_config(source: str, engine: str = "llama.cpp") -> Config:
     """A configuration of one model, whose id is the last part of its source."""
     entry = {"id": Path(source).absolute().name.removesuffix(".gguf"), "source": source}
-    config = _validate({"version": 1, "models": [entry]}, Path(), origin="--model")
-    if not source.startswith(HUB_PREFIX) and not Path(config.models[0].source).exists():
+    config = _validate(
+        {"version": 1, "models": [entry | {"engine": engine}]}, Path(), origin="--model"
+    )
+    if (
+        not source.startswith((HUB_PREFIX, BUILTIN_ADS))
+        and not Path(config.models[0].source).exists()
+    ):
         raise GatewayError(f"{source} does not exist. A hub model is written hf:OWNER/REPO.")
     return config
 

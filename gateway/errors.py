@@ -1,5 +1,7 @@
 """The one exception that reaches users, as an HTTP error or a line on the terminal."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 
@@ -22,3 +24,13 @@ def field_path(location: tuple[int | str, ...]) -> str:
     """Spell a place in a JSON document as `messages[0].content`."""
     steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in location)
     return "".join(steps).removeprefix(".")
+
+
+@contextmanager
+def needing_extra(name: str) -> Iterator[None]:
+    """Turn a failed import of an optional dependency into advice."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        message = f"{error.name} is not installed. In the project's folder: pip install '.[{name}]'"
+        raise GatewayError(message) from error

@@ -1,4 +1,4 @@
-"""The request that every chat route becomes, and the events that answer it."""
+"""The requests that routes become, and the events that answer them."""
 
 from typing import Any, Literal
 
@@ -31,6 +31,14 @@ class ChatRequest(Struct, frozen=True, kw_only=True, tag=True):
     template_arguments: dict[str, Any] = {}
 
 
+class ClassifyRequest(Struct, frozen=True, tag=True):
+    id: str
+    texts: list[str]
+
+
+Request = ChatRequest | ClassifyRequest
+
+
 class Logprob(Struct, frozen=True):
     piece: bytes
     logprob: float
@@ -51,20 +59,29 @@ class Delta(Struct, frozen=True, tag=True):
     finish_reason: FinishReason | None = None
 
 
-class Finished(Struct, frozen=True, tag=True):
-    """The last event of a request whose choices have all ended."""
+class Ending(Struct, frozen=True, tag=True):
+    """A request's last event. It has exactly one."""
 
     request_id: str
+
+
+class Finished(Ending, frozen=True):
+    """All of a request's choices have ended."""
+
     prompt_tokens: int
     completion_tokens: int
     cached_tokens: int = 0
 
 
-class Failed(Struct, frozen=True, tag=True):
-    """The last event of a request that was refused or could not be finished."""
+class Scored(Ending, frozen=True):
+    scores: list[float]
+    """For each text, the probability that it is an ad."""
 
-    request_id: str
+
+class Failed(Ending, frozen=True):
+    """The request was refused or could not be finished."""
+
     error: GatewayError
 
 
-Event = Delta | Finished | Failed
+Event = Delta | Finished | Scored | Failed

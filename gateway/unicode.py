@@ -5,7 +5,7 @@ from typing import Literal
 
 import regex
 
-# Python sorts a run of combining marks in quadratic time. Real text has at most 30 in a row (UAX 15).
+# Python sorts a run of combining marks in quadratic time. Real text has runs of at most 30.
 _PIECES = regex.compile(r"([\p{M}\uff9e\uff9f]{31})")
 
 

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import settings
 
 from tests.support import tiny
+from tests.support.encoder import make_encoder
 from tests.support.material import hub_snapshot
 from tests.support.server import serve
 
@@ -50,3 +51,8 @@ def server(tmp_path_factory, tiny_checkpoint):
     ]
     with serve(tmp_path_factory.mktemp("server"), models) as running:
         yield running
+
+
+@pytest.fixture(scope="session")
+def tiny_encoder(tmp_path_factory):
+    return make_encoder(tmp_path_factory.mktemp("tiny-encoder"))

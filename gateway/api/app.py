@@ -6,33 +6,24 @@ from importlib.metadata import version
 
 from fastapi import FastAPI
 
-from gateway.api import chat, models
+from gateway.api import chat, health, models, moderation
 from gateway.api.errors import ERROR_RESPONSES, handle_errors
-from gateway.config import Config
-from gateway.engines.registry import check_engines
-from gateway.sessions.manager import SessionManager
+from gateway.api.services import Services
 
 
-def build_app(config: Config) -> FastAPI:
-    check_engines(config)
-    manager = SessionManager(config)
-
+def build_app(services: Services) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         try:
+            await services.start()
             yield
         finally:
-            await manager.close()
+            await services.close()
 
     app = FastAPI(
         title="gateway", version=version("gateway"), lifespan=lifespan, responses=ERROR_RESPONSES
     )
     handle_errors(app)
-    app.include_router(chat.routes(manager))
-    app.include_router(models.routes(manager))
-
-    @app.get("/health")
-    async def health() -> dict[str, str]:
-        return {"status": "ok"}
-
+    for module in (chat, models, moderation, health):
+        app.include_router(module.routes(services))
     return app

@@ -4,7 +4,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, ConfigDict, Field, ValidationInfo, field_validator
 
-from gateway.api.wire import RequestBody, WireModel
+from gateway.api.screening import ModerationField
+from gateway.api.wire import RequestBody, WireModel, as_list
 from gateway.config import BackendName
 from gateway.errors import GatewayError
 from gateway.generation import ChatRequest, Message
@@ -24,7 +25,6 @@ UNSUPPORTED: dict[str, list[Any]] = {
     "audio": [],
     "verbosity": ["medium"],
     "web_search_options": [],
-    "moderation": [],
     "store": [False],
 }
 
@@ -39,10 +39,6 @@ def _as_parts(content: Any) -> Any:
     return [{"type": "text", "text": content}] if isinstance(content, str) else content
 
 
-def _as_list(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value
-
-
 Content = Annotated[
     list[ContentPart],
     Field(max_length=1024, fail_fast=True),
@@ -51,7 +47,7 @@ Content = Annotated[
 Stop = Annotated[
     list[Annotated[str, Field(min_length=1, max_length=256)]],
     Field(max_length=32),
-    BeforeValidator(_as_list, json_schema_input_type=str | list[str]),
+    BeforeValidator(as_list, json_schema_input_type=str | list[str]),
 ]
 
 
@@ -100,6 +96,7 @@ class ChatCompletionRequest(RequestBody, Sampling):
     logprobs: bool = False
     top_logprobs: int = Field(0, ge=0, le=20)
     preferred_backend: BackendName | None = None
+    moderation: ModerationField | None = None
     ignore_eos: bool = False
     chat_template_kwargs: dict[str, Any] = {}
 

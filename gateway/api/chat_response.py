@@ -1,7 +1,7 @@
 """One stream of events, written as OpenAI's chunks or gathered into its completion."""
 
 from collections.abc import AsyncIterator
-from typing import Literal, NotRequired
+from typing import Any, Literal, NotRequired
 
 from typing_extensions import TypedDict
 
@@ -74,12 +74,6 @@ class ChunkChoice(TypedDict):
     finish_reason: FinishReason | None
 
 
-class ChatCompletionChunk(Envelope):
-    object: Literal["chat.completion.chunk"]
-    choices: list[ChunkChoice]
-    usage: NotRequired[Usage | None]
-
-
 async def completion(
     envelope: Envelope, events: AsyncIterator[Delta | Finished], *, choices: int, logprobs: bool
 ) -> ChatCompletion:
@@ -98,9 +92,9 @@ async def completion(
 
 
 async def chunks(
-    envelope: Envelope, events: AsyncIterator[Delta | Finished], *, choices: int, usage: bool
-) -> AsyncIterator[ChatCompletionChunk]:
-    blank: ChatCompletionChunk = {**envelope, "object": "chat.completion.chunk", "choices": []}
+    envelope: Envelope, events: AsyncIterator[Delta | Finished], *, choices: int, usage: bool, verdict: dict[str, Any]
+) -> AsyncIterator[dict[str, Any]]:
+    blank: dict[str, Any] = {**envelope, "object": "chat.completion.chunk", "choices": []}
     if usage:
         blank["usage"] = None
 
@@ -109,14 +103,12 @@ async def chunks(
         delta: ChunkDelta,
         logprobs: ChoiceLogprobs | None = None,
         reason: FinishReason | None = None,
-    ) -> ChatCompletionChunk:
+    ) -> dict[str, Any]:
         choice = ChunkChoice(index=index, delta=delta, logprobs=logprobs, finish_reason=reason)
-        result = blank.copy()
-        result["choices"] = [choice]
-        return result
+        return {**blank, "choices": [choice]}
 
     for index in range(choices):
-        yield chunk(index, {"role": "assistant", "content": ""})
+        yield chunk(index, {"role": "assistant", "content": ""}) | ({} if index else verdict)
     async for event in events:
         if isinstance(event, Finished):
             if usage:

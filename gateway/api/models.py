@@ -8,9 +8,9 @@ from fastapi import APIRouter
 
 from gateway.api.body import JsonRoute
 from gateway.api.provenance import provenance
+from gateway.api.services import Services
 from gateway.api.wire import RequestBody
 from gateway.config import BackendName, ModelEntry
-from gateway.sessions.manager import SessionManager
 from gateway.sessions.session import Session
 
 
@@ -18,7 +18,8 @@ class LoadRequest(RequestBody):
     preferred_backend: BackendName | None = None
 
 
-def routes(manager: SessionManager) -> APIRouter:
+def routes(services: Services) -> APIRouter:
+    manager = services.manager
     router = APIRouter(prefix="/v1", route_class=JsonRoute)
     started = int(time.time())
 

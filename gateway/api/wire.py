@@ -30,3 +30,8 @@ class RequestBody(WireModel):
         extra = body.get("extra_body")
         nested = super()._present_fields(extra) if isinstance(extra, dict) else {}
         return nested | super()._present_fields(body)
+
+
+def as_list(value: Any) -> Any:
+    """For a field that takes one string or several."""
+    return [value] if isinstance(value, str) else value

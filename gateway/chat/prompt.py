@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from gateway.chat.length import check_characters, too_long
 from gateway.chat.template import ChatTemplate
 from gateway.chat.vocabulary import Vocabulary
 from gateway.errors import GatewayError
@@ -10,8 +11,6 @@ from gateway.generation import ChatRequest, Message
 # Put inside each marker that a caller typed. The prompt is cut there before it is tokenized, so
 # the tokenizer never sees that marker whole. No valid text holds a lone surrogate.
 CUT = "\udfff"
-
-MAX_CHARACTERS_PER_TOKEN = 32  # real text has about 4
 
 
 class PromptBuilder:
@@ -23,19 +22,21 @@ class PromptBuilder:
 
     def build(self, request: ChatRequest) -> list[int]:
         """The prompt's tokens, which leave room in the context for at least one more."""
-        self._check_characters(sum(len(message.content) for message in request.messages))
+        check_characters(sum(len(message.content) for message in request.messages), self._context)
         text = self._template.render(
             [self._template_message(message) for message in request.messages],
             self._as_text(request.template_arguments, self._all_markers),
         )
-        self._check_characters(len(text))
+        check_characters(len(text), self._context)
         tokens = [
             token
             for index, part in enumerate(text.split(CUT))
             for token in self._vocabulary.encode(part, continuing=index > 0)
         ]
         if len(tokens) >= self._context:
-            raise self._too_long(f"{len(tokens)} tokens, which leaves no room for an answer")
+            raise too_long(
+                f"{len(tokens)} tokens, which leaves no room for an answer", self._context
+            )
         if not tokens:
             raise GatewayError("These messages give an empty prompt.", param="messages")
         return tokens
@@ -65,16 +66,3 @@ class PromptBuilder:
                     for key, item in value.items()
                 }
         return value
-
-    def _check_characters(self, characters: int) -> None:
-        limit = self._context * MAX_CHARACTERS_PER_TOKEN
-        if characters > limit:
-            raise self._too_long(f"{characters} characters, and at most {limit} are tokenized")
-
-    def _too_long(self, size: str) -> GatewayError:
-        return GatewayError(
-            f"This model's maximum context length is {self._context} tokens. "
-            f"However, your messages resulted in {size}.",
-            param="messages",
-            code="context_length_exceeded",
-        )

@@ -1,14 +1,15 @@
 """The interface between a session's worker process and an engine."""
 
 from abc import ABC, abstractmethod
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from msgspec import Struct
 
 from gateway.config import ModelEntry
-from gateway.generation import ChatRequest, Event
+from gateway.generation import Event, Request
 from gateway.progress import Report
 
+Asked = TypeVar("Asked", bound=Request)
 Job = TypeVar("Job")
 
 
@@ -18,6 +19,10 @@ class ModelDetails(Struct, frozen=True, kw_only=True):
     device: str | None = None
     offloaded_layers: int | None = None
     context: int | None = None
+    capabilities: tuple[str, ...] = ("chat",)
+    """A request is sent only to an adapter that lists what it needs."""
+    settings: dict[str, Any] = {}
+    """What /health shows of a classifier."""
 
 
 class Occupancy(Struct, frozen=True):
@@ -25,7 +30,7 @@ class Occupancy(Struct, frozen=True):
     waiting: int = 0
 
 
-class Adapter(ABC, Generic[Job]):
+class Adapter(ABC, Generic[Asked, Job]):
     """One loaded model on one backend. Register a subclass as a `gateway.engines` entry point.
 
     `prepare` runs on a thread of its own; every other method runs on the worker's main thread.
@@ -57,12 +62,12 @@ class Adapter(ABC, Generic[Job]):
         return ModelDetails()
 
     @abstractmethod
-    def prepare(self, request: ChatRequest) -> Job:
+    def prepare(self, request: Asked) -> Job:
         """Check and tokenize a request. A GatewayError here becomes its HTTP error."""
 
     @abstractmethod
     def submit(self, job: Job) -> None:
-        """Queue a prepared request."""
+        """Queue a prepared request, or refuse it with a GatewayError."""
 
     @abstractmethod
     def step(self) -> list[Event]:

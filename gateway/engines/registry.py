@@ -14,9 +14,9 @@ def engine_names() -> list[str]:
     return sorted(entry_points(group=GROUP).names)
 
 
-def adapter_class(engine: str) -> type[Adapter[Any]]:
+def adapter_class(engine: str) -> type[Adapter[Any, Any]]:
     """Import an engine. The HTTP process never calls this."""
-    adapter: type[Adapter[Any]] = entry_points(group=GROUP)[engine].load()
+    adapter: type[Adapter[Any, Any]] = entry_points(group=GROUP)[engine].load()
     return adapter
 
 

@@ -25,10 +25,17 @@ class SessionManager:
     async def engines(self) -> dict[str, EngineInfo]:
         return await asyncio.shield(self._probe)
 
-    async def resolve(self, entry: ModelEntry, preferred_backend: str | None = None) -> Session:
+    async def resolve(
+        self, entry: ModelEntry, preferred_backend: str | None = None, *, patient: bool = False
+    ) -> Session:
         """A loaded session: on the preferred backend if that can be had, else on the best."""
-        backends = usable_backends(entry, (await self.engines())[entry.engine])
-        deadline = asyncio.get_running_loop().time() + self.config.load_wait_seconds
+        backends = entry.allowed_backends
+        if backends != [
+            "cpu"
+        ]:  # every machine has that one, so the start need not wait for a probe
+            backends = usable_backends(entry, (await self.engines())[entry.engine])
+        now = asyncio.get_running_loop().time()
+        deadline = None if patient else now + self.config.load_wait_seconds
         if preferred_backend is not None and preferred_backend in backends[1:]:
             try:
                 return await self._loaded(entry, preferred_backend, deadline)
@@ -52,7 +59,7 @@ class SessionManager:
             session.unload(drain=False)
         await _all_gone(list(self.sessions))
 
-    async def _loaded(self, entry: ModelEntry, backend: str, deadline: float) -> Session:
+    async def _loaded(self, entry: ModelEntry, backend: str, deadline: float | None) -> Session:
         session = self._open(entry, backend)
         try:
             async with asyncio.timeout_at(deadline):

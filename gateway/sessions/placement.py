@@ -7,7 +7,7 @@ from gateway.sessions.probe import EngineInfo
 
 def usable_backends(entry: ModelEntry, engine: EngineInfo) -> list[str]:
     """Those that the entry allows and this machine has, best first. There is at least one."""
-    allowed = ["cpu"] if entry.gpu_layers == 0 else entry.backends or engine.backends
+    allowed = entry.allowed_backends or engine.backends
     if usable := [backend for backend in allowed if backend in engine.backends]:
         return usable
     if engine.error:

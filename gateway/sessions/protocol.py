@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from gateway.config import ModelEntry
 from gateway.engines.adapter import ModelDetails, Occupancy
-from gateway.generation import ChatRequest, Event
+from gateway.generation import Event, Request
 from gateway.progress import Progress
 
 HEADER = struct.Struct("!I")  # the length of what follows
@@ -46,7 +46,7 @@ class Update(Struct, tag=True):
     occupancy: Occupancy
 
 
-ToWorker = Load | ChatRequest | Cancel
+ToWorker = Load | Request | Cancel
 FromWorker = Progress | Loaded | LoadFailed | Update
 
 

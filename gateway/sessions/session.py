@@ -4,12 +4,12 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Awaitable
 from contextlib import asynccontextmanager
-from typing import Literal
+from typing import Literal, TypeVar
 
 from gateway.config import ModelEntry
 from gateway.engines.adapter import ModelDetails, Occupancy
 from gateway.errors import GatewayError
-from gateway.generation import ChatRequest, Delta, Event, Failed, Finished
+from gateway.generation import ChatRequest, Delta, Ending, Event, Failed, Finished, Request
 from gateway.progress import Progress
 from gateway.sessions import protocol
 from gateway.sessions.process import WorkerProcess
@@ -19,6 +19,7 @@ MAX_REQUESTS = 512  # running and waiting together
 logger = logging.getLogger(__name__)
 
 Mailbox = asyncio.Queue[protocol.Accepted | Event]
+Result = TypeVar("Result", bound=Ending)
 
 
 class Session:
@@ -48,6 +49,20 @@ class Session:
         self, request: ChatRequest
     ) -> AsyncIterator[AsyncIterator[Delta | Finished]]:
         """Enter once the engine has accepted the request. Leaving early cancels it."""
+        async with self._exchange(request) as mailbox:
+            yield _events(mailbox)
+
+    async def ask(self, request: Request, kind: type[Result]) -> Result:
+        """Run a request that is answered in one event."""
+        async with self._exchange(request) as mailbox:
+            result = await mailbox.get()
+        if isinstance(result, Failed):
+            raise result.error
+        assert isinstance(result, kind)
+        return result
+
+    @asynccontextmanager
+    async def _exchange(self, request: Request) -> AsyncIterator[Mailbox]:
         assert self._worker
         assert self.state == "loaded"
         if len(self._mailboxes) >= MAX_REQUESTS:
@@ -58,7 +73,7 @@ class Session:
         try:
             if isinstance(verdict := await mailbox.get(), Failed):
                 raise verdict.error
-            yield _events(mailbox)
+            yield mailbox
         finally:
             if request.id in self._mailboxes:
                 self._worker.send(protocol.Cancel(request.id))
@@ -99,7 +114,7 @@ class Session:
                 for event in events:
                     if mailbox := self._mailboxes.get(event.request_id):
                         mailbox.put_nowait(event)
-                        if isinstance(event, Finished | Failed):
+                        if isinstance(event, Ending):
                             self._forget(event.request_id)
             case Progress():
                 self.progress = reply

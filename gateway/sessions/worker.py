@@ -13,7 +13,7 @@ from typing import Any
 from gateway.engines.adapter import Adapter
 from gateway.engines.registry import adapter_class
 from gateway.errors import GatewayError
-from gateway.generation import ChatRequest, Event, Failed, Finished
+from gateway.generation import Ending, Event, Failed, Request
 from gateway.progress import Progress, progress_bars
 from gateway.sessions import protocol
 from gateway.sessions.protocol import Accepted, Cancel, Load, Loaded, LoadFailed, Update
@@ -61,7 +61,7 @@ class Worker:
     def _send(self, message: protocol.FromWorker) -> None:
         self._connection.sendall(protocol.frame(message))
 
-    def _load(self, load: Load) -> Adapter[Any] | None:
+    def _load(self, load: Load) -> Adapter[Any, Any] | None:
         reporting = threading.Lock()  # downloads report from several threads
         try:
             with progress_bars(load.entry.id) as draw:
@@ -82,7 +82,7 @@ class Worker:
             return adapter
         return None
 
-    def _serve(self, adapter: Adapter[Any]) -> None:
+    def _serve(self, adapter: Adapter[Any, Any]) -> None:
         reported = adapter.occupancy()
         while True:
             events: list[Accepted | Event] = []
@@ -94,23 +94,23 @@ class Worker:
                     break
             if self._active and not events:  # verdicts go out first: a step can be long
                 events += adapter.step()
-                self._active -= {e.request_id for e in events if isinstance(e, Finished | Failed)}
+                self._active -= {e.request_id for e in events if isinstance(e, Ending)}
             occupancy = adapter.occupancy()
             if events or occupancy != reported:
                 self._send(Update(events, occupancy))
                 reported = occupancy
 
     def _handle(
-        self, adapter: Adapter[Any], message: protocol.ToWorker | Prepared | Failed
+        self, adapter: Adapter[Any, Any], message: protocol.ToWorker | Prepared | Failed
     ) -> list[Accepted | Failed]:
         match message:
-            case ChatRequest(id=request_id):
-                self._preparing.add(request_id)
-                self._preparer.submit(self._prepare, adapter, message)
             case Prepared(request_id, job) if request_id in self._preparing:
                 self._preparing.remove(request_id)
+                try:
+                    adapter.submit(job)
+                except GatewayError as error:
+                    return [Failed(request_id, error)]
                 self._active.add(request_id)
-                adapter.submit(job)
                 return [Accepted(request_id)]
             case Failed(request_id) if request_id in self._preparing:
                 self._preparing.remove(request_id)
@@ -120,9 +120,12 @@ class Worker:
                 adapter.cancel(request_id)
             case Cancel(request_id):
                 self._preparing.discard(request_id)
+            case _ if isinstance(message, Request):
+                self._preparing.add(message.id)
+                self._preparer.submit(self._prepare, adapter, message)
         return []
 
-    def _prepare(self, adapter: Adapter[Any], request: ChatRequest) -> None:
+    def _prepare(self, adapter: Adapter[Any, Any], request: Request) -> None:
         if request.id not in self._preparing:  # cancelled while others were being prepared
             return
         try:

@@ -24,26 +24,36 @@ class _Index(BaseModel):
     weight_map: dict[str, str]
 
 
+def weight_names(folder: Path) -> list[str]:
+    if not (folder / INDEX_FILE).exists():
+        return ["model.safetensors"]
+    names = sorted(set(read_json(folder / INDEX_FILE, _Index).weight_map.values()))
+    for name in names:
+        if Path(name).name != name or not name.endswith(".safetensors"):
+            raise GatewayError(f"{INDEX_FILE} names {name!r}, not a safetensors file beside it")
+    return names
+
+
+def require_weights(folder: Path) -> list[Path]:
+    paths = [folder / name for name in weight_names(folder)]
+    for path in paths:
+        if not path.exists():
+            raise GatewayError(
+                f"{path} does not exist. Only safetensors and GGUF weights are read, "
+                "never a pickle such as pytorch_model.bin"
+            )
+    return paths
+
+
 class Checkpoint:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.architecture = Architecture.read(folder / "config.json")
-        self.weight_names = ["model.safetensors"]
-        if (folder / INDEX_FILE).exists():
-            index = read_json(folder / INDEX_FILE, _Index)
-            self.weight_names = sorted(set(index.weight_map.values()))
-        for name in self.weight_names:
-            if Path(name).name != name or not name.endswith(".safetensors"):
-                raise GatewayError(f"{INDEX_FILE} names {name!r}, not a safetensors file beside it")
+        self.weight_names = weight_names(folder)
 
     def complete(self) -> Self:
         """This checkpoint, once all of its weights are there."""
-        for name in self.weight_names:
-            if not (self.folder / name).exists():
-                raise GatewayError(
-                    f"{self.folder / name} does not exist. Only safetensors and GGUF weights are "
-                    "read, never a pickle such as pytorch_model.bin"
-                )
+        require_weights(self.folder)
         return self
 
     def files(self) -> list[Path]:

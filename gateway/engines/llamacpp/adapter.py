@@ -4,7 +4,7 @@ import logging
 
 from gateway.chat.prompt import PromptBuilder
 from gateway.chat.template import ChatTemplate
-from gateway.config import ModelEntry
+from gateway.config import DEFAULT_CONTEXT, ModelEntry
 from gateway.engines.adapter import Adapter, ModelDetails, Occupancy
 from gateway.engines.cores import usable_cores
 from gateway.engines.llamacpp.context import LlamaContext
@@ -19,13 +19,12 @@ from gateway.scheduling.pool import KvPool
 from gateway.scheduling.scheduler import Limits, Scheduler
 from gateway.weights.prepare import is_prepared, prepare_gguf
 
-DEFAULT_CONTEXT = 8192
 MAX_SLOTS = 256  # LLAMA_MAX_SEQ
 
 logger = logging.getLogger(__name__)
 
 
-class LlamaCppAdapter(Adapter[Generation]):
+class LlamaCppAdapter(Adapter[ChatRequest, Generation]):
     @classmethod
     def backends(cls) -> list[str]:
         return backend_order(registered_devices())

@@ -1,0 +1,79 @@
+"""POST /v1/moderations and POST /predict."""
+
+import secrets
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Request
+from pydantic import BeforeValidator, Field
+
+from gateway.api.body import JsonRoute
+from gateway.api.disconnect import while_connected
+from gateway.api.provenance import Provenance, provenance
+from gateway.api.screening import result
+from gateway.api.services import Services
+from gateway.api.wire import RequestBody, WireModel, as_list
+from gateway.config import BackendName
+from gateway.moderation.limits import MAX_TEXT_CHARACTERS, MAX_TEXTS
+
+# OpenAI's SDKs require these. None of them is evaluated.
+OPENAI_CATEGORIES = [
+    *("harassment", "harassment/threatening", "hate", "hate/threatening"),
+    *("illicit", "illicit/violent", "self-harm", "self-harm/intent", "self-harm/instructions"),
+    *("sexual", "sexual/minors", "violence", "violence/graphic"),
+]
+
+Text = Annotated[str, Field(max_length=MAX_TEXT_CHARACTERS)]
+SOME = Field(min_length=1, max_length=MAX_TEXTS, fail_fast=True)
+
+
+class TextPart(WireModel):
+    type: Literal["text"]
+    text: Text
+
+
+def _unwrapped(item: Any) -> Any:
+    return TextPart.model_validate(item).text if isinstance(item, dict) else item
+
+
+class _ScoreRequest(RequestBody):
+    model: str | None = Field(None, max_length=256)
+    preferred_backend: BackendName | None = None
+
+
+class PredictRequest(_ScoreRequest):
+    texts: Annotated[list[Text], SOME]
+
+
+class ModerationRequest(_ScoreRequest):
+    input: Annotated[
+        list[Annotated[Text, BeforeValidator(_unwrapped)]],
+        SOME,
+        BeforeValidator(as_list, json_schema_input_type=str | list[str] | list[TextPart]),
+    ]
+
+
+def routes(services: Services) -> APIRouter:
+    router = APIRouter(route_class=JsonRoute)
+
+    async def score(
+        body: _ScoreRequest, texts: list[str], http: Request
+    ) -> tuple[str, list[float], Provenance]:
+        entry = services.config.classifier(body.model)
+        async with while_connected(http):
+            session = await services.manager.resolve(entry, body.preferred_backend)
+            scores = await services.scorer.score(session, texts)
+        return entry.id, scores, provenance(session, body.preferred_backend)
+
+    @router.post("/predict")
+    async def predict(body: PredictRequest, http: Request) -> dict[str, Any]:
+        _, scores, origin = await score(body, body.texts, http)
+        results = [{"label": "ad" if p >= 0.5 else "normal", "probs": [p, 1 - p]} for p in scores]
+        return {"results": results, **origin}
+
+    @router.post("/v1/moderations")
+    async def create_moderation(body: ModerationRequest, http: Request) -> dict[str, Any]:
+        model, scores, origin = await score(body, body.input, http)
+        results = [result(each, services.config.threshold, OPENAI_CATEGORIES) for each in scores]
+        return {"id": f"modr-{secrets.token_hex(12)}", "model": model, "results": results, **origin}
+
+    return router

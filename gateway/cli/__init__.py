@@ -1,0 +1,23 @@
+"""The `gateway` command. Each subcommand imports what it needs, so that all start quickly."""
+
+import argparse
+import sys
+from importlib.metadata import version
+
+from gateway.cli import bench, models, moderation, serve
+from gateway.errors import GatewayError
+
+
+def main(argv: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser("gateway", description="An OpenAI-compatible chat server.")
+    parser.add_argument("--version", action="version", version=version("gateway"))
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for module in (serve, models, moderation, bench):
+        module.register(commands)
+    arguments = parser.parse_args(argv)
+    try:
+        arguments.run(arguments)
+    except (GatewayError, OSError) as error:
+        sys.exit(f"gateway: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)

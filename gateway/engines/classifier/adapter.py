@@ -1,0 +1,104 @@
+"""Scores texts: the n-grams as a request is prepared, the encoder in micro-batches."""
+
+from dataclasses import dataclass
+
+from gateway.config import ModelEntry
+from gateway.engines.adapter import Adapter, ModelDetails, Occupancy
+from gateway.engines.classifier.cascade import BATCH_TOKENS, Cascade
+from gateway.engines.classifier.folder import ClassifierFolder
+from gateway.engines.classifier.text import OVERLAP, WINDOW
+from gateway.errors import GatewayError
+from gateway.generation import ClassifyRequest, Event, Scored
+from gateway.progress import Report
+from gateway.scheduling.packing import Packer
+
+MAX_QUEUED_WINDOWS = 4096  # minutes of work; an empty queue takes any one request
+
+
+@dataclass(eq=False, slots=True)
+class _Window:
+    request_id: str
+    text: int
+    tokens: list[int]
+
+
+@dataclass(slots=True)
+class Job:
+    request_id: str
+    scores: list[float]
+    unscored: dict[_Window, None]
+
+
+class ClassifierAdapter(Adapter[ClassifyRequest, Job]):
+    @classmethod
+    def backends(cls) -> list[str]:
+        return ["cpu"]
+
+    @classmethod
+    def pull(cls, entry: ModelEntry, report: Report) -> None:
+        Cascade.load(entry, ClassifierFolder.locate(entry, report, offline=False), report)
+
+    @classmethod
+    def is_pulled(cls, entry: ModelEntry) -> bool:
+        return ClassifierFolder.on_disk(entry) is not None
+
+    def __init__(self, entry: ModelEntry, backend: str, report: Report) -> None:
+        self._cascade = Cascade.load(entry, ClassifierFolder.find(entry, report), report)
+        self._packer: Packer[_Window] = Packer(BATCH_TOKENS)
+        self._jobs: dict[str, Job] = {}
+
+    def backend(self) -> str:
+        return "cpu"
+
+    def details(self) -> ModelDetails:
+        encoder = self._cascade.encoder
+        settings = {
+            "stages": self._cascade.stages,
+            "float_layers": encoder.float_layers if encoder else None,
+            "window_bytes": WINDOW,
+            "window_overlap_bytes": OVERLAP,
+            "microbatch": True,
+            "max_batch": BATCH_TOKENS,  # a text has at least one token
+            "max_batch_tokens": BATCH_TOKENS,
+            "batch_wait_ms": 0,
+        }
+        return ModelDetails(offloaded_layers=0, capabilities=("moderation",), settings=settings)
+
+    def prepare(self, request: ClassifyRequest) -> Job:
+        job = Job(request.id, [], {})
+        for index, text in enumerate(request.texts):
+            settled, unsure = self._cascade.triage(text)
+            job.scores.append(settled)
+            job.unscored |= {_Window(request.id, index, tokens): None for tokens in unsure}
+        return job
+
+    def submit(self, job: Job) -> None:
+        if job.unscored and len(self._packer) >= MAX_QUEUED_WINDOWS:
+            message = f"The classifier already has {MAX_QUEUED_WINDOWS} pieces of text to score."
+            raise GatewayError(message, status=429, code="queue_full", retry_after=5)
+        self._jobs[job.request_id] = job
+        for window in job.unscored:
+            self._packer.add(window, len(window.tokens))
+
+    def step(self) -> list[Event]:
+        # What the n-grams settled does not wait for a batch.
+        if not (done := self._take_done()) and self._cascade.encoder:
+            batch = self._packer.take()
+            scores = self._cascade.encoder.score([window.tokens for window in batch])
+            for window, score in zip(batch, scores, strict=True):
+                job = self._jobs[window.request_id]
+                job.scores[window.text] = max(job.scores[window.text], score)
+                del job.unscored[window]
+            done = self._take_done()
+        return [Scored(job.request_id, job.scores) for job in done]
+
+    def cancel(self, request_id: str) -> None:
+        for window in self._jobs.pop(request_id).unscored:
+            self._packer.discard(window)
+
+    def occupancy(self) -> Occupancy:
+        return Occupancy(waiting=len(self._packer))
+
+    def _take_done(self) -> list[Job]:
+        done = [request_id for request_id, job in self._jobs.items() if not job.unscored]
+        return [self._jobs.pop(request_id) for request_id in done]

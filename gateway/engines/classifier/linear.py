@@ -1,0 +1,59 @@
+"""Linear layers over a pack of texts. In neither can one text change another's result."""
+
+from functools import cache
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+ZERO_POINT = 128  # oneDNN's fast kernels take unsigned activations
+
+
+class FloatLinear:
+    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
+        self._weight, self._bias = weight.float(), bias
+
+    def __call__(self, rows: Tensor, lengths: list[int]) -> Tensor:
+        # Text by text, because the order of a float sum depends on the number of rows.
+        texts = rows.split(lengths)  # type: ignore[no-untyped-call]
+        return torch.cat([functional.linear(text, self._weight, self._bias) for text in texts])
+
+
+class Int8Linear:
+    """A scale for each token and each output channel. Integer sums are exact in any order."""
+
+    def __init__(self, weight: Tensor, scales: Tensor, bias: Tensor | None) -> None:
+        self._packed = torch.ops.onednn.qlinear_prepack(weight, None)
+        self._scales, self._bias = scales.clone(), bias
+        self._zero_points = torch.zeros(len(scales), dtype=torch.int64)
+
+    def __call__(self, rows: Tensor, lengths: list[int]) -> Tensor:
+        scales = _row_scales(rows, 127)
+        quantised = (rows / scales).add_(ZERO_POINT + 0.5).to(torch.uint8)
+        result: Tensor = torch.ops.onednn.qlinear_pointwise(
+            *(quantised, 1.0, ZERO_POINT, self._packed, self._scales, self._zero_points),
+            *(None, 1.0, 0, torch.float32, "none", [], ""),  # no bias or activation, float output
+        )
+        result *= scales
+        return result if self._bias is None else result.add_(self._bias)
+
+
+def quantise(weight: Tensor) -> tuple[Tensor, Tensor]:
+    scales = _row_scales(weight.float(), weight_range())
+    return (weight / scales).round().to(torch.int8), scales[:, 0].contiguous()
+
+
+@cache
+def weight_range() -> int:
+    """The largest int8 weight that this CPU multiplies exactly, or 0 if torch has no kernel here.
+
+    Without VNNI, pairs of products are summed in 16 bits, which full-range weights overflow.
+    """
+    if not hasattr(torch.ops.onednn, "qlinear_prepack"):
+        return 0
+    layer = Int8Linear(torch.full((64, 64), 127, dtype=torch.int8), torch.ones(64), None)
+    return 127 if abs(layer(torch.ones(4, 64), [4])[0, 0].item() - 64 * 127) < 1 else 63
+
+
+def _row_scales(rows: Tensor, largest: int) -> Tensor:
+    return rows.abs().amax(1, keepdim=True).clamp_(min=1e-12).div_(largest)

@@ -1,0 +1,62 @@
+"""Quantises a checkpoint, and keeps in float the layers without which it would disagree."""
+
+import logging
+from collections.abc import Callable
+from pathlib import Path
+
+from torch import Tensor
+
+from gateway.engines.classifier.architecture import Architecture
+from gateway.engines.classifier.linear import Int8Linear, quantise, weight_range
+from gateway.engines.classifier.network import Network, linear_names
+
+SAMPLES = Path(__file__).with_name("samples.txt")
+MEAN_TOLERANCE, WORST_TOLERANCE = 0.02, 0.2  # between the probabilities of int8 and fp32
+FLOAT_SHARES = [0, 1 / 16, 1 / 8, 1 / 4, 1 / 2]
+
+logger = logging.getLogger(__name__)
+
+
+def faithful_int8(
+    architecture: Architecture, floats: dict[str, Tensor], encode: Callable[[str], list[int]]
+) -> dict[str, Tensor]:
+    if not weight_range():
+        logger.warning("torch has no int8 kernel for this CPU, so the encoder runs in float")
+        return floats
+    texts = [encode(line) for line in SAMPLES.read_text("utf-8").splitlines()]
+    quantised = {name: quantise(floats[f"{name}.weight"]) for name in linear_names(architecture)}
+    expected, errors = _reference(Network(architecture, floats), quantised, floats, texts)
+    worst_first = sorted(errors, key=errors.__getitem__, reverse=True)
+    for share in FLOAT_SHARES:
+        tensors = dict(floats)
+        for name in worst_first[round(share * len(worst_first)) :]:
+            tensors[f"{name}.weight"], tensors[f"{name}.scales"] = quantised[name]
+        gaps = (Network(architecture, tensors).probabilities(texts) - expected).abs().amax(1)
+        if gaps.mean() <= MEAN_TOLERANCE and gaps.max() <= WORST_TOLERANCE:
+            return tensors
+    logger.warning("int8 changes this encoder's scores too much, so it runs in float")
+    return floats
+
+
+def _reference(
+    network: Network,
+    quantised: dict[str, tuple[Tensor, Tensor]],
+    floats: dict[str, Tensor],
+    texts: list[list[int]],
+) -> tuple[Tensor, dict[str, float]]:
+    """The probabilities in fp32, and each layer's relative error in int8 on the same inputs."""
+    errors = {}
+
+    def watched(name: str) -> Callable[[Tensor, list[int]], Tensor]:
+        exact = network.linears[name]
+
+        def forward(rows: Tensor, lengths: list[int]) -> Tensor:
+            result = exact(rows, lengths)
+            rounded = Int8Linear(*quantised[name], floats.get(f"{name}.bias"))(rows, lengths)
+            errors[name] = float(((rounded - result).norm(dim=1) / result.norm(dim=1)).mean())
+            return result
+
+        return forward
+
+    network.linears |= {name: watched(name) for name in quantised}
+    return network.probabilities(texts), errors

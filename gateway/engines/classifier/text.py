@@ -1,0 +1,23 @@
+"""The one normalisation and windowing, for training and for every route."""
+
+import regex
+
+from gateway.unicode import normalised
+
+# In UTF-8 bytes, which track tokens across scripts far better than characters do.
+WINDOW, OVERLAP = 320, 80
+
+_INVISIBLE = regex.compile(r"[\p{Default_Ignorable_Code_Point}\p{Cf}\p{Cs}\x00-\x08\x0e-\x1b\x7f]+")
+
+
+def normalise(text: str) -> str:
+    return " ".join(normalised("NFKC", _INVISIBLE.sub("", text)).split())
+
+
+def windows(text: str) -> list[str]:
+    """Evenly spaced pieces of the normalised text. Its score is the highest of theirs."""
+    data = normalise(text).encode()
+    last = max(len(data) - WINDOW, 0)
+    steps = -(-last // (WINDOW - OVERLAP))
+    starts = [step * last // max(steps, 1) for step in range(steps + 1)] if data else []
+    return [data[start : start + WINDOW].decode(errors="ignore").strip() for start in starts]

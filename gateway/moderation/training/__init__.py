@@ -1,0 +1,1 @@
+"""`gateway moderation train` and `eval`. The server imports none of this."""

@@ -1,0 +1,107 @@
+"""How well a classifier does on labelled texts."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from tabulate import tabulate
+from tqdm import tqdm
+
+from gateway.config import DEFAULT_THRESHOLD, ModelEntry
+from gateway.engines.classifier.cascade import Cascade
+from gateway.engines.classifier.folder import ClassifierFolder
+from gateway.errors import GatewayError
+from gateway.moderation.training.dataset import Example
+from gateway.progress import Report
+
+THRESHOLDS = [0.5, 0.7, DEFAULT_THRESHOLD, 0.99]
+MISTAKES_SHOWN = 10
+
+Scores = list[tuple[Example, float]]
+
+
+def score_all(cascade: Cascade, examples: list[Example], name: str) -> list[float]:
+    scores = []
+    for example in tqdm(examples, f"scoring with {name}", leave=False, disable=None):
+        settled, unsure = cascade.triage(example.text)
+        rest = cascade.encoder.score(unsure) if cascade.encoder and unsure else []
+        scores.append(max([settled, *rest]))
+    return scores
+
+
+def evaluation(
+    entry: ModelEntry, examples: list[Example], report: Report, *, held_out: bool
+) -> Iterator[str]:
+    """The report, a table at a time."""
+    folder = ClassifierFolder.find(entry, report)
+    if held_out:
+        share = folder.manifest.held_out if folder.manifest else 0
+        if not (examples := [example for example in examples if example.lot < share]):
+            raise GatewayError(f"the training of {entry.source} kept back none of these rows")
+    served = Cascade.load(entry, folder, report)
+    paths = {"as served": served}
+    if served.encoder:
+        exact = Cascade.load(entry, folder, report, int8=False)
+        paths = {"fp32": replace(exact, ngrams=None), "int8": replace(served, ngrams=None)}
+        if served.ngrams:
+            paths |= {"n-grams": replace(served, encoder=None), "as served": served}
+    results = {
+        name: list(zip(examples, score_all(cascade, examples, name), strict=True))
+        for name, cascade in paths.items()
+    }
+    final = list(results.values())[-1]
+    yield f"{len(examples)} texts, of which {sum(each.is_ad for each in examples)} are ads."
+    yield _table(
+        ["scores", "threshold"],
+        [[name, t, *_rates(scores, t)] for name, scores in results.items() for t in THRESHOLDS],
+    )
+    files = dict.fromkeys(example.file for example in examples)
+    yield _table(
+        ["file", "scores", "threshold"],
+        [
+            [file.name, name, t, *_rates([each for each in scores if each[0].file == file], t)]
+            for file in files
+            for name, scores in results.items()
+            for t in (0.5, DEFAULT_THRESHOLD)
+        ],
+    )
+    if served.encoder:
+        pairs = zip(results["fp32"], results["int8"], strict=True)
+        changed = sum((exact > 0.5) != (rounded > 0.5) for (_, exact), (_, rounded) in pairs)
+        yield f"int8 changes {changed} verdicts; {served.encoder.float_layers} layers are in float."
+    if served.encoder and served.ngrams:
+        settled = sum(not served.triage(example.text)[1] for example in examples)
+        yield f"The n-grams settle {settled / len(examples):.1%}, outside the band {served.band}."
+    yield _mistakes(final)
+
+
+def _rates(scores: Scores, threshold: float) -> list[float | None]:
+    ads = [score >= threshold for example, score in scores if example.is_ad]
+    normal = [score >= threshold for example, score in scores if not example.is_ad]
+    caught, wronged = sum(ads), sum(normal)
+    shares = [
+        (caught + len(normal) - wronged, len(scores)),
+        (caught, caught + wronged),
+        (caught, len(ads)),
+        (wronged, len(normal)),
+    ]
+    return [part / whole if whole else None for part, whole in shares]
+
+
+def _table(keys: list[str], rows: list[list[object]]) -> str:
+    headers = [*keys, "accuracy", "precision", "recall", "false-positive rate"]
+    return tabulate(rows, headers, floatfmt=".3f", missingval="-")
+
+
+def _mistakes(scores: Scores) -> str:
+    wrong = [(example, score) for example, score in scores if (score >= 0.5) != example.is_ad]
+    wrong.sort(key=lambda each: -abs(each[1] - each[0].is_ad))
+    rows = [
+        [
+            f"{each.file.name}:{each.row}",
+            "ad" if each.is_ad else "normal",
+            score,
+            repr(each.text[:70]),
+        ]
+        for each, score in wrong[:MISTAKES_SHOWN]
+    ]
+    return tabulate(rows, ["worst mistakes", "label", "score", "text"], floatfmt=".3f")

@@ -1,0 +1,36 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gateway.engines.classifier.cascade import Cascade
+from gateway.engines.classifier.folder import NGRAMS, ClassifierFolder
+from gateway.engines.classifier.text import OVERLAP, WINDOW, normalise, windows
+from gateway.engines.classifier.ngrams import features
+from gateway import ModelEntry
+
+
+@pytest.mark.parametrize("disguised", ["ｆｒｅｅ　ｃａｓｈ", "f\u200br\u2060e\u00ade\ufe0f ca\u3164s\U000e0041h", " free\r\n\tcash "])
+def test_disguises_are_removed(disguised):
+    assert normalise(disguised) == "free cash"
+
+
+@given(st.lists(st.sampled_from(["a", "é", "你", "🦩"]), max_size=30), st.integers(0, 900), st.integers(0, 900))
+def test_a_phrase_no_longer_than_the_overlap_is_whole_in_some_window(phrase, before, after):
+    phrase = "".join(phrase).encode()[: OVERLAP - 2].decode(errors="ignore")
+    pieces = windows(f"{'你' * before}<{phrase}>{'x' * after}")
+    assert any(f"<{phrase}>" in piece for piece in pieces)
+    assert all(len(piece.encode()) <= WINDOW for piece in pieces)
+
+
+def test_stored_ngram_weights_keep_their_meaning():
+    """A change to the features would silently ruin every classifier that users have trained."""
+    buckets, value = features("Hi 7")
+    assert (buckets[:3].tolist(), len(buckets)) == ([16096, 22972, 33585], 14)
+    assert value == pytest.approx(14**-0.35)
+
+
+def test_the_builtin_is_small_and_needs_no_encoder():
+    entry = ModelEntry(id="ads", engine="classifier", source="builtin:ads")
+    folder = ClassifierFolder.find(entry, print)
+    assert (folder.path / NGRAMS).stat().st_size < 2e6
+    assert Cascade.load(entry, folder, print).stages == ["ngrams"]
