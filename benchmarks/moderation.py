@@ -60,7 +60,9 @@ def throughput(folder: Path, examples: list[Example]) -> None:
                 pairs = list(zip(scores, texts, strict=True))
                 accuracy = statistics.mean((p >= 0.5) == each.is_ad for p, each in pairs)
                 wronged = statistics.mean(p >= DEFAULT_THRESHOLD for p, e in pairs if not e.is_ad)
-                rows.append([name, len(texts), model, speeds[-1], speeds[-1] / speeds[0], accuracy, wronged])
+                rows.append(
+                    [name, len(texts), model, speeds[-1], speeds[-1] / speeds[0], accuracy, wronged]
+                )
         headers = ["texts", "count", "server", "texts/s", "ratio", "accuracy", "wrongly flagged"]
         print(tabulate(rows, headers, floatfmt=".3f"))
         for session in httpx2.get(f"{ours.url}/v1/sessions").json()["data"]:
@@ -74,7 +76,9 @@ async def added_latency(chat_model: str, examples: list[Example]) -> None:
         {"id": "ads", "engine": "classifier", "source": "builtin:ads"},
     ]
     with gateway(models) as plain, gateway(models, moderation={"model": "ads"}) as scoring:
-        clients = [httpx2.AsyncClient(base_url=f"{each.url}/v1", timeout=600) for each in (plain, scoring)]
+        clients = [
+            httpx2.AsyncClient(base_url=f"{each.url}/v1", timeout=600) for each in (plain, scoring)
+        ]
         waits: dict[httpx2.AsyncClient, list[float]] = {client: [] for client in clients}
         for example in examples[:200]:
             request = {"messages": [{"role": "user", "content": example.text}], "max_tokens": 1}
@@ -82,7 +86,9 @@ async def added_latency(chat_model: str, examples: list[Example]) -> None:
                 trace = await trace_stream(client, "chat", request)
                 waits[client].append(1000 * (trace.ended - trace.sent))
         without, with_filter = map(statistics.median, waits.values())
-        print(f"median time to first token: {without:.2f} ms, with builtin:ads {with_filter:.2f} ms")
+        print(
+            f"median time to first token: {without:.2f} ms, with builtin:ads {with_filter:.2f} ms"
+        )
         worker = httpx2.get(f"{scoring.url}/v1/sessions").json()["data"][0]["pid"]
         print(f"builtin:ads worker: {megabytes(psutil.Process(worker)):.0f} MB")
         print(f"ready after: {scoring.ready_seconds:.2f} s")

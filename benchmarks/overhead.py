@@ -12,19 +12,18 @@ from gateway.engines.cores import usable_cores
 from gateway.engines.llamacpp.context import LlamaContext
 from gateway.engines.llamacpp.devices import backend_order, choose_devices, registered_devices
 from gateway.engines.llamacpp.model import LlamaModel
-from gateway.scheduling.plan import Span
+from gateway.scheduling.plan import Span, Truncate
 from gateway.weights.prepare import prepare_gguf
 
 PROMPT_TOKENS, ANSWER_TOKENS = 48, 96  # as in the solo workload
 
 
 def bare_tokens_per_second(context: LlamaContext) -> float:
-    context.truncate(0, 0)
-    tokens, position = list(range(100, 100 + PROMPT_TOKENS)), 0
+    context.edit(Truncate(0, 0))
+    tokens = list(range(100, 100 + PROMPT_TOKENS))
     started = time.perf_counter()
     for _ in range(ANSWER_TOKENS):
-        (logits,) = context.forward([Span(0, position, tokens, wants_logits=True)])
-        position += len(tokens)
+        [[logits]] = context.forward([Span(0, tokens, outputs=1)])
         tokens = [int(logits.argmax())]
     return ANSWER_TOKENS / (time.perf_counter() - started)
 
@@ -41,14 +40,16 @@ def main() -> None:
     model = LlamaModel(
         path, choose_devices(devices, backend_order(devices)[0]), None, lambda _: None
     )
-    context = LlamaContext(model, cells=512, slots=1, batch_tokens=256, threads=usable_cores())
+    context = LlamaContext(
+        model, cells=512, slots=1, batch_tokens=256, outputs=1, threads=usable_cores()
+    )
     bare_tokens_per_second(context)
 
     rounds = []
     with gateway([{"id": "model", "source": str(path)}]) as served:
         for _ in range(arguments.rounds):
             bare = bare_tokens_per_second(context)
-            run = run_benchmark(served.url, ["solo", "crowd"], rounds=1, model=None, api_key=None)
+            run = run_benchmark([served.url], ["solo", "crowd"], rounds=1)
             solo, crowd = (result.tokens_per_second for result in asyncio.run(run))
             rounds.append(
                 {

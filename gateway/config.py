@@ -39,6 +39,7 @@ class ModelEntry(_Section):
     id: str = Field(min_length=1, max_length=256)
     engine: str = "llama.cpp"
     source: str = Field(min_length=1)
+    mmproj: str | None = Field(None, min_length=1)
     revision: str | None = None
     name: str | None = None
     context: int | None = Field(None, ge=2, le=2**24)
@@ -48,6 +49,11 @@ class ModelEntry(_Section):
     gpu_layers: int | None = Field(None, ge=0, le=2**16)
     threads: int | None = Field(None, ge=1, le=512)
     sampling: Sampling = Sampling()
+    image_max_tokens: int = Field(1024, ge=16, le=16_384)
+    kv_type: Literal["f16", "q8_0"] = "f16"
+    prefix_cache: bool = True
+    forced_tokens: bool = True
+    drafts: bool = True
     ad_label: str = "ad"
     stages: list[Literal["ngrams", "encoder"]] | None = Field(None, min_length=1)
 
@@ -56,15 +62,26 @@ class ModelEntry(_Section):
         return self.engine == "classifier"
 
     @property
+    def projector(self) -> Self | None:
+        """The mmproj as a source of its own. It shares the revision if it shares the repository."""
+        if not self.mmproj:
+            return None
+        together = self.mmproj.split("/")[:2] == self.source.split("/")[:2]
+        revision = self.revision if together else None
+        return self.model_copy(update={"source": self.mmproj, "revision": revision})
+
+    @property
     def allowed_backends(self) -> list[str]:
         """Best first. None listed means any."""
         if self.gpu_layers == 0 or (self.is_classifier and not self.backends):
             return ["cpu"]
         return self.backends or []
 
-    @field_validator("source")
+    @field_validator("source", "mmproj")
     @classmethod
-    def _locate(cls, source: str, info: ValidationInfo) -> str:
+    def _locate(cls, source: str | None, info: ValidationInfo) -> str | None:
+        if source is None:
+            return None
         if source.startswith("builtin:"):
             if source != BUILTIN_ADS or info.data.get("engine") != "classifier":
                 raise ValueError(f"the one built-in is {BUILTIN_ADS}, for the engine classifier")
@@ -99,6 +116,7 @@ class Config(_Section):
     models: list[ModelEntry] = Field(min_length=1)
     default_model: str | None = None
     moderation: Moderation | None = None
+    image_hosts: list[Annotated[str, StringConstraints(to_lower=True, pattern="^[^/@ ]+$")]] = []
     load_wait_seconds: float = Field(120, ge=0)
 
     @model_validator(mode="after")

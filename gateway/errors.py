@@ -34,3 +34,15 @@ def needing_extra(name: str) -> Iterator[None]:
     except ModuleNotFoundError as error:
         message = f"{error.name} is not installed. In the project's folder: pip install '.[{name}]'"
         raise GatewayError(message) from error
+
+
+def invalid(param: str, cause: str, code: str = "invalid_value") -> GatewayError:
+    return GatewayError(f"{param}: {cause}.", param=param, code=code)
+
+
+def missing(param: str) -> GatewayError:
+    return invalid(param, "Field required", "missing_required_parameter")
+
+
+def unsupported(param: str, what: str = "This field") -> GatewayError:
+    return invalid(param, f"{what} is not supported by this server", "unsupported_parameter")

@@ -7,18 +7,73 @@ from msgspec import Struct, field
 from gateway.errors import GatewayError
 from gateway.sampling.settings import Sampling
 
-FinishReason = Literal["stop", "length"]
+FinishReason = Literal["stop", "length", "tool_calls"]
+Schema = dict[str, Any]
+
+
+class Image(Struct, frozen=True):
+    offset: int
+    """Its place in the message's text."""
+    data: bytes = b""
+    url: str = ""
+    """Where the data is still to be read from. An engine gets only the data."""
+    low_detail: bool = False
+    param: str = "messages"
+    """Here and below: the request's field that an error should name."""
+
+
+class ToolCall(Struct, frozen=True):
+    id: str
+    name: str
+    arguments: dict[str, Any]
 
 
 class Message(Struct, frozen=True):
-    role: Literal["system", "user", "assistant"]
+    role: Literal["system", "user", "assistant", "tool"]
     content: str
     name: str | None = None
+    reasoning: str | None = None
+    tool_calls: list[ToolCall] = []
+    tool_call_id: str | None = None
+    images: list[Image] = []
+    param: str = "messages"
+
+    @property
+    def characters(self) -> int:
+        calls = sum(len(str(call.arguments)) for call in self.tool_calls)
+        return len(self.content) + len(self.reasoning or "") + calls
 
 
-class ChatRequest(Struct, frozen=True, kw_only=True, tag=True):
+class Tool(Struct, frozen=True):
+    name: str
+    description: str | None = None
+    parameters: Schema | None = None
+    strict: bool = False
+    param: str = "tools"
+
+
+class AnswerFormat(Struct, frozen=True):
+    schema: Schema
+    param: str = "response_format"
+
+
+class BaseRequest(Struct, frozen=True, kw_only=True, tag=True):
     id: str
-    messages: list[Message]
+    caller: str = ""
+    """Callers take turns in the queue, and share no cached prefix."""
+
+    @property
+    def needs(self) -> dict[str, str]:
+        """The capabilities that it takes of a model, each with the field that asks for it."""
+        raise NotImplementedError
+
+    @property
+    def places(self) -> int:
+        """How much of a queue it takes."""
+        return 1
+
+
+class GenerationRequest(BaseRequest, frozen=True, kw_only=True):
     sampling: Sampling = field(default_factory=Sampling)
     seed: int | None = None
     logit_bias: dict[int, float] = {}
@@ -28,12 +83,43 @@ class ChatRequest(Struct, frozen=True, kw_only=True, tag=True):
     ignore_eos: bool = False
     top_logprobs: int | None = None
     """How many alternatives to report for each token. None asks for no logprobs at all."""
+    answer_format: AnswerFormat | None = None
+    prediction: str = ""
+    cache_salt: str = ""
+
+    @property
+    def places(self) -> int:
+        return self.choices
+
+
+class ChatRequest(GenerationRequest, frozen=True, kw_only=True):
+    messages: list[Message]
     template_arguments: dict[str, Any] = {}
+    reasoning_effort: str | None = None
+    tools: list[Tool] = []
+    tool_choice: Literal["none", "auto", "required"] = "auto"
+    allowed_tools: list[str] | None = None
+    """The only ones that may be called. The prompt still shows all."""
+    parallel_tool_calls: bool = True
+
+    @property
+    def images(self) -> list[Image]:
+        return [image for message in self.messages for image in message.images]
+
+    @property
+    def needs(self) -> dict[str, str]:
+        needs = {"chat": "model"}
+        needs |= {"vision": self.images[0].param} if self.images else {}
+        needs |= {"tools": "tools"} if self.tools else {}
+        return needs | ({"schemas": self.answer_format.param} if self.answer_format else {})
 
 
-class ClassifyRequest(Struct, frozen=True, tag=True):
-    id: str
+class ClassifyRequest(BaseRequest, frozen=True, kw_only=True):
     texts: list[str]
+
+    @property
+    def needs(self) -> dict[str, str]:
+        return {"moderation": "model"}
 
 
 Request = ChatRequest | ClassifyRequest
@@ -49,6 +135,15 @@ class TokenLogprobs(Struct, frozen=True):
     alternatives: list[Logprob]
 
 
+class CallDelta(Struct, frozen=True):
+    """More of a tool call's arguments. Its first delta has the id and the name."""
+
+    index: int
+    arguments: str
+    id: str | None = None
+    name: str | None = None
+
+
 class Delta(Struct, frozen=True, tag=True):
     """More of one choice's answer. Its last delta has a finish reason."""
 
@@ -57,6 +152,8 @@ class Delta(Struct, frozen=True, tag=True):
     text: str
     logprobs: list[TokenLogprobs] = []
     finish_reason: FinishReason | None = None
+    reasoning: str = ""
+    calls: list[CallDelta] = []
 
 
 class Ending(Struct, frozen=True, tag=True):
@@ -71,6 +168,9 @@ class Finished(Ending, frozen=True):
     prompt_tokens: int
     completion_tokens: int
     cached_tokens: int = 0
+    reasoning_tokens: int = 0
+    accepted_draft_tokens: int = 0
+    rejected_draft_tokens: int = 0
 
 
 class Scored(Ending, frozen=True):

@@ -3,7 +3,11 @@ import os
 import pytest
 from hypothesis import settings
 
+from gateway import ModelEntry
+from gateway.weights.prepare import prepare_gguf
 from tests.support import tiny
+from tests.support.gguf_models import make_hybrid, make_projector
+from tests.support.templates import JSON_CALLS, XML_CALLS
 from tests.support.encoder import make_encoder
 from tests.support.material import hub_snapshot
 from tests.support.server import serve
@@ -32,6 +36,19 @@ def tiny_checkpoint(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def tiny_gguf(tiny_checkpoint):
+    return prepare_gguf(ModelEntry(id="tiny", source=str(tiny_checkpoint)), lambda _: None)
+
+
+@pytest.fixture(scope="session")
+def tiny_hybrid(tmp_path_factory, tiny_gguf):
+    """The keys of an entry that has thinking, XML calls, images and a recurrent state."""
+    folder = tmp_path_factory.mktemp("tiny-hybrid")
+    source = make_hybrid(folder / "hybrid.gguf", tiny_gguf, XML_CALLS)
+    return {"source": str(source), "mmproj": str(make_projector(folder / "mmproj.gguf"))}
+
+
+@pytest.fixture(scope="session")
 def tiny_tokenizer():
     return tiny.make_tokenizer("qwen3")
 
@@ -42,14 +59,17 @@ def smollm2():
 
 
 @pytest.fixture(scope="session")
-def server(tmp_path_factory, tiny_checkpoint):
+def server(tmp_path_factory, tiny_checkpoint, tiny_hybrid):
     """One server on real llama.cpp, for every test that leaves it as it was."""
     common = {"source": tiny_checkpoint, "threads": 1}
+    tools = tiny.make_checkpoint(tmp_path_factory.mktemp("tiny-tools"), template=JSON_CALLS)
     models = [
         {"id": "tiny", **common},
         {"id": "short", "context": 64, "parallel": 1, "sampling": {"temperature": 0}, **common},
+        {"id": "json", "source": tools, "threads": 1},
+        {"id": "xml", "threads": 1, "image_max_tokens": 256, **tiny_hybrid},
     ]
-    with serve(tmp_path_factory.mktemp("server"), models) as running:
+    with serve(tmp_path_factory.mktemp("server"), models, image_hosts=["127.0.0.1"]) as running:
         yield running
 
 

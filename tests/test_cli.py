@@ -61,8 +61,11 @@ def test_a_mistake_in_the_file_stops_the_start(tmp_path):
         main(["serve", "--config", str(config)])
 
 
+SHORT = ["solo", "crowd", "shared", "schema", "schema-text", "edit", "rewrite", "chat"]
+
+
 def test_bench_prints_json_or_a_table(server, capsys):
-    main(["bench", server.url, "--rounds", "1", "--json"])
+    main(["bench", server.url, "--rounds", "1", "--json", *(f"--workload={w}" for w in SHORT)])
     results = {result["workload"]: result for result in json.loads(capsys.readouterr().out)}
     assert (results["solo"]["tokens"], results["crowd"]["tokens"]) == (96, 8 * 48)
     latency = results["crowd"]["time_to_first_token_ms"]
@@ -70,5 +73,7 @@ def test_bench_prints_json_or_a_table(server, capsys):
 
     main(["bench", f"{server.url}/v1", "--rounds", "1", "--workload", "solo"])
     assert re.search(r"tokens/s(?s:.*)\nsolo +\d", capsys.readouterr().out)
+    main(["bench", server.url, server.url, "--rounds", "2", "--workload", "edit"])
+    assert re.search(r"\d \([\d.]+ to [\d.]+\)", capsys.readouterr().out)
     with pytest.raises(SystemExit, match="answered 404"):
         main(["bench", server.url, "--model", "absent"])

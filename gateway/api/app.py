@@ -6,9 +6,10 @@ from importlib.metadata import version
 
 from fastapi import FastAPI
 
-from gateway.api import chat, health, models, moderation
-from gateway.api.errors import ERROR_RESPONSES, handle_errors
+from gateway.api import health, models, moderation
+from gateway.api.chat import route as chat
 from gateway.api.services import Services
+from gateway.api.transport.errors import ERROR_RESPONSES, handle_errors
 
 
 def build_app(services: Services) -> FastAPI:

@@ -6,16 +6,12 @@ from typing import Any
 import msgspec
 from fastapi import APIRouter
 
-from gateway.api.body import JsonRoute
 from gateway.api.provenance import provenance
 from gateway.api.services import Services
-from gateway.api.wire import RequestBody
-from gateway.config import BackendName, ModelEntry
+from gateway.api.transport.body import JsonRoute
+from gateway.api.wire.base import RequestBody
+from gateway.config import ModelEntry
 from gateway.sessions.session import Session
-
-
-class LoadRequest(RequestBody):
-    preferred_backend: BackendName | None = None
 
 
 def routes(services: Services) -> APIRouter:
@@ -37,6 +33,7 @@ def routes(services: Services) -> APIRouter:
             "state": session.state if session else "unloaded",
             "progress": msgspec.structs.asdict(loading.progress) if loading else None,
             "context": (session and session.details.context) or entry.context,
+            "capabilities": session.details.capabilities if session else None,
         }
 
     @router.get("/models")
@@ -48,7 +45,7 @@ def routes(services: Services) -> APIRouter:
         return describe(manager.config.entry(model_id))
 
     @router.post("/models/{model_id:path}/load")
-    async def load_model(model_id: str, body: LoadRequest | None = None) -> dict[str, Any]:
+    async def load_model(model_id: str, body: RequestBody | None = None) -> dict[str, Any]:
         entry = manager.config.entry(model_id)
         preferred_backend = body.preferred_backend if body else None
         session = await manager.resolve(entry, preferred_backend)

@@ -6,13 +6,12 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Request
 from pydantic import BeforeValidator, Field
 
-from gateway.api.body import JsonRoute
-from gateway.api.disconnect import while_connected
 from gateway.api.provenance import Provenance, provenance
 from gateway.api.screening import result
 from gateway.api.services import Services
-from gateway.api.wire import RequestBody, WireModel, as_list
-from gateway.config import BackendName
+from gateway.api.transport.body import JsonRoute
+from gateway.api.transport.disconnect import while_connected
+from gateway.api.wire.base import RequestBody, WireModel, as_list
 from gateway.moderation.limits import MAX_TEXT_CHARACTERS, MAX_TEXTS
 
 # OpenAI's SDKs require these. None of them is evaluated.
@@ -35,16 +34,11 @@ def _unwrapped(item: Any) -> Any:
     return TextPart.model_validate(item).text if isinstance(item, dict) else item
 
 
-class _ScoreRequest(RequestBody):
-    model: str | None = Field(None, max_length=256)
-    preferred_backend: BackendName | None = None
-
-
-class PredictRequest(_ScoreRequest):
+class PredictRequest(RequestBody):
     texts: Annotated[list[Text], SOME]
 
 
-class ModerationRequest(_ScoreRequest):
+class ModerationRequest(RequestBody):
     input: Annotated[
         list[Annotated[Text, BeforeValidator(_unwrapped)]],
         SOME,
@@ -56,7 +50,7 @@ def routes(services: Services) -> APIRouter:
     router = APIRouter(route_class=JsonRoute)
 
     async def score(
-        body: _ScoreRequest, texts: list[str], http: Request
+        body: RequestBody, texts: list[str], http: Request
     ) -> tuple[str, list[float], Provenance]:
         entry = services.config.classifier(body.model)
         async with while_connected(http):

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from gateway.api.services import Services
-from gateway.api.wire import WireModel
+from gateway.api.wire.base import WireModel
 from gateway.chat.length import check_characters
 from gateway.config import DEFAULT_CONTEXT, Config, ModelEntry, Moderation
 from gateway.errors import GatewayError
@@ -59,8 +59,12 @@ def result(score: float, threshold: float, unevaluated: Sequence[str] = ()) -> d
     }
 
 
-def chat_moderation(outcome: Verdict | Unscored) -> dict[str, Any]:
-    """One result for each message that was read."""
+def moderation_field(outcome: Verdict | Unscored | None) -> Any:
+    """To spread into an answer. It has one result for each text that was read."""
+    return {"moderation": _moderation(outcome)} if outcome else {}
+
+
+def _moderation(outcome: Verdict | Unscored) -> dict[str, Any]:
     if isinstance(outcome, Unscored):
         return {"input": _error(outcome), "output": _error(OUTPUT)}
     results = [_result_body(outcome, score) for score in outcome.scores]

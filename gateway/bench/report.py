@@ -3,10 +3,12 @@
 import statistics
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Self
 
 from tabulate import tabulate
 
 from gateway.bench.client import Trace
+from gateway.bench.workloads import WORKLOADS, tokens_per_second
 
 
 @dataclass(frozen=True)
@@ -16,8 +18,27 @@ class Latency:
 
 
 @dataclass(frozen=True)
+class Spread:
+    median: float
+    least: float
+    most: float
+
+    @classmethod
+    def of(cls, values: list[float]) -> Self:
+        return cls(*(round(pick(values), 3) for pick in (statistics.median, min, max)))
+
+    def __str__(self) -> str:
+        return f"{self.median:.2f} ({self.least:.2f} to {self.most:.2f})"
+
+
+@dataclass(frozen=True)
 class Result:
     workload: str
+    url: str
+    figure: Spread
+    unit: str
+    ratio: Spread | None
+    """The first server's figure over this one's, round by round."""
     requests: int
     tokens: int
     tokens_per_second: float
@@ -26,37 +47,44 @@ class Result:
     time_between_tokens_ms: Latency
 
 
-def summarise(workload: str, rounds: list[list[Trace]]) -> Result:
-    traces = [trace for traces in rounds for trace in traces]
+def summarise(
+    workload: str, url: str, rounds: list[list[Trace]], *, first: list[list[Trace]]
+) -> Result:
+    figure, traces = WORKLOADS[workload].figure, [trace for each in rounds for trace in each]
+    ratios = [figure(a) / figure(b) for a, b in zip(first, rounds, strict=True) if figure(b)]
     return Result(
         workload,
+        url,
+        Spread.of([figure(each) for each in rounds]),
+        WORKLOADS[workload].unit,
+        ratio=Spread.of(ratios) if ratios and rounds is not first else None,
         requests=len(traces),
         tokens=sum(trace.tokens for trace in traces),
-        tokens_per_second=round(statistics.median(map(_tokens_per_second, rounds)), 1),
+        tokens_per_second=round(statistics.median(map(tokens_per_second, rounds)), 1),
         time_to_first_token_ms=_latency([t.arrivals[0] - t.sent for t in traces if t.arrivals]),
         time_between_tokens_ms=_latency([b - a for t in traces for a, b in pairwise(t.arrivals)]),
     )
 
 
 def table(results: list[Result]) -> str:
-    headers = ["workload", "tokens/s"]
-    for latency in ("first token", "between tokens"):
-        headers += [f"{latency}\nmedian ms", "\np95 ms"]
     rows = [
-        [
-            result.workload,
-            result.tokens_per_second,
-            *vars(result.time_to_first_token_ms).values(),
-            *vars(result.time_between_tokens_ms).values(),
-        ]
+        {
+            "workload": result.workload,
+            "server": result.url,
+            "figure": f"{result.figure.median:.2f} {result.unit}",
+            "first server / this": result.ratio,
+            "tokens/s": result.tokens_per_second,
+            "first token\nmedian ms": result.time_to_first_token_ms.median,
+            "\np95 ms": result.time_to_first_token_ms.p95,
+            "between tokens\nmedian ms": result.time_between_tokens_ms.median,
+            " \np95 ms": result.time_between_tokens_ms.p95,
+        }
         for result in results
     ]
-    return tabulate(rows, headers, floatfmt=".1f", missingval="-")
-
-
-def _tokens_per_second(traces: list[Trace]) -> float:
-    seconds = max(trace.ended for trace in traces) - min(trace.sent for trace in traces)
-    return sum(trace.tokens for trace in traces) / seconds
+    if not any(result.ratio for result in results):
+        for row in rows:
+            del row["server"], row["first server / this"]
+    return tabulate(rows, "keys", floatfmt=".1f", missingval="-")
 
 
 def _latency(seconds: list[float]) -> Latency:

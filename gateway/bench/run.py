@@ -1,39 +1,41 @@
-"""Runs workloads against a server."""
+"""Runs workloads against servers."""
 
-import asyncio
-import random
+import secrets
+from contextlib import AsyncExitStack
+from itertools import product
+from random import Random
 
-import httpx2
+from tqdm import tqdm
 
-from gateway.bench.client import Trace, first_model, trace_stream
+from gateway.bench.client import Trace, connect
+from gateway.bench.prompts import record
 from gateway.bench.report import Result, summarise
 from gateway.bench.workloads import WORKLOADS
-from gateway.errors import GatewayError
 
 
 async def run_benchmark(
-    url: str, workloads: list[str], *, rounds: int, model: str | None, api_key: str | None
+    urls: list[str],
+    workloads: list[str],
+    *,
+    rounds: int,
+    model: str | None = None,
+    api_key: str | None = None,
 ) -> list[Result]:
-    """Workloads take turns, so that a busy moment on the machine touches all of them alike."""
-    chance = random.Random()
-    traces: dict[str, list[list[Trace]]] = {name: [] for name in workloads}
-    try:
-        async with httpx2.AsyncClient(
-            base_url=url if httpx2.URL(url).path.strip("/") else f"{url.rstrip('/')}/v1",
-            headers={"authorization": f"Bearer {api_key}"} if api_key else None,
-            timeout=600,
-        ) as client:
-            model = model or await first_model(client)
-            warm_up = {**WORKLOADS["solo"](chance)[0], "max_tokens": 4}
-            await trace_stream(client, model, warm_up)
-            for _ in range(rounds):
-                for name, results in traces.items():
-                    streams = [
-                        trace_stream(client, model, each) for each in WORKLOADS[name](chance)
-                    ]
-                    results.append(await asyncio.gather(*streams))
-    except (httpx2.HTTPError, httpx2.InvalidURL) as error:
-        raise GatewayError(f"cannot talk to {url}: {error!r}") from error
-    except (ValueError, LookupError) as error:
-        raise GatewayError(f"{url} does not answer as OpenAI's API does: {error!r}") from error
-    return [summarise(name, results) for name, results in traces.items()]
+    """Servers take turns on the same requests, so a busy moment touches all of them alike."""
+    traces: dict[str, list[list[list[Trace]]]] = {name: [[] for _ in urls] for name in workloads}
+    async with AsyncExitStack() as stack:
+        clients = [await stack.enter_async_context(connect(url, model, api_key)) for url in urls]
+        for client in clients:
+            warm_up = record(Random(), free_text=True) | {"max_tokens": 4}
+            if not any(name.startswith("schema") for name in workloads):
+                del warm_up["response_format"]
+            await client.ask(warm_up)
+        for number, name in tqdm(list(product(range(rounds), traces)), leave=False, disable=None):
+            seed, turns = secrets.randbits(64), list(zip(clients, traces[name], strict=True))
+            for client, results in reversed(turns) if number % 2 else turns:
+                results.append(await WORKLOADS[name].run(client, Random(seed)))
+    return [
+        summarise(name, url, each, first=by_server[0])
+        for name, by_server in traces.items()
+        for url, each in zip(urls, by_server, strict=True)
+    ]

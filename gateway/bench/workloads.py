@@ -1,47 +1,119 @@
-"""The traffic that the benchmark sends."""
+"""The traffic of one round of each workload, and the figure that it is judged by."""
 
-import random
-from collections.abc import Callable
-from typing import Any
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from itertools import pairwise
+from random import Random
 
-Request = dict[str, Any]
+from gateway.bench import prompts
+from gateway.bench.client import Client, Trace
+from gateway.bench.prompts import TOPICS
 
-TOPICS = [
-    "the history of the bicycle",
-    "how bees find flowers",
-    "why cities grow along rivers",
-    "the invention of paper",
-    "what makes bread rise",
-    "life in the deep sea",
-    "how maps shaped trade",
-    "the first computers",
-    "why languages change",
-    "the making of glass",
-    "how volcanoes form",
-    "the uses of salt",
-]
+USERS = 8
 
 
-def _essays(chance: random.Random, count: int, tokens: int) -> list[Request]:
-    return [
-        {
-            # The number comes first, so that no server has the prompt cached.
-            "messages": [
-                {
-                    "role": "user",
-                    "content": f"{chance.randrange(10**6)}. Write an essay on {topic}.",
-                }
-            ],
-            "temperature": 0.7,
-            "max_tokens": tokens,
-            "ignore_eos": True,
-        }
-        for topic in chance.sample(TOPICS, count)
-    ]
+async def _solo(client: Client, chance: Random) -> list[Trace]:
+    return [await client.ask(prompts.essay(chance, chance.choice(TOPICS), 96))]
 
 
-# Each gives the requests of one round, which are all sent at once.
-WORKLOADS: dict[str, Callable[[random.Random], list[Request]]] = {
-    "solo": lambda chance: _essays(chance, count=1, tokens=96),
-    "crowd": lambda chance: _essays(chance, count=8, tokens=48),
+async def _crowd(client: Client, chance: Random) -> list[Trace]:
+    essays = [prompts.essay(chance, topic, 48) for topic in chance.sample(TOPICS, USERS)]
+    return await asyncio.gather(*map(client.ask, essays))
+
+
+async def _shared(client: Client, chance: Random) -> list[Trace]:
+    system = {"role": "system", "content": prompts.handbook(chance, rules=62)}
+    topics = chance.sample(TOPICS, USERS)
+    requests = [prompts.question(chance, f"Explain {each}.", 8, ignore_eos=True) for each in topics]
+    for request in requests:
+        request["messages"].insert(0, system)
+    return await asyncio.gather(*map(client.ask, requests))
+
+
+async def _schema(client: Client, chance: Random) -> list[Trace]:
+    return [await client.ask(prompts.record(chance, free_text=False)) for _ in range(2)]
+
+
+async def _schema_text(client: Client, chance: Random) -> list[Trace]:
+    return [await client.ask(prompts.record(chance, free_text=True)) for _ in range(2)]
+
+
+async def _edit(client: Client, chance: Random) -> list[Trace]:
+    return [await client.ask(prompts.code_edit(chance, "Repeat this function exactly."))]
+
+
+async def _rewrite(client: Client, chance: Random) -> list[Trace]:
+    instruction = "Explain what this function does, and then write it again in JavaScript."
+    return [await client.ask(prompts.code_edit(chance, instruction))]
+
+
+async def _chat(client: Client, chance: Random) -> list[Trace]:
+    system = {"role": "system", "content": prompts.handbook(chance, rules=10)}
+
+    async def converse(request: prompts.Request) -> list[Trace]:
+        request["messages"].insert(0, system)
+        traces = []
+        for reply in ("Why is that?", "Give an example.", ""):
+            traces.append(await client.ask(request))
+            request["messages"].append({"role": "assistant", "content": traces[-1].text})
+            request["messages"].append({"role": "user", "content": reply})
+        return traces
+
+    openings = [prompts.essay(chance, topic, 32) for topic in chance.sample(TOPICS, USERS)]
+    return [trace for turns in await asyncio.gather(*map(converse, openings)) for trace in turns]
+
+
+async def _long_prompt(client: Client, chance: Random) -> list[Trace]:
+    """Two streams, which a prompt of 2,000 tokens joins once they have begun."""
+    essays = [prompts.essay(chance, topic, 96) for topic in chance.sample(TOPICS, 2)]
+    long = prompts.question(chance, prompts.handbook(chance, rules=132), 1)
+    begun = asyncio.Event()
+
+    async def interrupt() -> Trace:
+        await begun.wait()
+        return await client.ask(long)
+
+    streams = [client.ask(essays[0]), client.ask(essays[1], begun)]
+    return await asyncio.gather(*streams, interrupt())
+
+
+def _seconds(traces: list[Trace]) -> float:
+    return max(trace.ended for trace in traces) - min(trace.sent for trace in traces)
+
+
+def tokens_per_second(traces: list[Trace]) -> float:
+    return sum(trace.tokens for trace in traces) / _seconds(traces)
+
+
+def _requests_per_second(traces: list[Trace]) -> float:
+    return len(traces) / _seconds(traces)
+
+
+def _later_tokens_per_second(traces: list[Trace]) -> float:
+    (trace,) = traces
+    return (trace.tokens - 1) / (trace.ended - min(trace.arrivals, default=trace.sent))
+
+
+def _longest_pause_ms(traces: list[Trace]) -> float:
+    return 1000 * max((b - a for trace in traces for a, b in pairwise(trace.arrivals)), default=0)
+
+
+@dataclass(frozen=True)
+class Workload:
+    run: Callable[[Client, Random], Awaitable[list[Trace]]]
+    figure: Callable[[list[Trace]], float]
+    unit: str
+
+
+WORKLOADS = {
+    "solo": Workload(_solo, tokens_per_second, "tokens/s"),
+    "crowd": Workload(_crowd, tokens_per_second, "tokens/s"),
+    "shared": Workload(_shared, _requests_per_second, "requests/s"),
+    "schema": Workload(_schema, _requests_per_second, "records/s"),
+    "schema-text": Workload(_schema_text, tokens_per_second, "tokens/s"),
+    "edit": Workload(_edit, _later_tokens_per_second, "later tokens/s"),
+    "rewrite": Workload(_rewrite, _later_tokens_per_second, "later tokens/s"),
+    "chat": Workload(_chat, _requests_per_second, "turns/s"),
+    "long-prompt": Workload(_long_prompt, _longest_pause_ms, "ms, longest pause"),
 }

@@ -1,68 +1,81 @@
-"""Messages to prompt tokens. Only the template can write a marker; a caller's text stays text."""
+"""A chat request to its prompt's tokens, and the shape of its answer."""
 
-from typing import Any
+from dataclasses import dataclass
 
+from gateway.chat.dialect import Dialect
+from gateway.chat.history import CUT, IMAGE, History, no_tools
 from gateway.chat.length import check_characters, too_long
+from gateway.chat.shape import AnswerShape, Thinking
 from gateway.chat.template import ChatTemplate
 from gateway.chat.vocabulary import Vocabulary
 from gateway.errors import GatewayError
-from gateway.generation import ChatRequest, Message
+from gateway.generation import ChatRequest
 
-# Put inside each marker that a caller typed. The prompt is cut there before it is tokenized, so
-# the tokenizer never sees that marker whole. No valid text holds a lone surrogate.
-CUT = "\udfff"
+
+@dataclass(frozen=True)
+class Prompt:
+    tokens: list[int]
+    shape: AnswerShape
 
 
 class PromptBuilder:
     def __init__(self, template: ChatTemplate, vocabulary: Vocabulary, context: int) -> None:
+        self.dialect = Dialect.of(template)
         self._template = template
         self._vocabulary = vocabulary
         self._context = context
-        self._all_markers = vocabulary.control_markers + vocabulary.text_markers
+        self._history = History(self.dialect, vocabulary)
 
-    def build(self, request: ChatRequest) -> list[int]:
-        """The prompt's tokens, which leave room in the context for at least one more."""
-        check_characters(sum(len(message.content) for message in request.messages), self._context)
+    def build(self, request: ChatRequest, images: list[list[int]] | None = None) -> Prompt:
+        """`images` has the tokens of each image, in order. The prompt leaves room for an answer."""
+        prompt = self.render(request, images or [])
+        if len(prompt.tokens) >= self._context:
+            size = f"{len(prompt.tokens)} tokens, which leaves no room for an answer"
+            raise too_long(size, self._context)
+        if not prompt.tokens:
+            raise GatewayError("These messages give an empty prompt.", param="messages")
+        return prompt
+
+    def render(self, request: ChatRequest, images: list[list[int]]) -> Prompt:
+        if request.tools and not self.dialect.tool_format:
+            raise no_tools("tools")
+        check_characters(sum(message.characters for message in request.messages), self._context)
+        check_characters(
+            len(str(request.template_arguments)), self._context, "chat_template_kwargs"
+        )
+        arguments = self.dialect.thinking_arguments(request.reasoning_effort)
+        arguments |= self._history.as_text(request.template_arguments)
+        # A model that is shown tools and then kept from them writes half a call.
+        tools = self._history.tools(request.tools) if request.tool_choice != "none" else None
         text = self._template.render(
-            [self._template_message(message) for message in request.messages],
-            self._as_text(request.template_arguments, self._all_markers),
+            self._history.messages(request.messages), arguments, tools or None
         )
         check_characters(len(text), self._context)
-        tokens = [
-            token
-            for index, part in enumerate(text.split(CUT))
-            for token in self._vocabulary.encode(part, continuing=index > 0)
-        ]
-        if len(tokens) >= self._context:
-            raise too_long(
-                f"{len(tokens)} tokens, which leaves no room for an answer", self._context
+        if text.count(IMAGE) != len(images):
+            raise GatewayError("This model's chat template dropped an image.", param="messages")
+
+        thinking = self.dialect.thinking_after(text)
+        if thinking is Thinking.OPEN and arguments.get("enable_thinking") is False:
+            param = "reasoning_effort" if request.reasoning_effort else "chat_template_kwargs"
+            raise GatewayError(
+                f"{param}: This model always thinks.", 400, param, "unsupported_parameter"
             )
-        if not tokens:
-            raise GatewayError("These messages give an empty prompt.", param="messages")
-        return tokens
+        tokens = []
+        for between, image in zip(text.split(IMAGE), [*images, []], strict=True):
+            for index, part in enumerate(between.split(CUT)):
+                tokens += self._vocabulary.encode(part, continuing=index > 0)
+            tokens += image
+        return Prompt(tokens, self._shape(request, thinking))
 
-    def _template_message(self, message: Message) -> dict[str, Any]:
-        # Templates look for the <think> that the model itself wrote in its earlier turns.
-        own_words = message.role == "assistant"
-        markers = self._vocabulary.control_markers if own_words else self._all_markers
-        fields = {"role": message.role, "content": self._as_text(message.content, markers)}
-        if message.name is not None:
-            fields["name"] = self._as_text(message.name, self._all_markers)
-        return fields
-
-    def _as_text(self, value: Any, markers: list[str]) -> Any:
-        match value:
-            case str():
-                value = self._vocabulary.normalise(value)
-                for marker in markers:
-                    while marker in value:
-                        value = value.replace(marker, marker[0] + CUT + marker[1:])
-                return value
-            case list():
-                return [self._as_text(item, markers) for item in value]
-            case dict():
-                return {
-                    self._as_text(key, markers): self._as_text(item, markers)
-                    for key, item in value.items()
-                }
-        return value
+    def _shape(self, request: ChatRequest, thinking: Thinking) -> AnswerShape:
+        offered = request.tools if request.tool_choice != "none" else []
+        usable = [tool for tool in offered if tool.name in (request.allowed_tools or [tool.name])]
+        tool_format = self.dialect.tool_format
+        return AnswerShape(
+            thinking,
+            tools=tool_format(usable) if tool_format and usable else None,
+            call_required=request.tool_choice == "required",
+            call_forbidden=bool(request.tools) and not offered,
+            parallel_calls=request.parallel_tool_calls,
+            answer_format=request.answer_format,
+        )

@@ -26,15 +26,20 @@ class ChatTemplate:
         except TemplateSyntaxError as error:
             message = f"its chat template is broken on line {error.lineno}: {error.message}"
             raise GatewayError(message) from error
+        self.source = source
         self._fixed = {
             **special_tokens,
-            "tools": None,
             "documents": None,
             "add_generation_prompt": True,
         }
 
-    def render(self, messages: list[dict[str, Any]], arguments: Mapping[str, Any]) -> str:
-        variables = {**self._fixed, "messages": messages}
+    def render(
+        self,
+        messages: list[dict[str, Any]],
+        arguments: Mapping[str, Any],
+        tools: list[dict[str, Any]] | None = None,
+    ) -> str:
+        variables = {**self._fixed, "messages": messages, "tools": tools}
         if reserved := sorted(arguments.keys() & variables.keys()):
             message = f"chat_template_kwargs cannot set {reserved[0]!r}."
             raise GatewayError(message, param="chat_template_kwargs")

@@ -6,6 +6,7 @@ from typing import Protocol
 class Vocabulary(Protocol):
     size: int
     end_tokens: frozenset[int]
+    control_tokens: frozenset[int]
     control_markers: list[str]
     """Tokens that frame a conversation and have no text, such as `<|im_end|>`."""
     text_markers: list[str]

@@ -8,10 +8,18 @@ import json
 from gateway.bench.workloads import WORKLOADS
 from gateway.cli.arguments import DEFAULT, Commands, between, command
 
+LOCAL = "http://127.0.0.1:8000/v1"
+
 
 def register(commands: Commands) -> None:
     parser = command(commands, "bench", _bench)
-    parser.add_argument("url", nargs="?", default="http://127.0.0.1:8000/v1", help=DEFAULT)
+    parser.add_argument(
+        "urls",
+        metavar="URL",
+        nargs="*",
+        default=[LOCAL],
+        help=f"several are compared with the first; default: {LOCAL}",
+    )
     parser.add_argument("--model", metavar="ID", help="default: the first that the server lists")
     parser.add_argument("--workload", action="append", choices=WORKLOADS, help="default: all")
     parser.add_argument("--rounds", type=between(1, 1000), default=5, help=DEFAULT)
@@ -26,7 +34,7 @@ def _bench(arguments: argparse.Namespace) -> None:
 
     results = asyncio.run(
         run_benchmark(
-            arguments.url,
+            arguments.urls,
             arguments.workload or list(WORKLOADS),
             rounds=arguments.rounds,
             model=arguments.model,

@@ -1,6 +1,7 @@
 """The interface between a session's worker process and an engine."""
 
 from abc import ABC, abstractmethod
+from concurrent.futures import Future
 from typing import Any, Generic, TypeVar
 
 from msgspec import Struct
@@ -28,12 +29,15 @@ class ModelDetails(Struct, frozen=True, kw_only=True):
 class Occupancy(Struct, frozen=True):
     running: int = 0
     waiting: int = 0
+    kv_in_use: int = 0
+    kv_cached: int = 0
+    kv_capacity: int = 0
 
 
 class Adapter(ABC, Generic[Asked, Job]):
     """One loaded model on one backend. Register a subclass as a `gateway.engines` entry point.
 
-    `prepare` runs on a thread of its own; every other method runs on the worker's main thread.
+    `prepare` runs on other threads, several at once; every other method on the worker's main one.
     """
 
     @classmethod
@@ -62,8 +66,11 @@ class Adapter(ABC, Generic[Asked, Job]):
         return ModelDetails()
 
     @abstractmethod
-    def prepare(self, request: Asked) -> Job:
-        """Check and tokenize a request. A GatewayError here becomes its HTTP error."""
+    def prepare(self, request: Asked) -> Job | Future[Job]:
+        """Check and tokenize a request. A GatewayError here becomes its HTTP error.
+
+        Work that takes seconds belongs on a thread of the adapter's own: return its future.
+        """
 
     @abstractmethod
     def submit(self, job: Job) -> None:

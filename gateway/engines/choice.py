@@ -1,56 +1,107 @@
-"""One of a request's `n` answers: logits in, deltas out."""
+"""One of a request's `n` answers: logits in, tokens and deltas out."""
 
-from gateway.chat.answer import AnswerText
+from dataclasses import dataclass
+
+from gateway.chat.answer import Answer
 from gateway.chat.vocabulary import Vocabulary
 from gateway.generation import ChatRequest, Delta, FinishReason, Logprob, TokenLogprobs
 from gateway.sampling.distribution import Row, best_tokens, log_normaliser
 from gateway.sampling.sampler import Sampler
+from gateway.scheduling.drafts import Drafter
 
 LEAST_LOGPROB = -9999.0  # OpenAI's stand-in for minus infinity, which JSON lacks
 
 
+@dataclass(eq=False)
 class Choice:
-    def __init__(
-        self,
-        request: ChatRequest,
-        index: int,
-        sampler: Sampler,
-        vocabulary: Vocabulary,
-        max_tokens: int,
-    ) -> None:
-        self.request = request
-        self.generated = 0
-        self._index = index
-        self._sampler = sampler
-        self._vocabulary = vocabulary
-        self._max_tokens = max_tokens
-        self._text = AnswerText(request.stop)
+    request: ChatRequest
+    index: int
+    sampler: Sampler
+    answer: Answer
+    vocabulary: Vocabulary
+    max_tokens: int
+    drafter: Drafter | None
+    skips_forced: bool
+    generated: int = 0
+    accepted: int = 0
+    rejected: int = 0
+    finish_reason: FinishReason | None = None
 
-    def advance(self, logits: Row) -> tuple[int, Delta]:
-        """Draw the next token, and say what it adds to the answer."""
-        token = self._sampler.sample(logits)
-        self._sampler.accept(token)
+    def draw(self, rows: list[Row], draft: list[int]) -> list[int]:
+        """Draw as without a draft, for as long as each row follows the token really drawn."""
+        tokens: list[int] = []
+        for logits in rows:
+            tokens.append(token := self.sampler.sample(logits))
+            self._record(token, logits)
+            if self.finish_reason or tokens != draft[: len(tokens)]:
+                break
+        checked = draft[: len(rows) - 1]
+        right = sum(token == guess for token, guess in zip(tokens, checked, strict=False))
+        self.accepted += right
+        self.rejected += len(checked) - right
+        return tokens
+
+    def skip_forced(self) -> list[int]:
+        """Take the tokens that the grammar leaves no choice about, unless logprobs need logits."""
+        tokens = []
+        for token in self._forced() if self.request.top_logprobs is None else []:
+            if not self.finish_reason:
+                self._record(token, None)
+                tokens.append(token)
+        return tokens
+
+    def draft(self, most: int, streams: int) -> list[int]:
+        most = min(most, self.max_tokens - self.generated - 1)
+        if most > 0 and self.request.top_logprobs is not None and (forced := self._forced()):
+            return forced[:most]
+        return self.drafter.draft(most, streams) if self.drafter else []
+
+    def take_delta(self) -> Delta | None:
+        parts = self.answer.take()
+        if parts.text or parts.reasoning or parts.calls or parts.logprobs or self.finish_reason:
+            return Delta(
+                *(self.request.id, self.index, parts.text, parts.logprobs),
+                *(self.finish_reason, parts.reasoning, parts.calls),
+            )
+        return None
+
+    def _forced(self) -> list[int]:
+        constraint = self.sampler.constraint
+        return (
+            constraint.forced()
+            if constraint and self.skips_forced and not self.finish_reason
+            else []
+        )
+
+    def _record(self, token: int, logits: Row | None) -> None:
         self.generated += 1
-        ended = token in self._vocabulary.end_tokens
+        ended = token in self.vocabulary.end_tokens
         if not ended:
-            self._text.push(self._vocabulary.piece(token), self._logprobs(logits, token))
+            self.sampler.accept(token)
+            if self.drafter:
+                self.drafter.accept(token)
+            logprobs = None
+            if logits is not None and self.request.top_logprobs is not None:
+                logprobs = token_logprobs(self.vocabulary, logits, token, self.request.top_logprobs)
+            self.answer.push(self.vocabulary.piece(token), logprobs)
+            if self.sampler.constraint and self.sampler.constraint.complete:
+                ended = True  # only the end token can follow, so no pass is spent on it
+                self.generated = min(self.generated + 1, self.max_tokens)
+        if ended or self.answer.stopped:
+            self.answer.end(cut_off=False)
+            self.finish_reason = "tool_calls" if self.answer.calls else "stop"
+        elif self.generated == self.max_tokens:
+            self.answer.end(cut_off=True)
+            self.finish_reason = "length"
 
-        reason: FinishReason | None = None
-        if ended or self._text.stopped:
-            reason = "stop"
-        elif self.generated == self._max_tokens:
-            reason = "length"
-        text, logprobs = self._text.take(final=reason is not None)
-        return token, Delta(self.request.id, self._index, text, logprobs, reason)
 
-    def _logprobs(self, logits: Row, chosen: int) -> TokenLogprobs | None:
-        if self.request.top_logprobs is None:
-            return None
-        normaliser = log_normaliser(logits)
+def token_logprobs(vocabulary: Vocabulary, logits: Row, chosen: int, count: int) -> TokenLogprobs:
+    normaliser = log_normaliser(logits)
 
-        def describe(token: int) -> Logprob:
-            logprob = max(float(logits[token]) - normaliser, LEAST_LOGPROB)
-            return Logprob(self._vocabulary.spelling(token), logprob)
+    def describe(token: int) -> Logprob:
+        logprob = max(float(logits[token]) - normaliser, LEAST_LOGPROB)
+        return Logprob(vocabulary.spelling(token), logprob)
 
-        alternatives = best_tokens(logits, self.request.top_logprobs)
-        return TokenLogprobs(describe(chosen), [describe(token) for token in alternatives])
+    return TokenLogprobs(
+        describe(chosen), [describe(token) for token in best_tokens(logits, count)]
+    )

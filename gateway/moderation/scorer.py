@@ -25,7 +25,7 @@ class Scorer:
         keys = [hashlib.sha256(text.encode()).digest() for text in texts]
         scores = {key: remembered[key] for key in keys if key in remembered}
         if new := {key: text for key, text in zip(keys, texts, strict=True) if key not in scores}:
-            request = ClassifyRequest(secrets.token_hex(12), list(new.values()))
+            request = ClassifyRequest(id=secrets.token_hex(12), texts=list(new.values()))
             scores |= zip(new, (await session.ask(request, Scored)).scores, strict=True)
             remembered.update(scores)
         return [scores[key] for key in keys]

@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping
 import numpy as np
 
 from gateway.errors import GatewayError
+from gateway.sampling.constraint import Constraint
 from gateway.sampling.distribution import Row, cutoff, draw, to_weights
 from gateway.sampling.settings import Sampling
 
@@ -22,7 +23,9 @@ class Sampler:
         prompt: Collection[int] = (),
         logit_bias: Mapping[int, float] | None = None,
         banned: Collection[int] = (),
+        constraint: Constraint | None = None,
     ) -> None:
+        self.constraint = constraint
         self._settings = settings
         self._key = (seed % 2**64) << 64 | choice
         bias = {**(logit_bias or {}), **dict.fromkeys(banned, -np.inf)}
@@ -35,7 +38,7 @@ class Sampler:
 
     def sample(self, logits: Row) -> int:
         """Draw the next token. This changes neither the logits nor the sampler."""
-        logits = self._adjusted(logits)
+        logits = self._adjusted(self.constraint.masked(logits) if self.constraint else logits)
         best = int(logits.argmax())
         if not np.isfinite(logits[best]):  # argmax stops at the first NaN
             message = "The model computed logits that are not numbers. Its weights may be damaged."
@@ -51,6 +54,8 @@ class Sampler:
 
     def accept(self, token: int) -> None:
         """Record that the answer goes on with this token."""
+        if self.constraint:
+            self.constraint.accept(token)
         self._counts[token] += 1
         self._seen.add(token)
         self._position += 1
@@ -64,7 +69,7 @@ class Sampler:
         logits = logits.copy()
         logits[self._biased] += self._bias
         if repetition != 1:
-            self._seen.update(self._prompt)
+            self._seen.update(token for token in self._prompt if token >= 0)  # not images
             self._prompt = ()
             seen = np.fromiter(self._seen, np.intp)
             logits[seen] *= np.where(logits[seen] > 0, 1 / repetition, repetition)

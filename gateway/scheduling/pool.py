@@ -1,107 +1,169 @@
-"""The ledger of the KV pool: which tokens each slot holds, and which cells slots share."""
+"""The ledger of the KV pool: which cells each slot holds, and which prefixes can be reused."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections import OrderedDict
+from dataclasses import dataclass
 from itertools import count
 
-from gateway.scheduling.plan import Share, Truncate
-
-
-@dataclass(eq=False, slots=True)
-class Slot:
-    """One of the model's sequence ids."""
-
-    id: int
-    tokens: list[int] = field(default_factory=list)
-    runs: list[tuple[int, int]] = field(default_factory=list)
-    """(claim, start): the cells from `start` to the next run were computed under that claim.
-
-    Slots share a cell exactly when they have the same claim at the same position.
-    """
+from gateway.scheduling.plan import Edit, Forget, Restore, Save, Share, Truncate
+from gateway.scheduling.tree import Node, outside_images
 
 
 @dataclass(frozen=True, slots=True)
 class Prefix:
-    slot: Slot
+    salt: str
+    node: Node
     length: int
+    matched: int
+    """How far the tokens agree with the tree. It is more than `length` where a state is lacking."""
 
 
 class KvPool:
-    """A released slot keeps its tokens as a cached prefix until its room is needed."""
+    """A slot is one of the model's sequence ids. Released, it stays as a cached prefix.
 
-    def __init__(self, cells: int, slots: int, *, rewindable: bool) -> None:
+    A model that is not `rewindable` can go on only from a slot's end or from one of its `states`.
+    """
+
+    def __init__(self, cells: int, slots: int, *, rewindable: bool, states: int = 0) -> None:
         self.capacity = cells
         self.rewindable = rewindable
+        self.max_states = states
         self.used = 0
-        self._slots = [Slot(index) for index in range(slots)]
-        self._idle = list(self._slots)  # least recently used first
-        self._claims = count()
-        self._edits: list[Truncate | Share] = []
+        self.pinned = 0
+        """The cells of slots in use."""
+        self._roots: dict[str, Node] = {}
+        self._tips: dict[int, Node] = {}
+        self._salts: dict[int, str] = {}
+        self._empty = list(reversed(range(slots)))
+        self._idle: OrderedDict[int, None] = OrderedDict()  # least recently used first
+        self._saved: OrderedDict[Node, None] = OrderedDict()  # likewise
+        self._state_numbers = count()
+        self._edits: list[Edit] = []
 
-    def longest_prefix(self, tokens: list[int]) -> Prefix:
+    def length(self, slot: int) -> int:
+        return self._tips[slot].end
+
+    def longest_prefix(self, tokens: list[int], salt: str) -> Prefix:
         """The most of `tokens` that any slot can supply, short of the last, which gives logits."""
-        wanted = tokens[:-1]
-        prefixes = []
-        for slot in self._slots:
-            length = common_length(slot.tokens, wanted)
-            usable = self.rewindable or length == len(slot.tokens)
-            prefixes.append(Prefix(slot, length if usable else 0))
-        return max(prefixes, key=lambda prefix: (prefix.length, -len(prefix.slot.tokens)))
+        best = root = self._roots.get(salt) or Node()
+        longest = matched = 0
+        for node, agreed in root.matches(tokens[:-1]):
+            length = outside_images(tokens, agreed)
+            matched = max(matched, length)
+            resumable = length == node.end and (node.state is not None or self._idle_at(node))
+            if length > longest and (self.rewindable or resumable):
+                best, longest = node, length
+        return Prefix(salt, best, longest, matched)
 
-    def cells(self, slots: Iterable[Slot], prefix: Prefix | None = None) -> int:
-        """How many distinct cells these slots, and this prefix, hold between them."""
-        held = [(slot, len(slot.tokens)) for slot in slots]
-        if prefix:
-            held.append((prefix.slot, prefix.length))
-        lengths: dict[int, int] = {}
-        for slot, end in held:
-            for claim, start in reversed(slot.runs):
-                if start < end:
-                    lengths[claim] = max(lengths.get(claim, 0), end - start)
-                    end = start
-        return sum(lengths.values())
+    def unpinned(self, prefix: Prefix) -> int:
+        """How many more cells would be in use once this prefix is claimed."""
+        ends = [(min(node.end, prefix.length), node) for node in prefix.node.path()]
+        return sum(max(end - node.start, 0) for end, node in ends if not node.running)
 
-    def claim(self, prefix: Prefix) -> Slot:
-        """Take an idle slot, and start it with this prefix."""
-        source, length = prefix.slot, prefix.length
-        if source in self._idle and length == len(source.tokens):
-            slot = source  # a conversation's next turn: nothing is lost by going on in place
+    def claim(self, prefix: Prefix) -> int:
+        """Take a slot that is not in use, and start it with this prefix."""
+        node = prefix.node.split(prefix.length)
+        if ending_here := self._idle_at(node):  # a conversation's next turn goes on in place
+            slot = ending_here[0]
+        elif self._empty or (slot := next(iter(self._idle))) not in node.holders:
+            slot = self._share(node, prefix.salt)
         else:
-            slot = min(self._idle, key=lambda idle: bool(idle.tokens))  # empty, else the oldest
-        self._idle.remove(slot)
-        self._truncate(slot, length if slot is source else 0)
-        if slot is not source and length:
-            slot.tokens = source.tokens[:length]
-            slot.runs = [run for run in source.runs if run[1] < length]
-            self._edits.append(Share(source.id, slot.id, length))
-        slot.runs.append((next(self._claims), length))
+            self._restore(slot, node)
+            self._cut(slot, node)
+        self._idle.pop(slot, None)
+        self._pin(slot, 1)
         return slot
 
-    def release(self, slot: Slot) -> None:
-        self._idle.append(slot)
+    def release(self, slot: int, *, keep: bool = True) -> None:
+        self._pin(slot, -1)
+        self._idle[slot] = None
+        if not (keep and self.length(slot)):
+            self._evict(slot)
 
-    def extend(self, slot: Slot, tokens: list[int]) -> None:
-        """Record new cells, dropping the least recently used prefixes to make room."""
-        slot.tokens += tokens
+    def extend(self, slot: int, tokens: list[int]) -> None:
+        """Record new cells, dropping the least recently used leaves to make room."""
+        tip = self._tips[slot]
+        if tip.parent and len(tip.holders) == 1 and tip.state is None:
+            tip.tokens += tokens
+        else:
+            tip = self._tips[slot] = tip.grow(tokens)
+            tip.holders, tip.running = {slot}, 1
         self.used += len(tokens)
-        for idle in self._idle:
-            if self.used <= self.capacity:
-                break
-            self._truncate(idle, 0)
+        self.pinned += len(tokens)
+        while self.used > self.capacity:
+            self._evict(next(iter(self._idle)))
 
-    def take_edits(self) -> list[Truncate | Share]:
+    def rewind(self, slot: int, length: int) -> None:
+        """Take back the cells of a failed draft, which are all in the slot's last node."""
+        tip = self._tips[slot]
+        if surplus := tip.end - length:
+            del tip.tokens[-surplus:]
+            self.used -= surplus
+            self.pinned -= surplus
+            self._edits.append(Truncate(slot, length))
+
+    def save(self, slot: int) -> None:
+        """Keep the state at the slot's end."""
+        if len(self._saved) == self.max_states:
+            self._forget(next(iter(self._saved)))
+        tip = self._tips[slot]
+        tip.state = next(self._state_numbers)
+        self._saved[tip] = None
+        self._edits.append(Save(slot, tip.state))
+
+    def take_edits(self) -> list[Edit]:
         """What the model must do, in order, for its pool to match this ledger."""
         edits, self._edits = self._edits, []
         return edits
 
-    def _truncate(self, slot: Slot, length: int) -> None:
-        slot.runs = [run for run in slot.runs if run[1] < length]
-        if length < len(slot.tokens):
-            del slot.tokens[length:]
-            self._edits.append(Truncate(slot.id, length))
-            self.used = self.cells(self._slots)
+    def _idle_at(self, node: Node) -> list[int]:
+        return [slot for slot in node.holders if self._tips[slot] is node and slot in self._idle]
 
+    def _share(self, node: Node, salt: str) -> int:
+        if not self._empty:
+            self._evict(next(iter(self._idle)))
+        slot = self._empty.pop()
+        if node.parent:
+            self._edits.append(Share(min(node.holders), slot, node.end))
+            self._restore(slot, node)
+        for each in node.path():
+            each.holders.add(slot)
+        self._tips[slot] = node if node.parent else self._roots.setdefault(salt, node)
+        self._salts[slot] = salt
+        return slot
 
-def common_length(first: list[int], second: list[int]) -> int:
-    pairs = enumerate(zip(first, second, strict=False))
-    return next((index for index, (a, b) in pairs if a != b), min(len(first), len(second)))
+    def _restore(self, slot: int, node: Node) -> None:
+        if node.state is not None:
+            self._saved.move_to_end(node)
+            self._edits.append(Restore(slot, node.state))
+
+    def _pin(self, slot: int, change: int) -> None:
+        for node in self._tips[slot].path():
+            self.pinned -= bool(node.running) * len(node.tokens)
+            node.running += change
+            self.pinned += bool(node.running) * len(node.tokens)
+
+    def _evict(self, slot: int) -> None:
+        salt = self._salts.pop(slot)
+        self._cut(slot, self._roots[salt])
+        del self._tips[slot], self._idle[slot]
+        self._empty.append(slot)
+        if not self._roots[salt].children and salt not in self._salts.values():
+            del self._roots[salt]
+
+    def _cut(self, slot: int, ancestor: Node) -> None:
+        for node in self._tips[slot].path():
+            if node is ancestor:
+                break
+            node.holders.remove(slot)
+            if not node.holders:
+                node.detach()
+                self.used -= len(node.tokens)
+                self._forget(node)
+        self._tips[slot] = ancestor
+        self._edits.append(Truncate(slot, ancestor.end))
+
+    def _forget(self, node: Node) -> None:
+        if node.state is not None:
+            self._edits.append(Forget(node.state))
+            del self._saved[node]
+            node.state = None

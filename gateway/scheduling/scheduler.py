@@ -1,97 +1,137 @@
 """Continuous batching: running streams go first, and prefill takes what is left of a budget."""
 
-from collections import OrderedDict
 from dataclasses import dataclass
 from typing import Generic
 
 from gateway.scheduling.plan import Owner, Plan, Sequence, Span
-from gateway.scheduling.pool import KvPool, Prefix, Slot, common_length
+from gateway.scheduling.pool import KvPool, Prefix
+from gateway.scheduling.queue import FairQueue
+from gateway.scheduling.tree import common_length, outside_images
 
 HEADROOM = 16  # cells left for each running sequence, so that a newcomer is not set aside at once
-WORTH_WAITING = 16  # shared tokens that justify waiting a step for another's prefill
+WORTH_SHARING = 16  # tokens that justify waiting a step for another's prefill, or a saved state
 
 
 @dataclass(frozen=True, slots=True)
 class Limits:
     parallel: int
     prefill_alone: int
-    """The most prompt tokens in a step that keeps no stream waiting."""
+    """The most tokens in a step that keeps no stream waiting."""
     prefill_beside_streams: int
+    drafted: int = 0
+    """The most draft tokens in a step."""
+    sharing: bool = True
 
 
 class Scheduler(Generic[Owner]):
     """When the pool is full, cached prefixes go, then newcomers wait, then the youngest yields.
 
-    The caller runs each plan, then appends a token to each sampled sequence or removes it.
+    The caller runs each plan, appends to each sequence that got logits, and calls `settle` on it.
     No sequence may grow past the pool's capacity, and the pool needs `parallel` slots or more.
     """
 
     def __init__(self, pool: KvPool, limits: Limits) -> None:
-        self._pool = pool
-        self._limits = limits
-        self.waiting: OrderedDict[Sequence[Owner], None] = OrderedDict()
-        self.running: dict[Sequence[Owner], Slot] = {}  # oldest first
+        self.pool = pool
+        self.limits = limits
+        self.waiting: FairQueue[Owner] = FairQueue()
+        self.running: dict[Sequence[Owner], int] = {}  # their slots, oldest first
 
     def add(self, sequence: Sequence[Owner]) -> None:
-        self.waiting[sequence] = None
+        self.waiting.add(sequence)
 
     def remove(self, sequence: Sequence[Owner]) -> None:
-        self.waiting.pop(sequence, None)
-        if slot := self.running.pop(sequence, None):
-            self._pool.release(slot)
+        self.waiting.discard(sequence)
+        if sequence in self.running:
+            self.pool.release(self.running.pop(sequence), keep=self.limits.sharing)
+
+    def settle(self, sequence: Sequence[Owner]) -> None:
+        """Its last token was just drawn. The cells of wrong guesses are freed."""
+        self.pool.rewind(self.running[sequence], len(sequence.tokens) - 1)
+        sequence.draft, sequence.streaming = [], True
 
     def plan(self) -> Plan[Owner]:
-        while not self._fits():
+        while self._room() < 0:
             self._set_aside_youngest()
-        streaming = any(self._pending(sequence) == 1 for sequence in self.running)
-        budget = self._limits.prefill_beside_streams if streaming else self._limits.prefill_alone
-        self._admit(budget)
+        limits = self.limits
+        streams = [sequence for sequence in self.running if sequence.streaming]
+        prefill = limits.prefill_beside_streams if streams else limits.prefill_alone
+        self._admit(prefill)
 
-        spans, sampled = [], []
-        for sequence, slot in self.running.items():
-            size = pending = self._pending(sequence)
-            if pending > 1:
-                size = min(pending, budget)
-                budget -= size
-            if size:
-                position = len(slot.tokens)
-                tokens = sequence.tokens[position : position + size]
-                spans.append(Span(slot.id, position, tokens, wants_logits=size == pending))
-                self._pool.extend(slot, tokens)
-            if size == pending:
-                sampled.append(sequence)
-        return Plan(self._pool.take_edits(), spans, sampled)
+        spans = {}
+        left, guesses = limits.prefill_alone, min(limits.drafted, self._room())
+        for sequence in streams:  # more than one token is pending where a grammar forced them
+            tokens = self._next_tokens(sequence, 1 + left)
+            draft = sequence.draft[:guesses] if len(tokens) == self._pending(sequence) else []
+            left, guesses = left + 1 - len(tokens), guesses - len(draft)
+            spans[sequence] = self._span(sequence, tokens, draft)
+        left = min(left, prefill)
+        for sequence in self.running:
+            if left and not sequence.streaming:
+                spans[sequence] = self._span(sequence, self._next_tokens(sequence, left), [])
+                left -= len(spans[sequence].tokens)
+        before = self.pool.take_edits()
+        for sequence, span in spans.items():
+            if self.pool.length(span.slot) in sequence.marks:
+                self.pool.save(span.slot)
+        return Plan(before, spans, self.pool.take_edits())
 
     def _pending(self, sequence: Sequence[Owner]) -> int:
-        return len(sequence.tokens) - len(self.running[sequence].tokens)
+        return len(sequence.tokens) - self.pool.length(self.running[sequence])
 
-    def _fits(self, extra: int = 0, prefix: Prefix | None = None) -> bool:
-        """Is there room for all that the running sequences still have to compute, and `extra`?"""
-        room = self._pool.capacity - extra - sum(map(self._pending, self.running))
-        return self._pool.used <= room or self._pool.cells(self.running.values(), prefix) <= room
+    def _room(self) -> int:
+        """The cells that are left once the running sequences have computed all that they have."""
+        return self.pool.capacity - self.pool.pinned - sum(map(self._pending, self.running))
+
+    def _next_tokens(self, sequence: Sequence[Owner], most: int) -> list[int]:
+        start = self.pool.length(self.running[sequence])
+        end = min([start + most, *(mark for mark in sequence.marks if mark > start)])
+        return sequence.tokens[start:end]
+
+    def _span(self, sequence: Sequence[Owner], tokens: list[int], draft: list[int]) -> Span:
+        outputs = 1 + len(draft) if len(tokens) == self._pending(sequence) else 0
+        self.pool.extend(self.running[sequence], tokens + draft)
+        return Span(self.running[sequence], tokens + draft, outputs)
 
     def _set_aside_youngest(self) -> None:
         sequence = next(reversed(self.running))
         self.remove(sequence)
-        self.add(sequence)
-        self.waiting.move_to_end(sequence, last=False)
+        sequence.streaming = False
+        self.waiting.add(sequence, first=True)
 
     def _admit(self, budget: int) -> None:
-        while self.waiting and len(self.running) < self._limits.parallel:
-            prefilling = [other for other in self.running if self._pending(other) > 1]
-            if sum(map(self._pending, prefilling)) >= budget:
+        while self.waiting and len(self.running) < self.limits.parallel:
+            sequence = self.waiting.next(self.running)
+            prefilling = [other for other in self.running if not other.streaming]
+            wanted = sequence.tokens if self.limits.sharing else []
+            prefix = self.pool.longest_prefix(wanted, sequence.salt)
+            if any(self._waits_for(other, sequence, prefix) for other in prefilling):
                 return
-            sequence = next(iter(self.waiting))
-            prefix = self._pool.longest_prefix(sequence.tokens)
-            if self._pool.rewindable and any(
-                common_length(other.tokens, sequence.tokens) >= prefix.length + WORTH_WAITING
-                for other in prefilling
-            ):
+            needed = len(sequence.tokens) - prefix.length + self.pool.unpinned(prefix)
+            busy = sum(map(self._pending, prefilling)) >= budget
+            if busy or needed + HEADROOM * len(self.running) > self._room():
                 return
-            needed = len(sequence.tokens) - prefix.length + HEADROOM * len(self.running)
-            if not self._fits(needed, prefix):
-                return
-            del self.waiting[sequence]
-            self.running[sequence] = self._pool.claim(prefix)
+            self.waiting.discard(sequence)
+            self.running[sequence] = self.pool.claim(prefix)
+            if not self.pool.max_states:
+                sequence.marks = set()
+            elif prefix.matched >= prefix.length + WORTH_SHARING:
+                sequence.marks.add(prefix.matched)  # two prompts part here, so a third may too
             if sequence.reused is None:
                 sequence.reused = prefix.length
+
+    def _waits_for(
+        self, leader: Sequence[Owner], sequence: Sequence[Owner], prefix: Prefix
+    ) -> bool:
+        """Will the leader's prefill soon supply more than this prefix? If so, mark where."""
+        can_share = self.limits.sharing and (self.pool.rewindable or self.pool.max_states)
+        if not can_share or leader.salt != sequence.salt:
+            return False
+        common = common_length(leader.tokens, sequence.tokens[:-1])
+        common = outside_images(sequence.tokens, common)
+        if common < prefix.length + WORTH_SHARING or common <= self.pool.length(
+            self.running[leader]
+        ):
+            return False
+        if not self.pool.rewindable:
+            leader.marks.add(common)
+        return True

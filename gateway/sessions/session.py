@@ -12,6 +12,7 @@ from gateway.errors import GatewayError
 from gateway.generation import ChatRequest, Delta, Ending, Event, Failed, Finished, Request
 from gateway.progress import Progress
 from gateway.sessions import protocol
+from gateway.sessions.capabilities import check_capabilities
 from gateway.sessions.process import WorkerProcess
 
 MAX_REQUESTS = 512  # running and waiting together
@@ -65,6 +66,7 @@ class Session:
     async def _exchange(self, request: Request) -> AsyncIterator[Mailbox]:
         assert self._worker
         assert self.state == "loaded"
+        check_capabilities(request, self.entry, self.details)
         if len(self._mailboxes) >= MAX_REQUESTS:
             message = f"The model {self.entry.id!r} already has {MAX_REQUESTS} requests."
             raise GatewayError(message, status=429, code="queue_full", retry_after=1)

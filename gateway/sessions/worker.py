@@ -5,7 +5,7 @@ import os
 import socket
 import sys
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from queue import SimpleQueue
 from typing import Any
@@ -21,12 +21,12 @@ from gateway.sessions.protocol import Accepted, Cancel, Load, Loaded, LoadFailed
 logger = logging.getLogger("gateway.worker")
 
 EXIT_GRACE_SECONDS = 2
+SWITCH_SECONDS = 0.0002  # a step takes the GIL many times, and would wait 5 ms for it each time
 
 
 @dataclass(frozen=True)
 class Prepared:
     request_id: str
-    job: Any
 
 
 class Worker:
@@ -34,9 +34,9 @@ class Worker:
 
     def __init__(self, connection: socket.socket) -> None:
         self._connection = connection
-        self._inbox: SimpleQueue[protocol.ToWorker | Prepared | Failed | None] = SimpleQueue()
-        self._preparer = ThreadPoolExecutor(1, "prepare")
-        self._preparing: set[str] = set()
+        self._inbox: SimpleQueue[protocol.ToWorker | Prepared | None] = SimpleQueue()
+        self._preparer = ThreadPoolExecutor(4, "prepare")
+        self._preparing: dict[str, Future[Any]] = {}
         self._active: set[str] = set()
 
     def run(self) -> None:
@@ -101,43 +101,40 @@ class Worker:
                 reported = occupancy
 
     def _handle(
-        self, adapter: Adapter[Any, Any], message: protocol.ToWorker | Prepared | Failed
+        self, adapter: Adapter[Any, Any], message: protocol.ToWorker | Prepared
     ) -> list[Accepted | Failed]:
         match message:
-            case Prepared(request_id, job) if request_id in self._preparing:
-                self._preparing.remove(request_id)
-                try:
-                    adapter.submit(job)
-                except GatewayError as error:
-                    return [Failed(request_id, error)]
-                self._active.add(request_id)
-                return [Accepted(request_id)]
-            case Failed(request_id) if request_id in self._preparing:
-                self._preparing.remove(request_id)
-                return [message]
+            case Prepared(request_id) if request_id in self._preparing:
+                return self._submit(adapter, request_id)
             case Cancel(request_id) if request_id in self._active:
                 self._active.remove(request_id)
                 adapter.cancel(request_id)
-            case Cancel(request_id):
-                self._preparing.discard(request_id)
+            case Cancel(request_id) if request_id in self._preparing:
+                self._preparing.pop(request_id).cancel()
             case _ if isinstance(message, Request):
-                self._preparing.add(message.id)
-                self._preparer.submit(self._prepare, adapter, message)
+                self._await(message.id, self._preparer.submit(adapter.prepare, message))
         return []
 
-    def _prepare(self, adapter: Adapter[Any, Any], request: Request) -> None:
-        if request.id not in self._preparing:  # cancelled while others were being prepared
-            return
+    def _await(self, request_id: str, job: Future[Any]) -> None:
+        self._preparing[request_id] = job
+        job.add_done_callback(lambda _: self._inbox.put(Prepared(request_id)))
+
+    def _submit(self, adapter: Adapter[Any, Any], request_id: str) -> list[Accepted | Failed]:
         try:
-            self._inbox.put(Prepared(request.id, adapter.prepare(request)))
+            if isinstance(job := self._preparing.pop(request_id).result(), Future):
+                self._await(request_id, job)
+                return []
+            adapter.submit(job)
         except GatewayError as error:
-            self._inbox.put(Failed(request.id, error))
+            return [Failed(request_id, error)]
         except Exception:
             logger.exception("a request could not be prepared")
-            failure = GatewayError("The engine failed on this request.", status=500)
-            self._inbox.put(Failed(request.id, failure))
+            return [Failed(request_id, GatewayError("The engine failed on this request.", 500))]
+        self._active.add(request_id)
+        return [Accepted(request_id)]
 
 
 if __name__ == "__main__":
     logging.basicConfig(format="%(levelname)s:  %(message)s")
+    sys.setswitchinterval(SWITCH_SECONDS)
     Worker(socket.socket(fileno=int(sys.argv[1]))).run()

@@ -72,4 +72,4 @@ def test_unknown_fields_and_nulls_are_ignored(server):
 
 
 def test_a_huge_body_is_refused_even_when_chunked(server):
-    error_of(server.http.post(ROUTE, content=(b" " * 2**20 for _ in range(80))), 413)
+    error_of(server.http.post(ROUTE, content=(b" " * 2**20 for _ in range(81))), 413)

@@ -47,7 +47,8 @@ def test_a_text_gets_one_score_everywhere(scoring):
     assert [result.category_scores.ad for result in moderated.results] == scores
     assert moderated.results[1].categories.hate is False
     assert scoring.http.post("/predict", json={"texts": [PLAIN, AD]}).json()["results"] == [
-        {"label": label, "probs": [p, 1 - p]} for label, p in zip(["normal", "ad"], scores, strict=True)
+        {"label": label, "probs": [p, 1 - p]}
+        for label, p in zip(["normal", "ad"], scores, strict=True)
     ]
 
 
@@ -66,7 +67,12 @@ def test_answers_match_openais_specification(scoring):
 @pytest.mark.parametrize("stream", [False, True])
 @pytest.mark.parametrize(
     "text",
-    [AD, f"{PLAIN} " * 100 + AD, "\u200b".join(AD), AD.translate({c: c + 0xFEE0 for c in range(33, 127)})],
+    [
+        AD,
+        f"{PLAIN} " * 100 + AD,
+        "\u200b".join(AD),
+        AD.translate({c: c + 0xFEE0 for c in range(33, 127)}),
+    ],
     ids=["plain", "at the end", "zero-width", "full-width"],
 )
 def test_an_ad_is_refused_before_the_model_loads(blocking, text, stream):
@@ -77,19 +83,35 @@ def test_an_ad_is_refused_before_the_model_loads(blocking, text, stream):
 
 def test_only_what_follows_the_last_assistant_turn_is_read(blocking):
     history = [*user(AD), {"role": "assistant", "content": "No."}]
-    assert len(blocking.chat(messages=history + user(PLAIN), max_tokens=1)["moderation"]["input"]["results"]) == 1
-    assert blocking.chat(messages=history, max_tokens=1)["moderation"]["input"]["code"] == "not_evaluated"
+    assert (
+        len(
+            blocking.chat(messages=history + user(PLAIN), max_tokens=1)["moderation"]["input"][
+                "results"
+            ]
+        )
+        == 1
+    )
+    assert (
+        blocking.chat(messages=history, max_tokens=1)["moderation"]["input"]["code"]
+        == "not_evaluated"
+    )
 
 
 def test_a_request_can_tighten_the_policy_and_not_loosen_it(scoring, blocking, server):
-    error_of(scoring.post(messages=user(AD), moderation=asking("block")), 400, code="content_filter")
-    error_of(blocking.post(messages=user(AD), moderation=asking("score")), 400, code="content_filter")
+    error_of(
+        scoring.post(messages=user(AD), moderation=asking("block")), 400, code="content_filter"
+    )
+    error_of(
+        blocking.post(messages=user(AD), moderation=asking("score")), 400, code="content_filter"
+    )
     error_of(server.post(moderation=asking("block")), 400, param="moderation")
     output = {"model": "ads", "policy": {"output": {"mode": "block"}}}
     error_of(scoring.post(moderation=output), 400, code="unsupported_parameter")
 
 
-@pytest.mark.parametrize(("texts", "named"), [([], "1"), ("hi", "list"), (["a"] * 129, "128"), (["a" * 20_001], "20000")])
+@pytest.mark.parametrize(
+    ("texts", "named"), [([], "1"), ("hi", "list"), (["a"] * 129, "128"), (["a" * 20_001], "20000")]
+)
 def test_limits_are_named(scoring, texts, named):
     assert named in error_of(scoring.http.post("/predict", json={"texts": texts}), 400)
 
@@ -101,13 +123,20 @@ def test_a_model_of_the_wrong_kind_is_refused(scoring):
 
 
 def test_health_describes_the_classifier(scoring):
-    expected = {"pid": scoring.process.pid, "model": "ads", "labels": ["ad", "normal"], "stages": ["ngrams"]}
+    expected = {
+        "pid": scoring.process.pid,
+        "model": "ads",
+        "labels": ["ad", "normal"],
+        "stages": ["ngrams"],
+    }
     assert scoring.http.get("/health").json().items() >= expected.items()
 
 
 @pytest.mark.parametrize("mode", ["score", "block"])
 def test_nothing_passes_as_checked_when_the_classifier_is_down(tmp_path, mode):
-    source = shutil.copytree(f"{gateway.__path__[0]}/engines/classifier/builtin_ads", tmp_path / "ads")
+    source = shutil.copytree(
+        f"{gateway.__path__[0]}/engines/classifier/builtin_ads", tmp_path / "ads"
+    )
     with filtered(tmp_path, mode, classifier=BUILTIN | {"source": source}) as server:
         shutil.rmtree(source)
         psutil.Process(server.sessions("ads")[0]["pid"]).kill()

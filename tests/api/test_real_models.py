@@ -1,14 +1,49 @@
-from tests.support.material import material
-from tests.support.server import joined, serve, user
+import json
+
+import jsonschema
+import pytest
+
+from tests.support.server import serve, user
+
+WORD = {"type": "string", "maxLength": 12}
+SCHEMAS = [
+    {"type": "array", "items": {"type": "integer", "minimum": -5, "maximum": 99}, "maxItems": 3},
+    {"type": "string", "pattern": r"^[A-Z]{2}-\d{3}$"},
+    {"type": "string", "format": "date"},
+    {"type": "number", "exclusiveMinimum": 0, "maximum": 1, "multipleOf": 0.25},
+    {"anyOf": [{"enum": ["é", "你好", 'a"b', None]}, {"type": "boolean"}]},
+    {"type": "array", "prefixItems": [WORD, {"const": 1}], "items": False, "minItems": 2},
+    {"type": "object", "properties": {"a": WORD, "b": WORD}, "required": ["b"], "maxProperties": 2},
+    {"type": "object", "additionalProperties": {"type": "boolean"}, "maxProperties": 1},
+    {"allOf": [{"type": "string", "minLength": 3}, WORD]},
+    {
+        "type": "object",
+        "properties": {"next": {"anyOf": [{"$ref": "#"}, {"type": "null"}]}},
+        "required": ["next"],
+        "additionalProperties": False,
+    },
+]
 
 
-def test_smollm2_answers_a_question(tmp_path, smollm2):
-    with serve(tmp_path, [{"id": "smollm2", "source": smollm2}]) as server:
-        body = {"messages": user("What is the capital of France?"), "temperature": 0}
-        assert "Paris" in server.text(**body, max_tokens=12)
+@pytest.fixture(scope="module")
+def real(tmp_path_factory, smollm2):
+    with serve(tmp_path_factory.mktemp("real"), [{"id": "smollm2", "source": smollm2}]) as server:
+        yield server
 
 
-def test_a_character_split_over_tokens_arrives_whole(tmp_path):
-    with serve(tmp_path, [{"id": "qwen", "source": material("models/mini-qwen3.gguf")}]) as server:
-        body = {"temperature": 0, "chat_template_kwargs": {"enable_thinking": False}}
-        assert joined(server.chunks(messages=user("Say hello."), **body)) == "Hello! 你好 🦩"
+def test_smollm2_answers_a_question(real):
+    body = {"messages": user("What is the capital of France?"), "temperature": 0}
+    assert "Paris" in real.text(**body, max_tokens=12)
+
+
+def test_of_200_sampled_answers_all_that_finish_validate(real):
+    finished = 0
+    for schema in SCHEMAS:
+        wanted = {"type": "json_schema", "json_schema": {"name": "value", "schema": schema}}
+        body = {"messages": user("Answer in JSON."), "response_format": wanted, "seed": 0}
+        for choice in real.chat(**body, n=20, max_tokens=32)["choices"]:
+            if choice["finish_reason"] == "stop":
+                value = json.loads(choice["message"]["content"])
+                jsonschema.validate(value, schema, format_checker=jsonschema.FormatChecker())
+                finished += 1
+    assert finished > 150

@@ -1,42 +1,136 @@
+"""The parsers, driven by scripted token streams."""
+
+import json
 from itertools import pairwise
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gateway.chat.answer import AnswerText
+from gateway.chat.answer import Answer
+from gateway.chat.shape import AnswerShape, Thinking
+from gateway.chat.tools.json_format import JsonFormat
+from gateway.chat.tools.xml_format import XmlFormat
+from gateway.generation import Tool
+from tests.support.answers import call_text
 
 LETTERS = st.sampled_from("ab 你🦩")
+CUTS = st.sets(st.integers(0, 400), max_size=80)
+FORMATS = pytest.mark.parametrize("form", [JsonFormat, XmlFormat])
+PROPERTIES = {
+    "sku": {"type": "string"},
+    "count": {"$ref": "#/$defs/count"},
+    "urgent": {"anyOf": [{"type": "boolean"}, {"type": "null"}]},
+    "note": {"type": ["string", "null"]},
+    "size": {"type": "number", "nullable": True},
+    "tags": {"type": "array"},
+}
+TOOLS = [
+    Tool("order", parameters={"properties": PROPERTIES, "$defs": {"count": {"type": "integer"}}}),
+    Tool("time"),
+]
 
 
-def stream(pieces, stop):
-    answer, sent = AnswerText(stop), []
+def stream(pieces, stop=(), *, cut_off=False, **shape):
+    answer, sent = Answer(AnswerShape(**shape), list(stop)), []
     for piece in pieces:
         answer.push(piece)
         if answer.stopped:
             break
-        sent.append(answer.take(final=False)[0])
-    return [*sent, answer.take(final=True)[0]]
+        sent.append(answer.take())
+    answer.end(cut_off=cut_off)
+    return [*sent, answer.take()]
+
+
+def parse(text, stop=(), cuts=range(999), **options):
+    """Reasoning, text and calls. By default each byte is a token."""
+    data = text.encode()
+    sent = stream([data[a:b] for a, b in pairwise([0, *sorted(cuts), 9999])], stop, **options)
+    calls = []
+    for piece in (piece for parts in sent for piece in parts.calls):
+        if piece.id:
+            calls.append([piece.name, ""])
+        calls[piece.index][1] += piece.arguments
+    return "".join(p.reasoning for p in sent), "".join(p.text for p in sent), calls
 
 
 @given(
     st.text(LETTERS, max_size=20),
     st.lists(st.text(LETTERS, min_size=1, max_size=3), max_size=3),
-    st.sets(st.integers(0, 80)),
+    CUTS,
 )
-def test_the_text_does_not_depend_on_where_tokens_end(text, stop, cuts):
-    data = text.encode()
-    pieces = [data[a:b] for a, b in pairwise([0, *sorted(cuts), 81])]
+def test_the_stop_string_that_ends_first_wins(text, stop, cuts):
     expected = text
     for end in range(len(text) + 1):
         if hits := [len(each) for each in stop if text[:end].endswith(each)]:
             expected = text[: end - max(hits)]
             break
-    assert "".join(stream(pieces, stop)) == expected
+    assert parse(text, stop, cuts)[1] == expected
 
 
 def test_only_a_possible_stop_is_held_back():
-    assert stream([b"one E", b"N", b"d. EN"], ["END"]) == ["one ", "", "ENd. ", "EN"]
+    sent = stream([b"one E", b"N", b"d. EN"], ["END"])
+    assert [parts.text for parts in sent] == ["one ", "", "ENd. ", "EN"]
 
 
 def test_a_character_that_never_ends_is_replaced():
-    assert stream([b"a", "🦩".encode()[:2]], []) == ["a", "", "\ufffd"]
+    assert [parts.text for parts in stream([b"a", "🦩".encode()[:2]])] == ["a", "", "\ufffd"]
+
+
+@pytest.mark.parametrize(
+    ("thinking", "output", "reasoning", "text"),
+    [
+        (Thinking.POSSIBLE, "<think>\nHm. END\n</think>\n\nYes. END no", "Hm. END", "Yes. "),
+        (Thinking.POSSIBLE, "Write <think> and </think>.", "", "Write <think> and </think>."),
+        (Thinking.POSSIBLE, "<thin", "", "<thin"),
+        (Thinking.OPEN, "Hm.\n</think>\n\nA <think> tag.", "Hm.", "A <think> tag."),
+        (Thinking.OPEN, "Never done </thi", "Never done </thi", ""),
+        (Thinking.NONE, "<think>a</think>", "", "<think>a</think>"),
+    ],
+)
+def test_thinking_is_told_from_the_answer(thinking, output, reasoning, text):
+    assert parse(output, ["END"], thinking=thinking) == (reasoning, text, [])
+
+
+@FORMATS
+def test_text_then_calls_with_typed_arguments(form):
+    arguments = {
+        "sku": "4400",
+        "count": 2,
+        "urgent": True,
+        "note": '\n "a" {\\ </tool_call>\n',
+        "size": None,
+        "tags": ["a", {"b": 1}],
+    }
+    output = f"One moment.\n\n{call_text(form, 'order', **arguments)}\n{call_text(form, 'time')}"
+    _, text, calls = parse(output, ["4400"], tools=form(TOOLS))
+    assert text == "One moment."
+    assert [(name, json.loads(each)) for name, each in calls] == [
+        ("order", arguments),
+        ("time", {}),
+    ]
+
+
+@FORMATS
+def test_arguments_arrive_as_they_are_generated(form):
+    head, _, _ = call_text(form, "order", sku="abc|def").partition("|")
+    assert stream([head.encode()], tools=form(TOOLS))[0].calls[0].arguments == '{"sku": "abc'
+
+
+@FORMATS
+def test_a_call_inside_thinking_counts_only_if_the_block_never_closes(form):
+    call, shape = call_text(form, "time"), {"thinking": Thinking.OPEN, "tools": form(TOOLS)}
+    assert parse(f"Hm.\n{call}", **shape) == ("Hm.", "", [["time", "{}"]])
+    assert parse(f"Hm. {call}</think>No.", **shape) == (f"Hm. {call}", "No.", [])
+    assert parse(f"Hm. {call[:-3]}", **shape) == (f"Hm. {call[:-3]}", "", [])
+
+
+@FORMATS
+@given(data=st.data(), thinking=st.sampled_from(Thinking), cuts=CUTS, cut_off=st.booleans())
+def test_the_parse_does_not_depend_on_where_tokens_end(form, data, thinking, cuts, cut_off):
+    call = call_text(form, "order", sku='你\n"🦩"', urgent=False, tags=["}"])
+    fragments = ["<think>", "</think>", "<tool_call>", "\n", " ", "a", "EN", "D", "<", "🦩", call]
+    fragments += [call[:size] for size in range(15, len(call), 20)]
+    output = "".join(data.draw(st.lists(st.sampled_from(fragments), max_size=8)))
+    options = {"thinking": thinking, "tools": form(TOOLS), "cut_off": cut_off}
+    assert parse(output, ["END"], cuts, **options) == parse(output, ["END"], [], **options)

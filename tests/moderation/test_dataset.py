@@ -21,7 +21,10 @@ def read(path, content, *columns):
         ("a.csv", "\ufeffLabel ; TEXT\r\nSpam;Buy, now\r\n;\r\n\r\nHAM ;hé\r\n"),
         ("a.csv", 'My spam, May;;\nsep=;\n;id;text;label\n;1;"Buy,\nnow";1\n;2;hé;0;;\n'),
         ("a.TSV", "text\tlabel\rBuy, now\t1.0\rtext\tlabel\rhé\tFALSE"),
-        ("a.JSONL", '\ufeff{"Text": "Buy,\u2028now", "label": 1}\r\n\n{"text": "hé", "label": false}'),
+        (
+            "a.JSONL",
+            '\ufeff{"Text": "Buy,\u2028now", "label": 1}\r\n\n{"text": "hé", "label": false}',
+        ),
     ],
 )
 def test_files_as_people_save_them(tmp_path, name, content):
@@ -32,11 +35,16 @@ def test_other_column_names(tmp_path):
     assert read(tmp_path / "a.csv", "v1,v2\nspam,Buy", "V2", "v1") == [("Buy", True)]
 
 
-@given(st.lists(st.text('a,;"\t\n\r|é ', min_size=1).filter(str.strip), min_size=1), st.sampled_from(",;\t"))
+@given(
+    st.lists(st.text('a,;"\t\n\r|é ', min_size=1).filter(str.strip), min_size=1),
+    st.sampled_from(",;\t"),
+)
 def test_any_text_survives(tmp_path_factory, texts, delimiter):
     path = tmp_path_factory.getbasetemp() / "any.csv"
     with path.open("w", newline="", encoding="utf-8") as file:
-        csv.writer(file, delimiter=delimiter).writerows([["text", "label"], *([t, "ad"] for t in texts)])
+        csv.writer(file, delimiter=delimiter).writerows(
+            [["text", "label"], *([t, "ad"] for t in texts)]
+        )
     assert [example.text for example in read_examples(path)] == list(map(normalise, texts))
 
 

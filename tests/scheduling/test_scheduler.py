@@ -3,57 +3,104 @@ from itertools import count
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gateway.scheduling.plan import Sequence, Share, Truncate
+from gateway.scheduling.plan import Forget, Restore, Save, Sequence, Share, Truncate
 from gateway.scheduling.pool import KvPool
 from gateway.scheduling.scheduler import Limits, Scheduler
 
 
-class Simulation:
-    """Runs plans on a model of llama.cpp's pool, and checks each of them."""
+class ModelPool:
+    """llama.cpp's pool. A slot has cells, and a recurrent state: the tokens that it sums up."""
 
-    def __init__(self, cells=1000, parallel=8, spare_slots=8, budget=64, rewindable=True):
-        self.pool = KvPool(cells, parallel + spare_slots, rewindable=rewindable)
-        self.limits = Limits(parallel, prefill_alone=2 * budget, prefill_beside_streams=budget)
-        self.scheduler = Scheduler(self.pool, self.limits)
-        self.slots = [[] for _ in range(parallel + spare_slots)]  # of (cell, token)
+    def __init__(self, slots, rewindable):
+        self.rewindable = rewindable
+        self.slots = [[] for _ in range(slots)]  # of (cell, token, salt)
+        self.states = [[] for _ in range(slots)]
+        self.saved = {}
         self.cells = count()
+
+    def tokens(self, slot):
+        return [token for _, token, _ in self.slots[slot]]
+
+    def edit(self, edit):
+        match edit:
+            case Truncate(slot, length):
+                del self.slots[slot][length:]
+                assert self.rewindable or not length or len(self.states[slot]) == length
+                self.states[slot] = self.states[slot][:length]
+            case Share(source, target, length):
+                assert self.slots[target] == []
+                self.slots[target] = self.slots[source][:length]
+                self.states[target] = self.states[source]  # the latest, whatever the length
+            case Save(slot, state):
+                self.saved[state] = self.states[slot]
+            case Restore(slot, state):
+                self.states[slot] = self.saved[state]
+            case Forget(state):
+                del self.saved[state]
+
+    def forward(self, span, salt):
+        assert self.rewindable or self.states[span.slot] == self.tokens(span.slot)
+        self.slots[span.slot] += [(next(self.cells), token, salt) for token in span.tokens]
+        self.states[span.slot] = self.states[span.slot] + span.tokens
+        assert {each for _, _, each in self.slots[span.slot]} == {salt}
+
+
+class Simulation:
+    """Runs plans on the model of the pool, and checks each. A sequence's owner is its end."""
+
+    def __init__(self, cells=1000, parallel=8, spare=8, budget=64, states=None, shortcuts=False):
+        rewindable = states is None
+        self.pool = KvPool(cells, parallel + spare, rewindable=rewindable, states=states or 0)
+        self.limits = Limits(parallel, 2 * budget, budget, drafted=5 * rewindable)
+        self.scheduler = Scheduler(self.pool, self.limits)
+        self.model = ModelPool(parallel + spare, rewindable)
+        self.shortcuts = shortcuts
         self.computed = 0
         self.finished = []
 
-    def add(self, prompt, answer_length=1):
-        self.scheduler.add(sequence := Sequence(list(prompt), len(prompt) + answer_length))
+    def add(self, prompt, answer_length=1, **fields):
+        self.scheduler.add(
+            sequence := Sequence(list(prompt), len(prompt) + answer_length, **fields)
+        )
         return sequence
 
     def step(self):
-        plan = self.scheduler.plan()
-        for edit in plan.edits:
-            match edit:
-                case Truncate(slot, length):
-                    assert self.pool.rewindable or length == 0
-                    del self.slots[slot][length:]
-                case Share(source, target, length):
-                    assert self.slots[target] == []
-                    assert self.pool.rewindable or length == len(self.slots[source])
-                    self.slots[target] = self.slots[source][:length]
-        assert plan.spans
-        assert len({span.slot for span in plan.spans}) == len(plan.spans) <= self.limits.parallel
-        size = sum(len(span.tokens) for span in plan.spans)
-        assert size <= self.limits.prefill_alone + self.limits.parallel
+        plan, model, limits = self.scheduler.plan(), self.model, self.limits
+        for edit in plan.before:
+            model.edit(edit)
+        for sequence, span in plan.spans.items():
+            assert span.tokens
+            model.forward(span, sequence.salt)
+        for edit in plan.after:
+            model.edit(edit)
+        size = sum(len(span.tokens) for span in plan.spans.values())
         self.computed += size
-        for span in plan.spans:
-            assert span.position == len(self.slots[span.slot])
-            self.slots[span.slot] += [(next(self.cells), token) for token in span.tokens]
-        assert len({cell for slot in self.slots for cell in slot}) == self.pool.used
-        assert self.pool.used <= self.pool.capacity
-
-        wanted = [span for span in plan.spans if span.wants_logits]
-        for sequence, span in zip(plan.sampled, wanted, strict=True):
-            assert [token for _, token in self.slots[span.slot]] == sequence.tokens
-            sequence.tokens.append(len(sequence.tokens) % 2)
-            if len(sequence.tokens) == sequence.owner:
-                self.scheduler.remove(sequence)
-                self.finished.append(sequence)
+        assert 0 < size <= limits.prefill_alone + limits.parallel + limits.drafted
+        assert sum(span.outputs for span in plan.spans.values()) <= limits.parallel + limits.drafted
+        assert len({span.slot for span in plan.spans.values()}) == len(plan.spans)
+        assert len({cell for slot in model.slots for cell in slot}) == self.pool.used
+        assert self.pool.pinned <= self.pool.used <= self.pool.capacity
+        assert len(model.saved) <= self.pool.max_states
+        for sequence, span in plan.spans.items():
+            if span.outputs:
+                self._answer(sequence, span)
         return plan
+
+    def _answer(self, sequence, span):
+        tokens, checked = sequence.tokens, sequence.draft[: span.outputs - 1]
+        assert self.model.tokens(span.slot) == tokens + checked
+        for guess in [*checked, None]:
+            tokens.append(len(tokens) % 2)
+            if tokens[-1] != guess:
+                break
+        self.scheduler.settle(sequence)
+        if self.shortcuts and len(tokens) % 7 == 0:
+            tokens += [1] * min(9, sequence.owner - len(tokens))  # forced
+        if len(tokens) == sequence.owner:
+            self.scheduler.remove(sequence)
+            self.finished.append(sequence)
+        elif self.shortcuts:
+            sequence.draft = [0, 1, 1][: sequence.owner - len(tokens) - 1]
 
     def run(self, steps=10_000):
         while steps and (self.scheduler.running or self.scheduler.waiting):
@@ -61,47 +108,57 @@ class Simulation:
             steps -= 1
 
 
-PROMPTS = st.lists(st.sampled_from([[0], [1], [0] * 17, [1, 0] * 9]), min_size=1, max_size=4)
-ARRIVALS = st.tuples(PROMPTS, st.integers(1, 30), st.integers(0, 5), st.integers(0, 9))
+PARTS = st.sampled_from([[0], [1], [0] * 17, [1, 0] * 9, [2, *[-1] * 15, 3]])
+ARRIVALS = st.tuples(
+    st.lists(PARTS, min_size=1, max_size=4),
+    st.integers(1, 30),
+    st.integers(0, 8),
+    st.integers(0, 9),
+    st.sampled_from(["", "", "", "other"]),
+)
 
 
-@settings(max_examples=300)
+@settings(max_examples=600)
 @given(
     st.builds(
         Simulation,
         cells=st.integers(102, 300),
         parallel=st.integers(1, 5),
-        spare_slots=st.integers(0, 4),
+        spare=st.integers(0, 4),
         budget=st.integers(1, 40),
-        rewindable=st.booleans(),
+        states=st.none() | st.integers(0, 4),
+        shortcuts=st.booleans(),
     ),
     st.lists(ARRIVALS, max_size=15),
 )
 def test_every_sequence_ends_and_sees_exactly_its_own_tokens(simulation, arrivals):
     expected = []
-    for parts, answer_length, steps, cancel in arrivals:
-        expected.append(simulation.add([token for part in parts for token in part], answer_length))
+    for parts, answer_length, steps, cancel, salt in arrivals:
+        prompt = [token for part in parts for token in part]
+        marks = {len(parts[0]), len(prompt) - len(parts[-1])} - {0}
+        expected.append(simulation.add(prompt, answer_length, caller=salt, salt=salt, marks=marks))
         simulation.run(steps)
         if cancel < len(expected) - 3 and expected[cancel] not in simulation.finished:
             simulation.scheduler.remove(expected.pop(cancel))
     simulation.run()
     assert set(simulation.finished) == set(expected)
+    assert simulation.pool.pinned == 0
 
 
 def test_a_long_prompt_never_stalls_a_stream():
     simulation = Simulation()
-    stream = simulation.add([1], answer_length=100)
+    simulation.add([1], answer_length=100)
     simulation.step()
     simulation.add(range(2, 600))
     for _ in range(9):
-        plan = simulation.step()
-        assert plan.sampled == [stream]
-        assert [len(span.tokens) for span in plan.spans] == [1, 64]
+        spans = simulation.step().spans.values()
+        assert [(len(span.tokens), span.outputs) for span in spans] == [(1, 1), (64, 0)]
 
 
-def test_requests_that_arrive_together_prefill_their_prefix_once():
-    simulation = Simulation()
-    sequences = [simulation.add([*range(300), -index]) for index in range(8)]
+@given(st.sampled_from([None, 1]))
+def test_requests_that_arrive_together_prefill_their_prefix_once(states):
+    simulation = Simulation(states=states)
+    sequences = [simulation.add([*range(300), 1000 + index]) for index in range(8)]
     simulation.run()
     assert simulation.computed == 308
     assert [sequence.reused for sequence in sequences] == [0] + [300] * 7
@@ -116,3 +173,13 @@ def test_the_least_recently_used_prefix_goes_first():
     simulation.run()
     assert kept.reused == 40
     assert lost.reused < 40
+
+
+def test_one_callers_flood_does_not_starve_another():
+    simulation = Simulation(parallel=2)
+    for index in range(50):
+        simulation.add([index], answer_length=5, caller="flood")
+    simulation.step()
+    other = simulation.add([99], answer_length=5, caller="other")
+    simulation.run()
+    assert simulation.finished.index(other) <= 3

@@ -16,7 +16,9 @@ MMBERT = {"vocab_size": 256_000, "pad_token_id": 0, "local_rope_theta": 160_000.
 
 def make_encoder(folder, *, head=True, damage=None, labels=("normal", "ad"), **overrides):
     tokenizer = make_tokenizer("llama")
-    markers = [(token, tokenizer.convert_tokens_to_ids(token)) for token in ("<|im_start|>", "<|im_end|>")]
+    markers = [
+        (token, tokenizer.convert_tokens_to_ids(token)) for token in ("<|im_start|>", "<|im_end|>")
+    ]
     tokenizer.backend_tokenizer.post_processor = processors.TemplateProcessing(
         single="<|im_start|> $A <|im_end|>", special_tokens=markers
     )

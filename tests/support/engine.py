@@ -1,6 +1,7 @@
 """The llama.cpp engine in the test's own process, stepped by hand."""
 
 from collections import defaultdict
+from concurrent.futures import Future
 from contextlib import closing
 from itertools import count
 
@@ -32,7 +33,8 @@ class Answer:
 def run(adapter, *requests):
     """Submit these together, and step until all have ended."""
     for each in requests:
-        adapter.submit(adapter.prepare(each))
+        job = adapter.prepare(each)
+        adapter.submit(job.result() if isinstance(job, Future) else job)
     answers = defaultdict(Answer)
     while not all(answers[each.id].end for each in requests):
         for event in adapter.step():

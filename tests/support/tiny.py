@@ -12,7 +12,7 @@ WORDS = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}%s"
     r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
-CONTROL = ["<|endoftext|>", "<|im_start|>", "<|im_end|>"]
+CONTROL = ["<|endoftext|>", "<|im_start|>", "<|im_end|>", "<|vision_start|>", "<|vision_end|>"]
 ADDED = ["<think>", "</think>", "<tool_call>", "</tool_call>"]
 CORPUS = [
     "The quick brown fox jumps over the lazy dog, and it's 2024 in the city of Paris.",
@@ -60,7 +60,7 @@ def make_tokenizer(family, template=CHATML):
 def make_checkpoint(folder, family="qwen3", *, template=CHATML, shard_size="1GB", **overrides):
     tokenizer = make_tokenizer(family, template)
     settings = {
-        "vocab_size": 448,  # more than the tokenizer has, as in Qwen
+        "vocab_size": 480,  # more than the tokenizer has, as in Qwen
         "hidden_size": 128,
         "intermediate_size": 256,
         "num_hidden_layers": 2,

@@ -52,18 +52,14 @@ def assert_agrees_with_transformers(folder, *, error):
         )
         prompts = PromptBuilder(template, vocabulary, 4096)
         for text in [*TEXTS, " ".join(TEXTS)]:
-            tokens = prompts.build(ChatRequest(id="", messages=[Message("user", text)]))
+            tokens = prompts.build(ChatRequest(id="", messages=[Message("user", text)])).tokens
             assert tokens == tokenizer.apply_chat_template(
                 [{"role": "user", "content": text}], add_generation_prompt=True, return_dict=False
             )
         assert tokenizer.eos_token_id in vocabulary.end_tokens
-        with closing(LlamaContext(model, cells=512, slots=1, batch_tokens=8, threads=2)) as context:
-            ours = np.array(
-                [
-                    context.forward([Span(0, position, [token], wants_logits=True)])[0].copy()
-                    for position, token in enumerate(tokens)
-                ]
-            )
+        sizes = {"cells": 512, "slots": 1, "batch_tokens": 8, "outputs": 1}
+        with closing(LlamaContext(model, **sizes, threads=1)) as context:
+            ours = np.array([context.forward([Span(0, [t], 1)])[0][0].copy() for t in tokens])
     with torch.no_grad():
         theirs = reference(torch.tensor([tokens])).logits[0].numpy()
     ours, theirs = (logits - logits.mean(1, keepdims=True) for logits in (ours, theirs))

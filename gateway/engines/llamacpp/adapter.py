@@ -1,25 +1,21 @@
-"""Wires a llama.cpp model to the prompt builder, the scheduler and the step loop."""
+"""The llama.cpp engine as a session sees it."""
 
 import logging
+from concurrent.futures import Future
 
-from gateway.chat.prompt import PromptBuilder
-from gateway.chat.template import ChatTemplate
 from gateway.config import DEFAULT_CONTEXT, ModelEntry
 from gateway.engines.adapter import Adapter, ModelDetails, Occupancy
 from gateway.engines.cores import usable_cores
-from gateway.engines.llamacpp.context import LlamaContext
 from gateway.engines.llamacpp.devices import backend_order, choose_devices, registered_devices
+from gateway.engines.llamacpp.generator import Generator
 from gateway.engines.llamacpp.model import LlamaModel
+from gateway.engines.llamacpp.vision import Vision
 from gateway.engines.llamacpp.vocabulary import LlamaVocabulary
-from gateway.engines.step_loop import Generation, StepLoop
+from gateway.engines.preparation import Generation
 from gateway.errors import GatewayError
 from gateway.generation import ChatRequest, Event
 from gateway.progress import Report
-from gateway.scheduling.pool import KvPool
-from gateway.scheduling.scheduler import Limits, Scheduler
 from gateway.weights.prepare import is_prepared, prepare_gguf
-
-MAX_SLOTS = 256  # LLAMA_MAX_SEQ
 
 logger = logging.getLogger(__name__)
 
@@ -31,11 +27,12 @@ class LlamaCppAdapter(Adapter[ChatRequest, Generation]):
 
     @classmethod
     def pull(cls, entry: ModelEntry, report: Report) -> None:
-        prepare_gguf(entry, report, update=True)
+        for each in filter(None, [entry, entry.projector]):
+            prepare_gguf(each, report, update=True)
 
     @classmethod
     def is_pulled(cls, entry: ModelEntry) -> bool:
-        return is_prepared(entry)
+        return all(map(is_prepared, filter(None, [entry, entry.projector])))
 
     def __init__(self, entry: ModelEntry, backend: str, report: Report) -> None:
         self._devices = choose_devices(
@@ -45,31 +42,16 @@ class LlamaCppAdapter(Adapter[ChatRequest, Generation]):
             raise GatewayError(f"llama.cpp finds no {backend} device")
         path = prepare_gguf(entry, report)
         self._model = model = LlamaModel(path, self._devices, entry.gpu_layers, report)
-        template = model.metadata("tokenizer.chat_template")
-        if not template:
-            raise GatewayError(f"{path} has no chat template. Use the model's instruct version")
-        vocabulary = LlamaVocabulary(model)
-
-        self._length = length = _context_length(entry, model.trained_context)
-        cells = entry.kv_tokens or 2 * length
-        # Spare slots hold finished conversations, but each costs a recurrent model a whole state.
-        slots = min(4 * entry.parallel, MAX_SLOTS) if model.rewindable else entry.parallel
-        if model.offloaded_layers:
-            limits = Limits(entry.parallel, prefill_alone=512, prefill_beside_streams=512)
-        else:
-            limits = Limits(entry.parallel, prefill_alone=256, prefill_beside_streams=64)
-        self._context = LlamaContext(
-            model,
-            cells=cells,
-            slots=slots,
-            batch_tokens=limits.prefill_alone + entry.parallel,
-            threads=entry.threads or usable_cores(),
+        self._length = _context_length(entry, model.trained_context)
+        threads = entry.threads or usable_cores()
+        vision = None
+        if projector := entry.projector:
+            path, device = prepare_gguf(projector, report), self._devices[0]
+            vision = Vision(path, model, device, threads=threads, max_tokens=entry.image_max_tokens)
+        self._generator = Generator(
+            entry, model, LlamaVocabulary(model), vision, length=self._length, threads=threads
         )
-        pool = KvPool(cells, slots, rewindable=model.rewindable)
-        self._loop = StepLoop(self._context, vocabulary, Scheduler(pool, limits), length)
-        self._prompts = PromptBuilder(
-            ChatTemplate(template, vocabulary.special_tokens), vocabulary, length
-        )
+        self._loop = self._generator.loop
 
     def backend(self) -> str:
         return self._devices[0].backend
@@ -79,10 +61,11 @@ class LlamaCppAdapter(Adapter[ChatRequest, Generation]):
             device=", ".join(device.description for device in self._devices),
             offloaded_layers=self._model.offloaded_layers,
             context=self._length,
+            capabilities=self._generator.capabilities,
         )
 
-    def prepare(self, request: ChatRequest) -> Generation:
-        return self._loop.prepare(request, self._prompts.build(request))
+    def prepare(self, request: ChatRequest) -> Generation | Future[Generation]:
+        return self._generator.prepare(request)
 
     def submit(self, job: Generation) -> None:
         self._loop.submit(job)
@@ -97,7 +80,7 @@ class LlamaCppAdapter(Adapter[ChatRequest, Generation]):
         return self._loop.occupancy()
 
     def close(self) -> None:
-        self._context.close()
+        self._generator.close()
         self._model.close()
 
 

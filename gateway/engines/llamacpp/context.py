@@ -1,26 +1,42 @@
 """A model's KV pool and forward pass: all that the step loop asks of llama.cpp."""
 
 import ctypes
+from collections.abc import Mapping
 
 import llama_cpp
 import numpy as np
 
 from gateway.engines.llamacpp import library
 from gateway.engines.llamacpp.model import LlamaModel
+from gateway.engines.llamacpp.vision import EncodedImage
 from gateway.errors import GatewayError
 from gateway.sampling.distribution import Row
-from gateway.scheduling.plan import Span
+from gateway.scheduling.plan import Edit, Forget, Restore, Save, Share, Span, Truncate
+
+KV_TYPES = {"f16": llama_cpp.GGML_TYPE_F16, "q8_0": llama_cpp.GGML_TYPE_Q8_0}
+RECURRENT_ONLY = llama_cpp.LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY
 
 
 class LlamaContext:
     def __init__(
-        self, model: LlamaModel, *, cells: int, slots: int, batch_tokens: int, threads: int
+        self,
+        model: LlamaModel,
+        *,
+        cells: int,
+        slots: int,
+        batch_tokens: int,
+        outputs: int,
+        threads: int,
+        kv_type: str = "f16",
+        images: Mapping[int, EncodedImage] | None = None,
     ) -> None:
         params = llama_cpp.llama_context_default_params()
-        params.n_ctx = cells
-        params.n_seq_max = params.n_outputs_max = slots
+        params.n_ctx = max(cells, batch_tokens)  # llama.cpp shrinks a batch to the pool's size
+        params.n_seq_max = slots
+        params.n_outputs_max = max(outputs, slots)
         params.n_batch = params.n_ubatch = max(batch_tokens, slots)
         params.n_threads = params.n_threads_batch = threads
+        params.type_k = params.type_v = KV_TYPES[kv_type]
         params.kv_unified = True
         handle = llama_cpp.llama_init_from_model(model.handle, params)
         if not handle:
@@ -34,36 +50,76 @@ class LlamaContext:
         assert vocabulary
         self._handle, self._memory, self._batch = handle, memory, batch
         self._row_type = ctypes.c_float * llama_cpp.llama_vocab_n_tokens(vocabulary)
+        self._images = {} if images is None else images
+        self._states: dict[int, ctypes.Array[ctypes.c_uint8]] = {}
+        self._positions = [[0] for _ in range(slots)]
+        """For each slot and length, the next position. An image takes fewer than it has cells."""
+        self._image_cells = [0] * slots
+        """How much each slot has of an image that it is in the middle of."""
 
-    def forward(self, spans: list[Span]) -> list[Row]:
-        batch, outputs, index = self._batch, [], -1
-        llama_cpp.llama_batch_ext_clear(batch)
+    def forward(self, spans: list[Span]) -> list[list[Row]]:
+        outputs, index = [], -1
+        llama_cpp.llama_batch_ext_clear(self._batch)
         for span in spans:
-            for position, token in enumerate(span.tokens, span.position):
-                index = llama_cpp.llama_batch_ext_add_token(batch, span.slot, token)
+            for token in span.tokens:
+                index = (self._add_token if token >= 0 else self._add_image_cell)(span.slot, token)
                 if index < 0:
                     raise RuntimeError(f"llama.cpp refused a token for its batch ({index})")
-                llama_cpp.llama_batch_ext_set_pos(
-                    batch, index, ctypes.byref(llama_cpp.llama_pos(position))
+            outputs.append(range(index + 1 - span.outputs, index + 1))
+            for each in outputs[-1]:
+                llama_cpp.llama_batch_ext_set_output_logits(self._batch, each, True)
+        library.process(self._handle, self._batch)
+        return [[self._logits(index) for index in indexes] for indexes in outputs]
+
+    def edit(self, edit: Edit) -> None:
+        done = True
+        match edit:
+            case Truncate(slot, length):
+                del self._positions[slot][length + 1 :]
+                self._image_cells[slot] = 0
+                done = llama_cpp.llama_memory_seq_rm(
+                    self._memory, slot, self._positions[slot][-1], -1
                 )
-            if span.wants_logits:
-                llama_cpp.llama_batch_ext_set_output_logits(batch, index, True)
-                outputs.append(index)
-        status = llama_cpp.llama_process(self._handle, llama_cpp.LLAMA_PROCESS_TYPE_DECODE, batch)
-        if status:
-            raise RuntimeError(f"llama.cpp failed to decode ({status}): {library.take_errors()}")
-        return [self._logits(index) for index in outputs]
+            case Share(source, target, length):
+                positions = self._positions[target] = self._positions[source][: length + 1]
+                llama_cpp.llama_memory_seq_cp(self._memory, source, target, 0, positions[-1])
+            case Save(slot, state):
+                data = self._states[state] = (ctypes.c_uint8 * self.state_bytes(slot))()
+                save = llama_cpp.llama_state_seq_get_data_ext
+                done = bool(save(self._handle, data, len(data), slot, RECURRENT_ONLY))
+            case Restore(slot, state):
+                data, restore = self._states[state], llama_cpp.llama_state_seq_set_data_ext
+                done = bool(restore(self._handle, data, len(data), slot, RECURRENT_ONLY))
+            case Forget(state):
+                del self._states[state]
+        if not done:
+            raise RuntimeError(f"llama.cpp failed to {edit}: {library.take_errors()}")
 
-    def truncate(self, slot: int, length: int) -> None:
-        if not llama_cpp.llama_memory_seq_rm(self._memory, slot, length, -1):
-            raise RuntimeError(f"llama.cpp cannot cut a sequence back to {length} tokens")
-
-    def share(self, source: int, target: int, length: int) -> None:
-        llama_cpp.llama_memory_seq_cp(self._memory, source, target, 0, length)
+    def state_bytes(self, slot: int) -> int:
+        return int(llama_cpp.llama_state_seq_get_size_ext(self._handle, slot, RECURRENT_ONLY))
 
     def close(self) -> None:
         llama_cpp.llama_batch_ext_free(self._batch)
         llama_cpp.llama_free(self._handle)
+
+    def _add_token(self, slot: int, token: int) -> int:
+        positions = self._positions[slot]
+        index = library.add_token(self._batch, slot, token, positions[-1])
+        positions.append(positions[-1] + 1)
+        return index
+
+    def _add_image_cell(self, slot: int, token: int) -> int:
+        image, cell, start = self._images[token], self._image_cells[slot], self._positions[slot][-1]
+        row = image.embeddings[cell]
+        data = row.ctypes.data_as(ctypes.POINTER(ctypes.c_float))
+        embedding = llama_cpp.llama_embd(data, 1, len(row))
+        index: int = llama_cpp.llama_batch_ext_add_embd(self._batch, slot, embedding)
+        y, x = divmod(cell, image.columns)
+        position = (llama_cpp.llama_pos * 4)(start, start + y, start + x, 0)  # M-RoPE
+        llama_cpp.llama_batch_ext_set_pos(self._batch, index, position)
+        self._image_cells[slot] = (cell + 1) % len(image.embeddings)
+        self._positions[slot].append(start if self._image_cells[slot] else start + image.positions)
+        return index
 
     def _logits(self, index: int) -> Row:
         """A view of llama.cpp's own buffer, not a copy."""

@@ -1,4 +1,4 @@
-"""Starts llama.cpp, and keeps the errors that it only logs."""
+"""Starts llama.cpp, runs its batches, and keeps the errors that it only logs."""
 
 import ctypes
 import logging
@@ -20,12 +20,12 @@ def _log(level: int, text: bytes, _user_data: ctypes.c_void_p) -> None:
         _errors.append(line)
 
 
-_log_callback = llama_cpp.llama_log_callback(_log)
+log_callback = llama_cpp.llama_log_callback(_log)
 
 
 @cache
 def start() -> None:
-    llama_cpp.llama_log_set(_log_callback, ctypes.c_void_p())
+    llama_cpp.llama_log_set(log_callback, ctypes.c_void_p())
     llama_cpp.llama_backend_init()
 
 
@@ -34,3 +34,15 @@ def take_errors() -> str:
     errors = "; ".join(_errors)
     _errors.clear()
     return errors or "llama.cpp gave no reason"
+
+
+def add_token(batch: llama_cpp.llama_batch_ext_p, slot: int, token: int, position: int) -> int:
+    """Its index in the batch, or a negative error code."""
+    index: int = llama_cpp.llama_batch_ext_add_token(batch, slot, token)
+    llama_cpp.llama_batch_ext_set_pos(batch, index, ctypes.byref(llama_cpp.llama_pos(position)))
+    return index
+
+
+def process(context: llama_cpp.llama_context_p, batch: llama_cpp.llama_batch_ext_p) -> None:
+    if status := llama_cpp.llama_process(context, llama_cpp.LLAMA_PROCESS_TYPE_DECODE, batch):
+        raise RuntimeError(f"llama.cpp failed to decode ({status}): {take_errors()}")

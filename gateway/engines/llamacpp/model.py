@@ -34,17 +34,18 @@ class LlamaModel:
         if not handle:
             raise GatewayError(f"llama.cpp cannot read {path}: {library.take_errors()}")
 
-        self.handle = handle
+        self.handle, self.path = handle, path
         self.trained_context = llama_cpp.llama_model_n_ctx_train(handle)
         layers = llama_cpp.llama_model_n_layer(handle) + 1  # the output layer counts too
         wanted = layers if gpu_layers is None else gpu_layers
         self.offloaded_layers = min(wanted, layers) if gpus else 0
         # Recurrent state and sliding windows forget the past, so their cache cannot be cut back.
-        self.rewindable = not (
-            llama_cpp.llama_model_is_recurrent(handle)
-            or llama_cpp.llama_model_is_hybrid(handle)
-            or llama_cpp.llama_model_n_swa(handle)
+        recurrent = llama_cpp.llama_model_is_recurrent(handle) or llama_cpp.llama_model_is_hybrid(
+            handle
         )
+        windowed = bool(llama_cpp.llama_model_n_swa(handle))
+        self.rewindable = not (recurrent or windowed)
+        self.saves_states = recurrent and not windowed
 
     def metadata(self, key: str) -> str | None:
         size = llama_cpp.llama_model_meta_val_str(self.handle, key.encode(), b"", 0)

@@ -1,15 +1,19 @@
 """A GGUF's tokenizer. llama.cpp allows these calls from any thread."""
 
 import ctypes
+from typing import Any
 
 import llama_cpp
+from llguidance import LLTokenizer
 
+from gateway.chat.shape import MARKERS
 from gateway.engines.llamacpp.model import LlamaModel
 from gateway.unicode import normalised
 from gateway.weights.keys import NFC_KEY, SPECIAL_TOKEN_KEYS
 
 # Qwen's tokenizers compose characters first. GGUF has no key for that, and llama.cpp skips it.
 NFC_PRE_TOKENIZERS = {"qwen2", "qwen35"}
+CONTROL = llama_cpp.LLAMA_TOKEN_ATTR_CONTROL | llama_cpp.LLAMA_TOKEN_ATTR_UNKNOWN
 
 
 class LlamaVocabulary:
@@ -22,9 +26,13 @@ class LlamaVocabulary:
             token for token in range(self.size) if llama_cpp.llama_vocab_is_eog(handle, token)
         )
         attributes = [llama_cpp.llama_vocab_get_attr(handle, token) for token in range(self.size)]
-        self.control_markers = self._markers(
-            attributes, llama_cpp.LLAMA_TOKEN_ATTR_CONTROL | llama_cpp.LLAMA_TOKEN_ATTR_UNKNOWN
+        for marker in MARKERS:  # some files call them control tokens, which would hide them
+            if len(tokens := self._tokenize(marker)) == 1:
+                attributes[tokens[0]] = llama_cpp.LLAMA_TOKEN_ATTR_USER_DEFINED
+        self.control_tokens = frozenset(
+            token for token, bits in enumerate(attributes) if bits & CONTROL
         )
+        self.control_markers = self._markers(attributes, CONTROL)
         self.text_markers = self._markers(attributes, llama_cpp.LLAMA_TOKEN_ATTR_USER_DEFINED)
 
         # From the file, because llama.cpp makes up an id for a token that the file leaves out.
@@ -42,9 +50,26 @@ class LlamaVocabulary:
         return normalised("NFC", text) if self._nfc else text
 
     def encode(self, text: str, *, continuing: bool = False) -> list[int]:
-        if continuing and self._adds_space:
+        if text and continuing and self._adds_space:
             # SentencePiece puts a space before any text. Let a line break take it, and drop both.
             return self.encode("\n" + text)[len(self.encode("\n")) :]
+        return self._tokenize(text)
+
+    def grammar_tokenizer(self) -> LLTokenizer:
+        """As llguidance's own bridge, but a grammar matches `<tool_call>` as text."""
+        special = self.control_tokens | self.end_tokens
+        pieces = [b"\xff" * (t in special) + self.spelling(t) for t in range(self.size)]
+        tokenize = ctypes.cast(llama_cpp.llama_cpp._lib.llama_tokenize, ctypes.c_void_p).value
+        bridge: Any = LLTokenizer
+        tokenizer: LLTokenizer = bridge.from_llamacpp(
+            tokens=pieces,
+            vocab_ptr=self._handle,
+            tokenize_fptr=tokenize,
+            eos_token=sorted(self.end_tokens),
+        )
+        return tokenizer
+
+    def _tokenize(self, text: str) -> list[int]:
         data = text.encode()
         count = -(len(data) + 1)
         while count < 0:  # a negative count is the room that llama.cpp needs
@@ -55,16 +80,13 @@ class LlamaVocabulary:
         return list(tokens[:count])
 
     def piece(self, token: int) -> bytes:
-        return self._piece(token, special=False)
+        return b"" if token in self.control_tokens else self.spelling(token)
 
     def spelling(self, token: int) -> bytes:
-        return self._piece(token, special=True)
-
-    def _piece(self, token: int, *, special: bool) -> bytes:
         size = -64
         while size < 0:
             buffer = ctypes.create_string_buffer(-size)
-            size = llama_cpp.llama_token_to_piece(self._handle, token, buffer, -size, 0, special)
+            size = llama_cpp.llama_token_to_piece(self._handle, token, buffer, -size, 0, True)
         return buffer.raw[:size]
 
     def _text(self, token: int) -> str:

@@ -51,7 +51,9 @@ def test_the_rope_bases_of_an_older_config_are_read(tmp_path):
 def test_modernbert_base_agrees_with_transformers(tmp_path):
     base = hub_snapshot("answerdotai/ModernBERT-base")
     torch.manual_seed(0)
-    model = transformers.AutoModelForSequenceClassification.from_pretrained(base, id2label={0: "normal", 1: "ad"})
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(
+        base, id2label={0: "normal", 1: "ad"}
+    )
     model.save_pretrained(tmp_path)
     transformers.AutoTokenizer.from_pretrained(base).save_pretrained(tmp_path)
     assert scores(load(tmp_path, int8=False)) == pytest.approx(reference(tmp_path), abs=1e-4)
@@ -96,7 +98,7 @@ def test_a_full_queue_refuses_until_it_has_room(tiny_encoder, monkeypatch):
     monkeypatch.setattr(adapter, "MAX_QUEUED_WINDOWS", 2)
     entry = ModelEntry(id="ads", engine="classifier", source=str(tiny_encoder), threads=1)
     engine = adapter.ClassifierAdapter(entry, "cpu", lambda _: None)
-    first, second = (engine.prepare(ClassifyRequest(name, [AD, PLAIN])) for name in "ab")
+    first, second = (engine.prepare(ClassifyRequest(id=name, texts=[AD, PLAIN])) for name in "ab")
     engine.submit(first)
     with pytest.raises(GatewayError) as refusal:
         engine.submit(second)

@@ -2,19 +2,26 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gateway import ModelEntry
 from gateway.engines.classifier.cascade import Cascade
 from gateway.engines.classifier.folder import NGRAMS, ClassifierFolder
-from gateway.engines.classifier.text import OVERLAP, WINDOW, normalise, windows
 from gateway.engines.classifier.ngrams import features
-from gateway import ModelEntry
+from gateway.engines.classifier.text import OVERLAP, WINDOW, normalise, windows
 
 
-@pytest.mark.parametrize("disguised", ["ｆｒｅｅ　ｃａｓｈ", "f\u200br\u2060e\u00ade\ufe0f ca\u3164s\U000e0041h", " free\r\n\tcash "])
+@pytest.mark.parametrize(
+    "disguised",
+    ["ｆｒｅｅ　ｃａｓｈ", "f\u200br\u2060e\u00ade\ufe0f ca\u3164s\U000e0041h", " free\r\n\tcash "],
+)
 def test_disguises_are_removed(disguised):
     assert normalise(disguised) == "free cash"
 
 
-@given(st.lists(st.sampled_from(["a", "é", "你", "🦩"]), max_size=30), st.integers(0, 900), st.integers(0, 900))
+@given(
+    st.lists(st.sampled_from(["a", "é", "你", "🦩"]), max_size=30),
+    st.integers(0, 900),
+    st.integers(0, 900),
+)
 def test_a_phrase_no_longer_than_the_overlap_is_whole_in_some_window(phrase, before, after):
     phrase = "".join(phrase).encode()[: OVERLAP - 2].decode(errors="ignore")
     pieces = windows(f"{'你' * before}<{phrase}>{'x' * after}")

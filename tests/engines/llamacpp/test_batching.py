@@ -4,7 +4,6 @@ from unittest.mock import patch
 
 import pytest
 
-from gateway import Occupancy
 from gateway.engines.llamacpp.context import LlamaContext
 from gateway.sampling.settings import Sampling
 from tests.support.engine import load, request, run
@@ -79,7 +78,7 @@ def test_a_cancelled_request_frees_its_place_at_once(tiny_checkpoint):
         for each in (running, queued, last):
             engine.submit(engine.prepare(each))
         engine.step()
-        assert engine.occupancy() == Occupancy(running=1, waiting=2)
+        assert (engine.occupancy().running, engine.occupancy().waiting) == (1, 2)
         engine.cancel(running.id)
         engine.cancel(queued.id)
         assert {event.request_id for _ in range(3) for event in engine.step()} == {last.id}

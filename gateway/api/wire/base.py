@@ -1,8 +1,13 @@
 """The base of every request model."""
 
-from typing import Any
+from typing import Annotated, Any, ClassVar
 
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from gateway.config import BackendName
+from gateway.errors import unsupported
+
+Name = Annotated[str, Field(max_length=256)]
 
 
 class WireModel(BaseModel):
@@ -23,13 +28,22 @@ class WireModel(BaseModel):
 class RequestBody(WireModel):
     """Its fields may also come inside a literal `extra_body` object. The top level wins."""
 
+    UNSUPPORTED: ClassVar[dict[str, list[Any]]] = {}
+    """Known fields that cannot be honoured, each with the values that ask for nothing."""
+
+    model: Name | None = None
+    preferred_backend: BackendName | None = None
     extra_body: dict[str, Any] = {}
 
     @classmethod
     def _present_fields(cls, body: dict[str, Any]) -> dict[str, Any]:
         extra = body.get("extra_body")
         nested = super()._present_fields(extra) if isinstance(extra, dict) else {}
-        return nested | super()._present_fields(body)
+        fields = nested | super()._present_fields(body)
+        for name, harmless in cls.UNSUPPORTED.items():
+            if name in fields and fields[name] not in harmless:
+                raise unsupported(name, "This value" if harmless else "This field")
+        return fields
 
 
 def as_list(value: Any) -> Any:

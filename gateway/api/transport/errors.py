@@ -1,5 +1,6 @@
 """Every failure leaves in OpenAI's error body."""
 
+import re
 from typing import Any
 
 from fastapi import FastAPI, Request
@@ -42,7 +43,7 @@ def handle_errors(app: FastAPI) -> None:
     @app.exception_handler(RequestValidationError)
     async def invalid(_: Request, error: RequestValidationError) -> JSONResponse:
         mistake = error.errors()[0]
-        param = field_path(mistake["loc"][1:]) or None
+        param = field_path(_without_types(mistake["loc"][1:])) or None
         cause = mistake["msg"].removeprefix("Value error, ").rstrip(".")
         code = "missing_required_parameter" if mistake["type"] == "missing" else "invalid_value"
         return _response(GatewayError(f"{param or 'The body'}: {cause}.", param=param, code=code))
@@ -57,6 +58,12 @@ def handle_errors(app: FastAPI) -> None:
     @app.exception_handler(Exception)
     async def unexpected(_: Request, error: Exception) -> JSONResponse:
         return _response(GatewayError("The server failed. Its log has the cause.", status=500))
+
+
+def _without_types(location: tuple[int | str, ...]) -> tuple[int | str, ...]:
+    """In a union, pydantic also names the member that it tried."""
+    member = re.compile(r"(str|int|[A-Z]\w+|[a-z-]+\[.*\]|constrained-\w+|\[key\])")
+    return tuple(step for step in location if not member.fullmatch(str(step)))
 
 
 def _response(error: GatewayError) -> JSONResponse:

@@ -8,7 +8,7 @@ import msgspec
 from sse_starlette import EventSourceResponse
 from starlette.types import Receive, Scope, Send
 
-from gateway.api.errors import error_body
+from gateway.api.transport.errors import error_body
 from gateway.errors import GatewayError
 
 

@@ -1,0 +1,89 @@
+"""Reads a request's images from their URLs, within limits."""
+
+import asyncio
+import binascii
+from urllib.parse import unquote
+
+import httpx2
+from msgspec.structs import replace
+
+from gateway.chat.images import bad_image, check_header
+from gateway.generation import ChatRequest, Image
+
+MAX_IMAGES = 16
+MAX_IMAGE_BYTES = 20 * 2**20
+MAX_TOTAL_BYTES = 48 * 2**20
+FETCH_SECONDS = 10
+MAX_REDIRECTS = 5
+
+
+async def with_images(request: ChatRequest, hosts: list[str]) -> ChatRequest:
+    if len(request.images) > MAX_IMAGES:
+        cause = f"A request may have at most {MAX_IMAGES} images"
+        raise bad_image(request.images[MAX_IMAGES].param, cause)
+    messages, total = [], 0
+    for message in request.messages:
+        images = []
+        for image in message.images:
+            data = await _read(image, hosts)
+            if len(data) > MAX_IMAGE_BYTES:
+                raise bad_image(image.param, "It is larger than the limit of 20 MB")
+            if (total := total + len(data)) > MAX_TOTAL_BYTES:
+                raise bad_image(image.param, "The images are over the limit of 48 MB in all")
+            images.append(replace(image, data=data, url=""))
+            await asyncio.to_thread(check_header, images[-1])
+        messages.append(replace(message, images=images))
+    return replace(request, messages=messages)
+
+
+async def _read(image: Image, hosts: list[str]) -> bytes:
+    if image.url[:5].lower() == "data:":
+        return _decode(image)
+    try:
+        async with asyncio.timeout(FETCH_SECONDS):
+            return await _fetch(image, hosts)
+    except TimeoutError:
+        raise bad_image(image.param, f"It did not arrive in {FETCH_SECONDS} seconds") from None
+    except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError) as error:
+        raise bad_image(image.param, f"It could not be fetched ({type(error).__name__})") from None
+
+
+def _decode(image: Image) -> bytes:
+    header, _, data = image.url.partition(",")
+    try:
+        if not header.lower().endswith(";base64"):
+            raise ValueError("it should begin as data:image/png;base64,")
+        # Clients escape or drop the padding, and nothing else.
+        return binascii.a2b_base64(data[:-6] + unquote(data[-6:]) + "==")
+    except ValueError as error:
+        raise bad_image(image.param, f"The data URL is not base64: {error}") from error
+
+
+async def _fetch(image: Image, hosts: list[str]) -> bytes:
+    """It stops just past the size limit, and decompresses nothing: that could be a bomb."""
+    url = _allowed(httpx2.URL(image.url), hosts, image)
+    headers = {"accept-encoding": "identity"}
+    async with httpx2.AsyncClient(headers=headers, timeout=None) as client:
+        for _ in range(1 + MAX_REDIRECTS):
+            async with client.stream("GET", url) as response:
+                if response.next_request:
+                    url = _allowed(response.next_request.url, hosts, image)
+                    continue
+                if not response.is_success:
+                    raise bad_image(image.param, f"Its host answered {response.status_code}")
+                data = bytearray()
+                async for chunk in response.aiter_raw():
+                    data += chunk
+                    if len(data) > MAX_IMAGE_BYTES:
+                        break
+                return bytes(data)
+    raise bad_image(image.param, f"It is redirected more than {MAX_REDIRECTS} times")
+
+
+def _allowed(url: httpx2.URL, hosts: list[str], image: Image) -> httpx2.URL:
+    if url.scheme not in ("http", "https"):
+        raise bad_image(image.param, "Its URL should begin with data:, http: or https:")
+    if not {url.host, url.netloc.decode()} & set(hosts) or (url.port or 0) > 65535:
+        cause = f"The host {url.host[:256]!r} is not in this server's image_hosts. Send a data: URL"
+        raise bad_image(image.param, cause)
+    return url

@@ -1,0 +1,1 @@
+"""HTTP as every route needs it: bodies, errors, streams and connections."""

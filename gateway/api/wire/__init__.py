@@ -1,0 +1,1 @@
+"""The parts of OpenAI's requests that several routes share."""

@@ -1,0 +1,59 @@
+"""Token counts and logprobs, as OpenAI writes them."""
+
+from typing_extensions import TypedDict
+
+from gateway.generation import Finished, Logprob, TokenLogprobs
+
+
+class PromptTokensDetails(TypedDict):
+    cached_tokens: int
+
+
+class CompletionTokensDetails(TypedDict):
+    reasoning_tokens: int
+    accepted_prediction_tokens: int
+    rejected_prediction_tokens: int
+
+
+class Usage(TypedDict):
+    prompt_tokens: int
+    completion_tokens: int
+    total_tokens: int
+    prompt_tokens_details: PromptTokensDetails
+    completion_tokens_details: CompletionTokensDetails
+
+
+class TopLogprob(TypedDict):
+    token: str
+    logprob: float
+    bytes: list[int]
+
+
+class TokenLogprob(TopLogprob):
+    top_logprobs: list[TopLogprob]
+
+
+def usage(finished: Finished) -> Usage:
+    return {
+        "prompt_tokens": finished.prompt_tokens,
+        "completion_tokens": finished.completion_tokens,
+        "total_tokens": finished.prompt_tokens + finished.completion_tokens,
+        "prompt_tokens_details": {"cached_tokens": finished.cached_tokens},
+        "completion_tokens_details": {
+            "reasoning_tokens": finished.reasoning_tokens,
+            "accepted_prediction_tokens": finished.accepted_draft_tokens,
+            "rejected_prediction_tokens": finished.rejected_draft_tokens,
+        },
+    }
+
+
+def token_logprobs(tokens: list[TokenLogprobs]) -> list[TokenLogprob]:
+    return [
+        {**_logprob(token.chosen), "top_logprobs": [_logprob(each) for each in token.alternatives]}
+        for token in tokens
+    ]
+
+
+def _logprob(entry: Logprob) -> TopLogprob:
+    token = entry.piece.decode(errors="replace")
+    return {"token": token, "logprob": entry.logprob, "bytes": list(entry.piece)}

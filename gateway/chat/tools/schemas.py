@@ -1,0 +1,68 @@
+"""The types that a JSON schema allows, through references and unions."""
+
+from typing import Any
+
+from gateway.generation import Schema
+
+ANNOTATIONS = {
+    *("title", "description", "default", "examples", "deprecated", "readOnly", "writeOnly"),
+    *("$schema", "$id", "$comment", "$defs", "definitions", "nullable", "discriminator"),
+}
+OBJECT_KEYWORDS = {"type", "properties", "required", "additionalProperties"}
+MAX_SCHEMAS_VISITED = 256  # references can branch without end
+
+_TYPES = {
+    str: "string",
+    bool: "boolean",
+    int: "integer",
+    float: "number",
+    list: "array",
+    dict: "object",
+}
+
+
+def type_of(value: Any) -> str:
+    return _TYPES.get(type(value), "null")
+
+
+def branches(schema: Any, root: Schema) -> tuple[list[Schema], bool]:
+    """Alternatives with at most one `type` each, and whether they say all that it does."""
+    found: list[Schema] = []
+    exact, pending = True, [schema]
+    for _ in range(MAX_SCHEMAS_VISITED):
+        if not pending:
+            return found, exact
+        current = pending.pop()
+        if not isinstance(current, dict):
+            exact &= current is True
+            current = {}
+        if current.get("nullable") is True:
+            found.append({"type": "null"})
+        current = {key: value for key, value in current.items() if key not in ANNOTATIONS}
+        match current:
+            case {"$ref": str(reference), **rest}:
+                inner = [_referenced(reference, root)]
+            case {"anyOf": list(inner), **rest} | {"allOf": [_] as inner, **rest}:
+                inner = list(inner)
+            case {"oneOf": list(inner), **rest}:
+                exact = False
+            case {"type": list(kinds)}:
+                inner, rest = [current | {"type": kind} for kind in kinds], {}
+            case {"const": value, **others} if "enum" not in others:
+                inner, rest = [others | {"enum": [value]}], {}
+            case {"enum": list(values)} if "type" not in current:
+                inner, rest = [current | {"type": sorted(set(map(type_of, values)))}], {}
+            case _:
+                found.append(current)
+                continue
+        exact &= not rest
+        pending += [rest | each if isinstance(each, dict) else each for each in reversed(inner)]
+    return [{}], False
+
+
+def _referenced(reference: str, root: Schema) -> Any:
+    target: Any = root if reference.startswith("#") else None
+    for step in reference.split("/")[1:]:
+        key = step.replace("~1", "/").replace("~0", "~")
+        target = target.get(key) if isinstance(target, dict) else None
+    return target

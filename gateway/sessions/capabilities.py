@@ -1,0 +1,24 @@
+"""Refuses a request that needs what its model lacks."""
+
+from gateway.config import ModelEntry
+from gateway.engines.adapter import ModelDetails
+from gateway.errors import invalid
+from gateway.generation import Request
+
+LACKS = {
+    "chat": "is not a chat model",
+    "completion": "does not complete text",
+    "embedding": "is not an embedding model",
+    "moderation": "is not a classifier",
+    "schemas": "cannot be held to a schema",
+    "tokenize": "does not show its tokens",
+    "tools": "has no tool calls in its chat template",
+    "vision": "takes no images",
+}
+
+
+def check_capabilities(request: Request, entry: ModelEntry, details: ModelDetails) -> None:
+    for need, param in request.needs.items():
+        if need not in details.capabilities:
+            code = "wrong_model_kind" if param == "model" else "unsupported_parameter"
+            raise invalid(param, f"The model {entry.id!r} {LACKS[need]}", code)

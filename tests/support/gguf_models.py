@@ -1,0 +1,121 @@
+"""Tiny random GGUFs of what cannot be imported: a hybrid Qwen3.5 and its projector."""
+
+import gguf
+import numpy as np
+
+WIDTH = 128
+_COMMON = {
+    "attn_norm": [WIDTH],
+    "post_attention_norm": [WIDTH],
+    "ffn_gate": [256, WIDTH],
+    "ffn_up": [256, WIDTH],
+    "ffn_down": [WIDTH, 256],
+}
+_RECURRENT = {
+    "attn_qkv": [128, WIDTH],
+    "attn_gate": [64, WIDTH],
+    "ssm_conv1d": [128, 4],
+    "ssm_beta": [2, WIDTH],
+    "ssm_alpha": [2, WIDTH],
+    "ssm_norm": [32],
+    "ssm_out": [WIDTH, 64],
+}
+_ATTENTION = {
+    "attn_q": [256, WIDTH],
+    "attn_k": [64, WIDTH],
+    "attn_v": [64, WIDTH],
+    "attn_q_norm": [64],
+    "attn_k_norm": [64],
+    "attn_output": [WIDTH, 128],
+}
+
+
+def write_gguf(path, architecture, metadata, shapes, exact=None):
+    """Vectors start near 1 and matrices near 0. `exact` gives tensors that are not random."""
+    writer, random = gguf.GGUFWriter(path, architecture), np.random.default_rng(0)
+    for key, value in metadata.items():
+        kind = gguf.GGUFValueType.get_type(value)
+        writer.add_key_value(key, value, gguf.GGUFValueType.UINT32 if type(value) is int else kind)
+    tensors = {
+        name: random.normal(len(shape) == 1 and "bias" not in name, 0.1, shape)
+        for name, shape in shapes.items()
+    }
+    for name, values in (tensors | (exact or {})).items():
+        writer.add_tensor(name, np.asarray(values, np.float32))
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    return path
+
+
+def make_hybrid(path, tokenizer_gguf, template):
+    fields = gguf.GGUFReader(tokenizer_gguf).fields
+    tokenizer = {key: field.contents() for key, field in fields.items() if "tokenizer" in key}
+    settings = {
+        "block_count": 2,
+        "full_attention_interval": 2,
+        "context_length": 4096,
+        "embedding_length": WIDTH,
+        "feed_forward_length": 256,
+        "attention.head_count": 2,
+        "attention.head_count_kv": 1,
+        "attention.key_length": 64,
+        "attention.value_length": 64,
+        "attention.layer_norm_rms_epsilon": 1e-6,
+        "rope.dimension_count": 32,
+        "rope.dimension_sections": [6, 5, 5, 0],
+        "ssm.conv_kernel": 4,
+        "ssm.state_size": 32,
+        "ssm.group_count": 1,
+        "ssm.time_step_rank": 2,
+        "ssm.inner_size": 64,
+    }
+    size = len(tokenizer["tokenizer.ggml.tokens"])
+    shapes = {"token_embd": [size, WIDTH], "output": [size, WIDTH], "output_norm": [WIDTH]}
+    for index, layer in enumerate([_RECURRENT, _ATTENTION]):
+        shapes |= {f"blk.{index}.{name}": shape for name, shape in (_COMMON | layer).items()}
+    return write_gguf(
+        path,
+        "qwen35",
+        {f"qwen35.{key}": value for key, value in settings.items()}
+        | tokenizer
+        | {"tokenizer.chat_template": template},
+        {f"{name}.weight": shape for name, shape in shapes.items()},
+        # A slow decay, so that a wrong state shows in the logits long after.
+        exact={"blk.0.ssm_a": [-0.01, -0.05], "blk.0.ssm_dt.bias": [0, 0]},
+    )
+
+
+def make_projector(path):
+    settings = {
+        "projection_dim": WIDTH,
+        "image_size": 128,
+        "patch_size": 16,
+        "spatial_merge_size": 2,
+        "embedding_length": 64,
+        "feed_forward_length": 128,
+        "block_count": 1,
+        "attention.head_count": 2,
+        "attention.layer_norm_epsilon": 1e-6,
+        "image_mean": [0.5] * 3,
+        "image_std": [0.5] * 3,
+    }
+    layers = {
+        "v.blk.0.attn_qkv": [192, 64],
+        "v.blk.0.attn_out": [64, 64],
+        "v.blk.0.ffn_up": [128, 64],
+        "v.blk.0.ffn_down": [64, 128],
+        "v.blk.0.ln1": [64],
+        "v.blk.0.ln2": [64],
+        "v.post_ln": [64],
+        "v.patch_embd": [64, 3, 16, 16],
+        "mm.0": [256, 256],
+        "mm.2": [WIDTH, 256],
+    }
+    shapes = {"v.patch_embd.weight.1": [64, 3, 16, 16], "v.position_embd.weight": [64, 64]}
+    for name, shape in layers.items():
+        shapes |= {f"{name}.weight": shape, f"{name}.bias": shape[:1]}
+    metadata = {f"clip.vision.{key}": value for key, value in settings.items()}
+    metadata |= {"clip.has_vision_encoder": True, "clip.projector_type": "qwen3vl_merger"}
+    return write_gguf(path, "clip", metadata | {"clip.use_gelu": True}, shapes)
