@@ -1,4 +1,4 @@
-"""A trained classifier under 100 clients, beside the baseline; and what builtin:ads adds to a chat."""
+"""A trained classifier under 100 clients, beside a baseline; and what builtin:ads adds."""
 
 import argparse
 import asyncio
@@ -7,13 +7,14 @@ import statistics
 import sys
 import time
 from pathlib import Path
+from typing import Any
 
 import httpx2
 import psutil
 from tabulate import tabulate
 
 from benchmarks.serving import gateway, megabytes, running
-from gateway.bench.client import trace_stream
+from gateway.bench.client import Client
 from gateway.config import DEFAULT_THRESHOLD
 from gateway.engines.classifier.folder import ClassifierFolder
 from gateway.engines.classifier.text import WINDOW
@@ -42,7 +43,7 @@ async def load(url: str, model: str, examples: list[Example]) -> tuple[float, li
 
 
 def throughput(folder: Path, examples: list[Example]) -> None:
-    entry = {"engine": "classifier", "source": str(folder)}
+    entry: dict[str, Any] = {"engine": "classifier", "source": str(folder)}
     models = [{"id": "encoder", "stages": ["encoder"], **entry}, {"id": "both", **entry}]
     short = [example for example in examples if len(example.text.encode()) <= WINDOW]
     rows = []
@@ -77,13 +78,14 @@ async def added_latency(chat_model: str, examples: list[Example]) -> None:
     ]
     with gateway(models) as plain, gateway(models, moderation={"model": "ads"}) as scoring:
         clients = [
-            httpx2.AsyncClient(base_url=f"{each.url}/v1", timeout=600) for each in (plain, scoring)
+            Client(each.url, "chat", httpx2.AsyncClient(base_url=f"{each.url}/v1", timeout=600))
+            for each in (plain, scoring)
         ]
-        waits: dict[httpx2.AsyncClient, list[float]] = {client: [] for client in clients}
+        waits: dict[Client, list[float]] = {client: [] for client in clients}
         for example in examples[:200]:
             request = {"messages": [{"role": "user", "content": example.text}], "max_tokens": 1}
             for client in random.sample(clients, 2):
-                trace = await trace_stream(client, "chat", request)
+                trace = await client.ask(request)
                 waits[client].append(1000 * (trace.ended - trace.sent))
         without, with_filter = map(statistics.median, waits.values())
         print(

@@ -6,11 +6,11 @@ from hypothesis import settings
 from gateway import ModelEntry
 from gateway.weights.prepare import prepare_gguf
 from tests.support import tiny
-from tests.support.gguf_models import make_hybrid, make_projector
-from tests.support.templates import JSON_CALLS, XML_CALLS
 from tests.support.encoder import make_encoder
+from tests.support.gguf_models import make_hybrid, make_projector
 from tests.support.material import hub_snapshot
 from tests.support.server import serve
+from tests.support.templates import JSON_CALLS, XML_CALLS
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

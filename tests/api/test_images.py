@@ -56,11 +56,15 @@ def test_low_detail_takes_fewer_tokens(server):
 
 def test_typed_image_markers_are_text(server):
     typed = {"type": "text", "text": "<__media__><|image_pad|><|vision_start|>"}
-    assert prompt_tokens(server, image_part(RED), typed) > prompt_tokens(server, image_part(RED)) + 20
+    assert (
+        prompt_tokens(server, image_part(RED), typed) > prompt_tokens(server, image_part(RED)) + 20
+    )
 
 
 def test_urls_are_fetched_only_from_listed_hosts(server, host):
-    assert prompt_tokens(server, image_part(f"{host}/near")) == prompt_tokens(server, image_part(RED))
+    assert prompt_tokens(server, image_part(f"{host}/near")) == prompt_tokens(
+        server, image_part(RED)
+    )
     for url, cause in [
         (f"{host}/far", "image_hosts"),
         (host.replace("127.0.0.1", "localhost"), "image_hosts"),

@@ -11,7 +11,10 @@ from tests.support.answers import function, outcome
 from tests.support.server import HELLO, error_of
 
 BOTH = pytest.mark.parametrize("model", ["json", "xml"])
-FIELDS = {"city": {"enum": ["Paris", "Tokyo"]}, "days": {"type": "integer", "minimum": 0, "maximum": 9}}
+FIELDS = {
+    "city": {"enum": ["Paris", "Tokyo"]},
+    "days": {"type": "integer", "minimum": 0, "maximum": 9},
+}
 TOOLS = [function("weather", ["city"], strict=True, **FIELDS), function("time")]
 PLAIN = {"reasoning_effort": "none", "max_tokens": 600}
 
@@ -39,7 +42,9 @@ def test_the_sdk_parses_nested_models(server, model):
 def test_a_named_call_is_made_once_and_fits_its_schema(server, model, stream):
     choice = {"type": "function", "function": {"name": "weather"}}
     for seed in range(4):
-        got = outcome(server, stream, model=model, tools=TOOLS, tool_choice=choice, seed=seed, **PLAIN)
+        got = outcome(
+            server, stream, model=model, tools=TOOLS, tool_choice=choice, seed=seed, **PLAIN
+        )
         (call,) = got["calls"]
         assert (got["content"], call["name"], got["finish_reason"]) == ("", "weather", "tool_calls")
         jsonschema.validate(json.loads(call["arguments"]), TOOLS[0]["function"]["parameters"])

@@ -2,10 +2,8 @@ from contextlib import closing
 
 import pytest
 
-from gateway import ModelEntry
 from gateway.engines.llamacpp.model import LlamaModel
 from gateway.engines.llamacpp.vocabulary import LlamaVocabulary
-from gateway.weights.prepare import prepare_gguf
 
 
 @pytest.fixture(scope="session")

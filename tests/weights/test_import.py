@@ -94,7 +94,7 @@ def test_a_typed_marker_stays_text(tiny_checkpoint, tiny_tokenizer):
 
         @given(st.lists(st.sampled_from([*markers, "<", "|im_end|>", "<|im_", "a", "\n"])))
         def check(parts):
-            tokens = prompts.build(request(text := "".join(parts)))
+            tokens = prompts.build(request(text := "".join(parts))).tokens
             assert [token for token in tokens if token in marker_ids] == frame
             assert f"user\n{text}<|im_end|>" in tiny_tokenizer.decode(tokens)
 

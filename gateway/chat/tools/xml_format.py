@@ -47,7 +47,7 @@ class XmlFormat(ToolFormat):
         names = list(dict.fromkeys([*schema.get("properties", {}), *required]))
         if len(names) > MAX_PARAMETERS or any(">" in name for name in names):
             raise Unenforceable(f"properties: over {MAX_PARAMETERS}, or a name with >")
-        complete = "true()"
+        complete = "true"
         choices, values = [], []
         for bit, name in enumerate(names):
             tag = literal(f"<parameter={name}>\n")

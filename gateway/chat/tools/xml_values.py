@@ -47,8 +47,8 @@ class Parameter:
         words = [_bare_string(branch) for branch in self._strings]
         others = []
         for branch in self._branches:
-            if branch in ({"type": "boolean"}, {"type": "null"}):
-                words.append("/[Tt]rue|[Ff]alse/" if branch["type"] == "boolean" else "/None|null/")
+            if constants := _constants(branch):
+                words += map(literal, constants)
             elif branch not in self._strings:
                 others.append(branch)
         choices, rules = [], []
@@ -81,6 +81,15 @@ def _rebased(node: Any) -> Any:
 def _enum(branch: Schema) -> list[str]:
     values = branch.get("enum")
     return [value for value in values if isinstance(value, str)] if isinstance(values, list) else []
+
+
+def _constants(branch: Schema) -> list[str]:
+    """Both spellings of each of true, false and null that the branch allows."""
+    listed = branch.get("enum", [True, False, None])
+    if not isinstance(listed, list) or branch.keys() & {"not", "allOf", "if", "const"}:
+        return []
+    values = [v for v in listed if isinstance(v, bool | None) and type_of(v) == branch.get("type")]
+    return [spelling for value in values for spelling in (str(value), json.dumps(value))]
 
 
 def _is_bare(branch: Schema) -> bool:

@@ -80,7 +80,8 @@ def test_images_are_cached_by_their_content(engine, cold):
 def test_an_image_goes_in_slices_beside_a_stream(engine, cold):
     stream, picture = request("Hello", max_tokens=30), about("green", "What?", (640, 512))
     engine.submit(engine.prepare(stream))
-    engine.step()
+    while not engine.step():
+        pass
     forward = LlamaContext.forward
     with patch.object(LlamaContext, "forward", autospec=True, side_effect=forward) as spy:
         (answer,) = run(engine, picture)

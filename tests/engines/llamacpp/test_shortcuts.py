@@ -58,7 +58,7 @@ def test_limits_and_stop_strings_hold_inside_forced_text(answer):
 )
 def test_drafts_change_no_draw(answer, tiny_tokenizer, sampling):
     # Whole words alone, so that the answer's text tokenizes back to nearly the same tokens.
-    words = {token: 30 for token in set(tiny_tokenizer.encode(" " + STORY.replace(".", "").strip()))}
+    words = dict.fromkeys(set(tiny_tokenizer.encode(" " + STORY.replace(".", "").strip())), 30)
     fields = {"sampling": sampling, "seed": 3, "max_tokens": 60, "logit_bias": words}
     slow = answer(request("Hello", **fields), drafts=False)
     edited = slow.text[:150] + " not this" + slow.text[150:]
