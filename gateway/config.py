@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BaseModel,
+    ByteSize,
     ConfigDict,
     Field,
     StringConstraints,
@@ -27,6 +28,8 @@ DEFAULT_CONTEXT = 8192
 DEFAULT_THRESHOLD = 0.9
 
 BackendName = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True, max_length=64)]
+Host = Annotated[str, StringConstraints(to_lower=True, pattern="^[^/@ ]+$")]
+Origin = Annotated[str, StringConstraints(to_lower=True, pattern=r"^(\*|[\w+.-]+://[^/*@ ]+)$")]
 
 
 class _Section(BaseModel):
@@ -54,6 +57,9 @@ class ModelEntry(_Section):
     prefix_cache: bool = True
     forced_tokens: bool = True
     drafts: bool = True
+    pooling: Literal["mean", "cls", "last"] | None = None
+    preload: bool = False
+    rpc_servers: list[Annotated[str, Field(pattern=r"^[\w.-]+:\d{1,5}$")]] = []
     ad_label: str = "ad"
     stages: list[Literal["ngrams", "encoder"]] | None = Field(None, min_length=1)
 
@@ -100,6 +106,8 @@ class ModelEntry(_Section):
             raise ValueError(f"kv_tokens ({self.kv_tokens}) is below context ({self.context})")
         if self.revision and not self.source.startswith(HUB_PREFIX):
             raise ValueError("revision applies only to an hf: source")
+        if self.backends and "rpc" in self.backends and not self.rpc_servers:
+            raise ValueError("backends lists rpc, but there are no rpc_servers")
         if self.gpu_layers == 0 and self.backends and "cpu" not in self.backends:
             raise ValueError("gpu_layers is 0, which means the CPU, but backends leaves out cpu")
         return self
@@ -116,8 +124,17 @@ class Config(_Section):
     models: list[ModelEntry] = Field(min_length=1)
     default_model: str | None = None
     moderation: Moderation | None = None
-    image_hosts: list[Annotated[str, StringConstraints(to_lower=True, pattern="^[^/@ ]+$")]] = []
+    image_hosts: list[Host] = []
+    allowed_hosts: list[Host] = []
+    cors_origins: list[Origin] = []
+    max_loaded_models: int | None = Field(None, ge=1)
+    memory_limit: Annotated[ByteSize, Field(strict=False, gt=0)] | None = None
+    idle_seconds: float | None = Field(None, gt=0)
+    max_queue: int = Field(512, ge=1)
     load_wait_seconds: float = Field(120, ge=0)
+    hang_seconds: float = Field(60, ge=2)
+    drain_seconds: float = Field(30, ge=0)
+    retention_days: float | None = Field(None, gt=0, le=100_000)
 
     @model_validator(mode="after")
     def _check_ids(self) -> Self:
@@ -137,6 +154,9 @@ class Config(_Section):
     @property
     def threshold(self) -> float:
         return self.moderation.threshold if self.moderation else DEFAULT_THRESHOLD
+
+    def is_prefilter(self, entry: ModelEntry) -> bool:
+        return self.moderation is not None and self.moderation.model == entry.id
 
     def entry(self, model_id: str | None) -> ModelEntry:
         """The entry with this id, or the default one."""
@@ -173,10 +193,13 @@ class Config(_Section):
         return entry
 
 
+def default_config_path() -> Path:
+    return own if (own := Path("models.json")).exists() else SHIPPED_CONFIG
+
+
 def load_config(path: str | Path | None = None) -> Config:
     """Read this file, else ./models.json, else the shipped one."""
-    if path is None:
-        path = "models.json" if Path("models.json").exists() else SHIPPED_CONFIG
+    path = default_config_path() if path is None else path
     try:
         with Path(path).open("rb") as file:
             content = file.read(MAX_CONFIG_BYTES + 1)

@@ -9,6 +9,10 @@ from gateway.sampling.settings import Sampling
 
 FinishReason = Literal["stop", "length", "tool_calls"]
 Schema = dict[str, Any]
+Text = str | list[int]  # or its tokens
+
+IMAGE_PLACES = 16  # a request's images wait in the queue as embeddings, which are large
+INPUTS_A_PLACE = 64
 
 
 class Image(Struct, frozen=True):
@@ -107,11 +111,62 @@ class ChatRequest(GenerationRequest, frozen=True, kw_only=True):
         return [image for message in self.messages for image in message.images]
 
     @property
+    def places(self) -> int:
+        return max(self.choices, IMAGE_PLACES if self.images else 1)
+
+    @property
     def needs(self) -> dict[str, str]:
         needs = {"chat": "model"}
         needs |= {"vision": self.images[0].param} if self.images else {}
         needs |= {"tools": "tools"} if self.tools else {}
         return needs | ({"schemas": self.answer_format.param} if self.answer_format else {})
+
+
+class TextRequest(GenerationRequest, frozen=True, kw_only=True):
+    """Each prompt gets `choices` answers, numbered on from those of the prompt before it."""
+
+    prompts: list[Text]
+    echo: bool = False
+
+    @property
+    def needs(self) -> dict[str, str]:
+        return {"completion": "model"}
+
+    @property
+    def places(self) -> int:
+        return len(self.prompts) * self.choices
+
+
+class EmbedRequest(BaseRequest, frozen=True, kw_only=True):
+    inputs: list[Text]
+    dimensions: int | None = None
+
+    @property
+    def needs(self) -> dict[str, str]:
+        return {"embedding": "model"}
+
+    @property
+    def places(self) -> int:
+        return 1 + len(self.inputs) // INPUTS_A_PLACE
+
+
+class TokenizeRequest(BaseRequest, frozen=True, kw_only=True):
+    source: str | ChatRequest
+    framed: bool = True
+    """Whether a text gets the tokens that the model expects around one, such as BOS."""
+
+    @property
+    def needs(self) -> dict[str, str]:
+        return {"tokenize": "model"} | ({} if isinstance(self.source, str) else self.source.needs)
+
+
+class DetokenizeRequest(BaseRequest, frozen=True, kw_only=True):
+    token_lists: list[list[int]]
+    param: str = "tokens"
+
+    @property
+    def needs(self) -> dict[str, str]:
+        return {"tokenize": "model"}
 
 
 class ClassifyRequest(BaseRequest, frozen=True, kw_only=True):
@@ -122,12 +177,15 @@ class ClassifyRequest(BaseRequest, frozen=True, kw_only=True):
         return {"moderation": "model"}
 
 
-Request = ChatRequest | ClassifyRequest
+Request = (
+    ChatRequest | TextRequest | EmbedRequest | TokenizeRequest | DetokenizeRequest | ClassifyRequest
+)
 
 
 class Logprob(Struct, frozen=True):
     piece: bytes
-    logprob: float
+    logprob: float | None
+    """None only for the first token of an echoed prompt."""
 
 
 class TokenLogprobs(Struct, frozen=True):
@@ -178,10 +236,25 @@ class Scored(Ending, frozen=True):
     """For each text, the probability that it is an ad."""
 
 
+class Embedded(Ending, frozen=True):
+    vectors: list[bytes]
+    """Little-endian float32, each of length 1."""
+    prompt_tokens: int
+
+
+class Tokenized(Ending, frozen=True):
+    tokens: list[int]
+    spellings: list[str]
+
+
+class Detokenized(Ending, frozen=True):
+    texts: list[str]
+
+
 class Failed(Ending, frozen=True):
     """The request was refused or could not be finished."""
 
     error: GatewayError
 
 
-Event = Delta | Finished | Scored | Failed
+Event = Delta | Finished | Scored | Embedded | Tokenized | Detokenized | Failed

@@ -23,7 +23,7 @@ Report = Callable[[Progress], None]
 
 
 @contextmanager
-def progress_bars(label: str) -> Iterator[Report]:
+def progress_bars(label: str, *, hidden: bool = False) -> Iterator[Report]:
     """Draw a bar on standard error for each stage that is reported."""
     bars: dict[str, tqdm[NoReturn]] = {}
 
@@ -37,6 +37,7 @@ def progress_bars(label: str) -> Iterator[Report]:
             bars[progress.stage] = tqdm(
                 desc=f"{label}: {progress.stage}",
                 position=0,
+                disable=hidden,
                 unit="B",
                 unit_scale=True,
                 mininterval=0.5,

@@ -1,17 +1,40 @@
 """The routes that list, load and unload models, and list engines and sessions."""
 
 import time
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
-from fastapi import APIRouter
+from fastapi import APIRouter, Request
+from typing_extensions import TypedDict
 
-from gateway.api.provenance import provenance
+from gateway.api.operating.visit import visit
+from gateway.api.pipeline import Call
 from gateway.api.services import Services
 from gateway.api.transport.body import JsonRoute
 from gateway.api.wire.base import RequestBody
 from gateway.config import ModelEntry
+from gateway.engines.adapter import ModelDetails
+from gateway.errors import GatewayError
 from gateway.sessions.session import Session
+
+
+class Model(TypedDict):
+    id: str
+    object: Literal["model"]
+    created: int
+    owned_by: str
+    name: str
+    engine: str
+    state: Literal["unloaded", "loading", "loaded", "unloading"]
+    progress: dict[str, Any] | None
+    context: int | None
+    capabilities: list[str] | None
+    memory: int | None
+
+
+class Models(TypedDict):
+    object: Literal["list"]
+    data: list[Model]
 
 
 def routes(services: Services) -> APIRouter:
@@ -19,7 +42,7 @@ def routes(services: Services) -> APIRouter:
     router = APIRouter(prefix="/v1", route_class=JsonRoute)
     started = int(time.time())
 
-    def describe(entry: ModelEntry) -> dict[str, Any]:
+    def model(entry: ModelEntry, details: ModelDetails | None) -> Model:
         by_state = {session.state: session for session in manager.sessions_of(entry)}
         session = by_state.get("loaded") or by_state.get("loading") or by_state.get("unloading")
         loading = by_state.get("loading")
@@ -32,38 +55,52 @@ def routes(services: Services) -> APIRouter:
             "engine": entry.engine,
             "state": session.state if session else "unloaded",
             "progress": msgspec.structs.asdict(loading.progress) if loading else None,
-            "context": (session and session.details.context) or entry.context,
-            "capabilities": session.details.capabilities if session else None,
+            "context": (details and details.context) or entry.context,
+            "capabilities": list(details.capabilities) if details else None,
+            "memory": (details and details.memory) or None,
         }
 
+    def administered(model_id: str, http: Request) -> ModelEntry:
+        if not visit(http.scope).admin:
+            message = "Only the admin key may load and unload models."
+            raise GatewayError(message, 403, code="admin_key_required")
+        return manager.config.entry(model_id)
+
     @router.get("/models")
-    async def list_models() -> dict[str, Any]:
-        return {"object": "list", "data": [describe(entry) for entry in manager.config.models]}
+    async def list_models() -> Models:
+        entries = manager.config.models
+        details = await manager.catalogue.describe(entries)
+        return {"object": "list", "data": list(map(model, entries, details))}
 
     @router.get("/models/{model_id:path}")
-    async def retrieve_model(model_id: str) -> dict[str, Any]:
-        return describe(manager.config.entry(model_id))
+    async def retrieve_model(model_id: str) -> Model:
+        entry = manager.config.entry(model_id)
+        return model(entry, *await manager.catalogue.describe([entry]))
 
     @router.post("/models/{model_id:path}/load")
-    async def load_model(model_id: str, body: RequestBody | None = None) -> dict[str, Any]:
-        entry = manager.config.entry(model_id)
-        preferred_backend = body.preferred_backend if body else None
-        session = await manager.resolve(entry, preferred_backend)
-        return {**describe(entry), **provenance(session, preferred_backend)}
+    async def load_model(
+        model_id: str, http: Request, body: RequestBody | None = None
+    ) -> dict[str, Any]:
+        manager.forgive(entry := administered(model_id, http))
+        async with Call(services, http, body or RequestBody(), entry).session() as (
+            session,
+            origin,
+        ):
+            return {**model(entry, session.details), **origin}
 
     @router.post("/models/{model_id:path}/unload")
-    async def unload_model(model_id: str) -> dict[str, Any]:
-        entry = manager.config.entry(model_id)
-        await manager.unload(entry)
-        return describe(entry)
+    async def unload_model(model_id: str, http: Request) -> Model:
+        await manager.unload(administered(model_id, http))
+        return await retrieve_model(model_id)
 
     @router.get("/engines")
     async def list_engines() -> dict[str, Any]:
-        return {"engines": msgspec.to_builtins(list((await manager.engines()).values()))}
+        return {"engines": msgspec.to_builtins(list((await manager.catalogue.engines()).values()))}
 
     @router.get("/sessions")
     async def list_sessions() -> dict[str, Any]:
-        return {"object": "list", "data": [_describe_session(each) for each in manager.sessions]}
+        data = [_describe_session(session) for session in manager.sessions if session.has_room]
+        return {"object": "list", "data": data}
 
     return router
 

@@ -6,7 +6,9 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Request
 from pydantic import BeforeValidator, Field
 
-from gateway.api.provenance import Provenance, provenance
+from gateway.api.operating.visit import visit
+from gateway.api.pipeline import Call
+from gateway.api.provenance import Provenance
 from gateway.api.screening import result
 from gateway.api.services import Services
 from gateway.api.transport.body import JsonRoute
@@ -53,10 +55,10 @@ def routes(services: Services) -> APIRouter:
         body: RequestBody, texts: list[str], http: Request
     ) -> tuple[str, list[float], Provenance]:
         entry = services.config.classifier(body.model)
-        async with while_connected(http):
-            session = await services.manager.resolve(entry, body.preferred_backend)
-            scores = await services.scorer.score(session, texts)
-        return entry.id, scores, provenance(session, body.preferred_backend)
+        call = Call(services, http, body, entry)
+        async with while_connected(http), call.session() as (session, origin):
+            scores = await services.scorer.score(session, texts, visit(http.scope).caller)
+        return entry.id, scores, origin
 
     @router.post("/predict")
     async def predict(body: PredictRequest, http: Request) -> dict[str, Any]:

@@ -4,19 +4,38 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
+from typing import TypeVar
 
 from fastapi import Request as HttpRequest
+from msgspec.structs import replace
 
 from gateway.api.images import with_images
+from gateway.api.operating.visit import Visit, visit
 from gateway.api.provenance import Provenance, provenance
-from gateway.api.screening import prefilter
 from gateway.api.services import Services
 from gateway.api.timings import Stopwatch
 from gateway.api.transport.disconnect import while_connected
-from gateway.api.wire.generation import GenerationBody
-from gateway.config import ModelEntry
-from gateway.generation import ChatRequest, Delta, Finished
-from gateway.moderation.prefilter import Unscored, Verdict, new_user_texts
+from gateway.api.wire.base import RequestBody
+from gateway.api.wire.generation import ScreenedBody
+from gateway.chat.length import check_characters
+from gateway.config import DEFAULT_CONTEXT, ModelEntry
+from gateway.errors import GatewayError
+from gateway.generation import (
+    ChatRequest,
+    Delta,
+    Detokenized,
+    DetokenizeRequest,
+    EmbedRequest,
+    Ending,
+    Finished,
+    Request,
+    TextRequest,
+)
+from gateway.moderation.prefilter import Unscored, Verdict, new_user_texts, policies
+from gateway.sessions.session import Session
+
+Result = TypeVar("Result", bound=Ending)
+Events = AsyncIterator[Delta | Finished]
 
 
 class Envelope(Provenance):
@@ -31,42 +50,110 @@ class Envelope(Provenance):
 class Answering:
     envelope: Envelope
     verdict: Verdict | Unscored | None
-    events: AsyncIterator[Delta | Finished]
+    events: Events
     stopwatch: Stopwatch
     claims: AsyncExitStack
     """Closing it cancels the request. A stream takes it over, with `pop_all`."""
 
 
-@asynccontextmanager
-async def answering(
-    services: Services,
-    http: HttpRequest,
-    body: GenerationBody,
-    entry: ModelEntry,
-    request: ChatRequest,
-) -> AsyncIterator[Answering]:
-    stopwatch = Stopwatch()
-    async with while_connected(http), AsyncExitStack() as claims:
-        verdict = await prefilter(
-            services, entry, body.moderation, new_user_texts(request.messages)
+class Call:
+    """One HTTP request's use of one model."""
+
+    def __init__(
+        self, services: Services, http: HttpRequest, body: RequestBody, entry: ModelEntry
+    ) -> None:
+        self._services, self._http, self._body, self._entry = services, http, body, entry
+        self._visit: Visit = visit(http.scope)
+        self._visit.notes["model"] = entry.id
+        self.stopwatch = Stopwatch()
+        self.verdict: Verdict | Unscored | None = None
+
+    @asynccontextmanager
+    async def session(self) -> AsyncIterator[tuple[Session, Provenance]]:
+        preferred = self._body.preferred_backend
+        async with self._services.manager.use(self._entry, preferred) as session:
+            origin = provenance(session, preferred)
+            self._visit.notes["backend"] = origin["backend"]
+            yield session, origin
+
+    async def ask(self, request: Request, kind: type[Result]) -> tuple[Result, Provenance]:
+        async with while_connected(self._http):
+            request = await self._admitted(request)
+            async with self.session() as (session, origin):
+                return await session.ask(request, kind), origin
+
+    @asynccontextmanager
+    async def generate(self, request: Request, param: str) -> AsyncIterator[Answering]:
+        """`param` is the field that holds the prompt."""
+        async with while_connected(self._http), AsyncExitStack() as claims:
+            try:
+                request = await self._admitted(request)
+                async with self.session() as (session, origin):
+                    events = await claims.enter_async_context(session.generate(request))
+            except GatewayError as error:
+                error.param = param if error.param == "messages" else error.param
+                raise
+            created, model = int(time.time()), self._entry.id
+            envelope: Envelope = {"id": request.id, "created": created, "model": model, **origin}
+            events = self._observed(events, origin["backend"])
+            yield Answering(envelope, self.verdict, events, self.stopwatch, claims)
+
+    async def _admitted(self, request: Request) -> Request:
+        request = replace(request, caller=self._visit.caller)
+        config, body = self._services.config, self._body
+        if isinstance(body, ScreenedBody):
+            asked = body.moderation.to_policy(config) if body.moderation else None
+            for policy in policies(config, asked):
+                texts, param = await self._user_texts(request)
+                prefilter = self._services.prefilter
+                self.verdict = await prefilter.screen(policy, texts, request.caller, param)
+        if isinstance(request, ChatRequest) and request.images:
+            request = await with_images(request, config.image_hosts)
+        return request
+
+    async def _user_texts(self, request: Request) -> tuple[list[str], str]:
+        context = self._entry.context or DEFAULT_CONTEXT
+        if isinstance(request, ChatRequest):
+            texts = new_user_texts(request.messages)
+            check_characters(sum(map(len, texts)), context)
+            return texts, "messages"
+        assert isinstance(request, TextRequest | EmbedRequest)
+        given, param = (
+            (request.prompts, "prompt")
+            if isinstance(request, TextRequest)
+            else (request.inputs, "input")
         )
-        if request.images:
-            request = await with_images(request, services.config.image_hosts)
-        session = await services.manager.resolve(entry, body.preferred_backend)
-        events = await claims.enter_async_context(session.generate(request))
-        envelope: Envelope = {
-            "id": request.id,
-            "created": int(time.time()),
-            "model": entry.id,
-            **provenance(session, body.preferred_backend),
-        }
-        yield Answering(envelope, verdict, _timed(events, stopwatch), stopwatch, claims)
+        check_characters(max(map(len, given)), context, param)
+        if lists := [each for each in given if isinstance(each, list)]:  # an ad may come as ids
+            reading = DetokenizeRequest(id=request.id, token_lists=lists, param=param)
+            async with self.session() as (session, _):
+                spelled = await session.ask(replace(reading, caller=request.caller), Detokenized)
+            return spelled.texts, param
+        return [each for each in given if isinstance(each, str)], param
+
+    async def _observed(self, events: Events, backend: str) -> Events:
+        metrics, place = self._services.metrics, (self._entry.id, backend)
+        waits, between = metrics.first_token.labels(*place), metrics.between_tokens.labels(*place)
+        try:
+            async for event in events:
+                if isinstance(event, Finished):
+                    metrics.count(event, *place)
+                    for name in ("prompt_tokens", "cached_tokens", "completion_tokens"):
+                        self._visit.notes[name] = getattr(event, name)
+                elif (seconds := self.stopwatch.lap(timed=event.choice == 0)) is not None:
+                    waits.observe(seconds)
+                    waits = between
+                yield event
+        except GatewayError as error:
+            self._visit.notes["error"] = error.code
+            raise
 
 
-async def _timed(
-    events: AsyncIterator[Delta | Finished], stopwatch: Stopwatch
-) -> AsyncIterator[Delta | Finished]:
-    async for event in events:
+def by_choice(events: list[Delta | Finished]) -> tuple[list[list[Delta]], Finished]:
+    """A whole answer's events as each choice's deltas, and the totals."""
+    choices: dict[int, list[Delta]] = {}
+    for event in events:
         if isinstance(event, Delta):
-            stopwatch.lap()
-        yield event
+            choices.setdefault(event.choice, []).append(event)
+    assert isinstance(events[-1], Finished)
+    return [choices[index] for index in sorted(choices)], events[-1]

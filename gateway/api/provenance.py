@@ -13,6 +13,7 @@ class Meta(TypedDict):
     device: str | None
     offloaded_layers: int | None
     backend_verified: NotRequired[bool]
+    ignored_tools: NotRequired[list[str]]
 
 
 class Provenance(TypedDict):

@@ -6,12 +6,10 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from gateway.api.services import Services
 from gateway.api.wire.base import WireModel
-from gateway.chat.length import check_characters
-from gateway.config import DEFAULT_CONTEXT, Config, ModelEntry, Moderation
+from gateway.config import Config, Moderation
 from gateway.errors import GatewayError
-from gateway.moderation.prefilter import Unscored, Verdict, policies, screen
+from gateway.moderation.prefilter import Unscored, Verdict
 
 OUTPUT = Unscored("not_evaluated", "Answers are not moderated.")
 
@@ -40,16 +38,6 @@ class ModerationField(WireModel):
         return Moderation(model=model, mode=self.policy.input.mode, threshold=config.threshold)
 
 
-async def prefilter(
-    services: Services, entry: ModelEntry, asked: ModerationField | None, texts: list[str]
-) -> Verdict | Unscored | None:
-    outcome = None
-    for policy in policies(services.config, asked.to_policy(services.config) if asked else None):
-        check_characters(sum(map(len, texts)), entry.context or DEFAULT_CONTEXT)
-        outcome = await screen(services.manager, services.scorer, policy, texts)
-    return outcome
-
-
 def result(score: float, threshold: float, unevaluated: Sequence[str] = ()) -> dict[str, Any]:
     return {
         "flagged": score >= threshold,
@@ -59,9 +47,16 @@ def result(score: float, threshold: float, unevaluated: Sequence[str] = ()) -> d
     }
 
 
-def moderation_field(outcome: Verdict | Unscored | None) -> Any:
+def moderation_field(outcome: Verdict | Unscored | None) -> dict[str, Any]:
     """To spread into an answer. It has one result for each text that was read."""
     return {"moderation": _moderation(outcome)} if outcome else {}
+
+
+def response_moderation(outcome: Verdict | Unscored) -> dict[str, Any]:
+    """The Responses API has room for one result, so it gets the highest score."""
+    if isinstance(outcome, Unscored):
+        return _moderation(outcome)
+    return {"input": _result_body(outcome, max(outcome.scores)), "output": _error(OUTPUT)}
 
 
 def _moderation(outcome: Verdict | Unscored) -> dict[str, Any]:

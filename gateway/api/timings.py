@@ -6,7 +6,7 @@ from typing_extensions import TypedDict
 
 
 class Timings(TypedDict):
-    first_token_ms: float
+    first_token_ms: float | None
     total_ms: float
     tokens_per_second: float | None
     """Of the tokens after the first."""
@@ -14,24 +14,22 @@ class Timings(TypedDict):
 
 class Stopwatch:
     def __init__(self) -> None:
-        self._started = self._last = time.perf_counter()
+        self._started = self._last = self._lap = time.perf_counter()
         self._first: float | None = None
 
-    @property
-    def has_output(self) -> bool:
-        return self._first is not None
-
-    def lap(self) -> float:
-        """Note new output. Returns the seconds since the last, or since the start."""
-        previous, self._last = self._last, time.perf_counter()
+    def lap(self, *, timed: bool) -> float | None:
+        """Note new output. If `timed`, give the seconds since the last such, or the start."""
+        self._last = time.perf_counter()
         self._first = self._first or self._last
-        return self._last - previous
+        if not timed:
+            return None
+        previous, self._lap = self._lap, self._last
+        return self._lap - previous
 
-    def timings(self, tokens: int) -> Timings:
-        first = self._first or self._last
-        decoding = self._last - first
+    def timings(self, tokens: int = 0) -> Timings:
+        decoding = self._last - (self._first or self._last)
         return {
-            "first_token_ms": round(1000 * (first - self._started), 1),
-            "total_ms": round(1000 * (self._last - self._started), 1),
+            "first_token_ms": self._first and round(1000 * (self._first - self._started), 1),
+            "total_ms": round(1000 * (time.perf_counter() - self._started), 1),
             "tokens_per_second": round((tokens - 1) / decoding, 1) if decoding else None,
         }

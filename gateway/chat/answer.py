@@ -36,7 +36,7 @@ class Answer:
 
     def push(self, piece: bytes, logprobs: TokenLogprobs | None = None) -> None:
         reader, was_thinking = self._reader, self._thinking
-        if logprobs and piece:
+        if logprobs:
             self._logprobs.append((reader.consumed + len(reader.unread), logprobs))
         reader.unread += self._decoder.decode(piece)
         next(self._parser, None)

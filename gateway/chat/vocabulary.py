@@ -11,12 +11,15 @@ class Vocabulary(Protocol):
     """Tokens that frame a conversation and have no text, such as `<|im_end|>`."""
     text_markers: list[str]
     """Added tokens that a model writes into its answers, such as `<think>`."""
+    opening: list[int]
+    closing: list[int]
+    """What the model expects before and after a text that no template has framed."""
 
     def normalise(self, text: str) -> str:
         """Text in the Unicode form that the model was trained on."""
 
-    def encode(self, text: str, *, continuing: bool = False) -> list[int]:
-        """Tokenize, reading markers as tokens. `continuing` text follows other text directly."""
+    def encode(self, text: str, *, continuing: bool = False, markers: bool = True) -> list[int]:
+        """`continuing` text follows other text directly. Control `markers` are read as tokens."""
 
     def piece(self, token: int) -> bytes:
         """The bytes that a token adds to an answer: none for a control token."""

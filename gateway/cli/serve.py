@@ -1,9 +1,11 @@
 """`gateway serve`."""
 
 import argparse
-import logging
+import os
 
+from gateway import logs
 from gateway.cli.arguments import DEFAULT, Commands, add_config, between, command, read_config
+from gateway.config import default_config_path
 
 
 def register(commands: Commands) -> None:
@@ -11,13 +13,30 @@ def register(commands: Commands) -> None:
     add_config(parser)
     parser.add_argument("--host", default="127.0.0.1", help=DEFAULT)
     parser.add_argument("--port", type=between(0, 65535), default=8000, help=DEFAULT)
+    parser.add_argument(
+        "--allow-unauthenticated",
+        action="store_true",
+        help="listen beyond loopback without GATEWAY_API_KEY",
+    )
+    parser.add_argument(
+        "--log-format",
+        choices=["text", "json"],
+        default=os.environ.get(logs.FORMAT_VARIABLE, "text"),
+        help=DEFAULT,
+    )
 
 
 def _serve(arguments: argparse.Namespace) -> None:
     """Run the server."""
-    from gateway.api.server import serve
+    from gateway.api.operating.server import serve
 
-    config = read_config(arguments)
-    logging.basicConfig(format="%(levelname)s:     %(message)s", level=logging.INFO)
-    logging.info("Models: %s", ", ".join(entry.id for entry in config.models))
-    serve(config, arguments.host, arguments.port)
+    os.environ[logs.FORMAT_VARIABLE] = arguments.log_format
+    logs.start_logging()
+    if arguments.config is None and arguments.model is None:
+        arguments.config = default_config_path()  # a reload must not fall back to another file
+    serve(
+        lambda: read_config(arguments),
+        arguments.host,
+        arguments.port,
+        open_to_all=arguments.allow_unauthenticated,
+    )

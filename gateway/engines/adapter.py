@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 from msgspec import Struct
 
 from gateway.config import ModelEntry
-from gateway.generation import Event, Request
+from gateway.generation import Ending, Event, Request
 from gateway.progress import Report
 
 Asked = TypeVar("Asked", bound=Request)
@@ -15,13 +15,15 @@ Job = TypeVar("Job")
 
 
 class ModelDetails(Struct, frozen=True, kw_only=True):
-    """What an adapter knows of its loaded model. None is unknown."""
+    """What an adapter knows of its model. None is unknown."""
 
     device: str | None = None
     offloaded_layers: int | None = None
     context: int | None = None
     capabilities: tuple[str, ...] = ("chat",)
     """A request is sent only to an adapter that lists what it needs."""
+    memory: int = 0
+    """An estimate in bytes, for `memory_limit`."""
     settings: dict[str, Any] = {}
     """What /health shows of a classifier."""
 
@@ -54,6 +56,11 @@ class Adapter(ABC, Generic[Asked, Job]):
         """Whether a load would find its weights ready. This must not use the network."""
         return True
 
+    @classmethod
+    def describe(cls, entry: ModelEntry, report: Report) -> ModelDetails:
+        """Download what is missing, and tell what can be told without loading it."""
+        return ModelDetails()
+
     @abstractmethod
     def __init__(self, entry: ModelEntry, backend: str, report: Report) -> None:
         """Load the entry on one of `backends()`, or raise an error that names the cause."""
@@ -66,10 +73,11 @@ class Adapter(ABC, Generic[Asked, Job]):
         return ModelDetails()
 
     @abstractmethod
-    def prepare(self, request: Asked) -> Job | Future[Job]:
+    def prepare(self, request: Asked) -> Job | Future[Job] | Ending:
         """Check and tokenize a request. A GatewayError here becomes its HTTP error.
 
         Work that takes seconds belongs on a thread of the adapter's own: return its future.
+        A request that needs no step may be answered at once, with its Ending.
         """
 
     @abstractmethod

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from gateway.chat.answer import Answer
 from gateway.chat.vocabulary import Vocabulary
-from gateway.generation import ChatRequest, Delta, FinishReason, Logprob, TokenLogprobs
+from gateway.generation import Delta, FinishReason, GenerationRequest, Logprob, TokenLogprobs
 from gateway.sampling.distribution import Row, best_tokens, log_normaliser
 from gateway.sampling.sampler import Sampler
 from gateway.scheduling.drafts import Drafter
@@ -14,7 +14,7 @@ LEAST_LOGPROB = -9999.0  # OpenAI's stand-in for minus infinity, which JSON lack
 
 @dataclass(eq=False)
 class Choice:
-    request: ChatRequest
+    request: GenerationRequest
     index: int
     sampler: Sampler
     answer: Answer
@@ -73,17 +73,21 @@ class Choice:
             else []
         )
 
+    def _write(self, piece: bytes, logprobs: TokenLogprobs | None) -> None:
+        if piece:
+            self.answer.push(piece, logprobs)
+
     def _record(self, token: int, logits: Row | None) -> None:
         self.generated += 1
         ended = token in self.vocabulary.end_tokens
+        logprobs = None
+        if logits is not None and self.request.top_logprobs is not None:
+            logprobs = token_logprobs(self.vocabulary, logits, token, self.request.top_logprobs)
+        self._write(b"" if ended else self.vocabulary.piece(token), logprobs)
         if not ended:
             self.sampler.accept(token)
             if self.drafter:
                 self.drafter.accept(token)
-            logprobs = None
-            if logits is not None and self.request.top_logprobs is not None:
-                logprobs = token_logprobs(self.vocabulary, logits, token, self.request.top_logprobs)
-            self.answer.push(self.vocabulary.piece(token), logprobs)
             if self.sampler.constraint and self.sampler.constraint.complete:
                 ended = True  # only the end token can follow, so no pass is spent on it
                 self.generated = min(self.generated + 1, self.max_tokens)

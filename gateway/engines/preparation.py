@@ -1,19 +1,25 @@
 """From a request and its prompt to sequences. Any thread may run this."""
 
 import secrets
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from gateway.chat.answer import Answer
 from gateway.chat.grammar import answer_grammar
 from gateway.chat.prompt import Prompt
+from gateway.chat.raw_text import check_ids, read_texts, spelled
+from gateway.chat.shape import AnswerShape
 from gateway.chat.vocabulary import Vocabulary
 from gateway.engines.choice import Choice
-from gateway.errors import GatewayError
-from gateway.generation import ChatRequest
+from gateway.engines.text_choice import TextChoice
+from gateway.generation import ChatRequest, GenerationRequest, Logprob, TextRequest, TokenLogprobs
 from gateway.sampling.constraint import GrammarCompiler
 from gateway.sampling.sampler import Sampler
 from gateway.scheduling.drafts import Drafter, StepCosts, as_characters
 from gateway.scheduling.plan import Sequence
+
+Kind = TypeVar("Kind", bound=Choice)
 
 
 @dataclass(slots=True)
@@ -29,14 +35,38 @@ class Generation:
 
 
 @dataclass(frozen=True)
-class Preparer:
+class SequenceMaker:
     vocabulary: Vocabulary
     grammars: GrammarCompiler
     context: int
     draft_costs: StepCosts | None
     skips_forced: bool
 
-    def prepare(self, request: ChatRequest, prompt: Prompt) -> Generation:
+    def for_chat(self, request: ChatRequest, prompt: Prompt) -> Generation:
+        marks = self._turn_starts(prompt.tokens)
+        choices = self._choices(Choice, request, prompt, first=0)
+        sequences = [_sequence(choice, prompt.tokens, marks) for choice in choices]
+        return Generation(request.id, len(prompt.tokens), sequences, unfinished=len(sequences))
+
+    def for_text(self, request: TextRequest) -> Generation:
+        vocabulary, most = self.vocabulary, self.context - (request.max_tokens != 0)
+        prompts = read_texts(request.prompts, "prompt", vocabulary, self.context, most)
+        sequences: list[Sequence[Choice]] = []
+        for text, tokens in zip(request.prompts, prompts, strict=True):
+            prompt = Prompt(tokens, AnswerShape())
+            for choice in self._choices(TextChoice, request, prompt, first=len(sequences)):
+                sequences.append(_sequence(choice, tokens, [len(tokens) - 1]))
+                if request.echo:
+                    choice.echo = text if isinstance(text, str) else spelled(tokens, vocabulary)
+                if request.echo and request.top_logprobs is not None:
+                    added = isinstance(text, str) and bool(vocabulary.opening)
+                    first = Logprob(b"" if added else vocabulary.spelling(tokens[0]), None)
+                    choice.logprobs, sequences[-1].unscored = [TokenLogprobs(first, [])], 0
+        return Generation(request.id, sum(map(len, prompts)), sequences, len(sequences))
+
+    def _choices(
+        self, kind: type[Kind], request: GenerationRequest, prompt: Prompt, first: int
+    ) -> Iterator[Kind]:
         vocabulary, tokens = self.vocabulary, prompt.tokens
         check_ids(list(request.logit_bias), vocabulary, "logit_bias")
         grammar = answer_grammar(prompt.shape, self.grammars.check)
@@ -46,8 +76,6 @@ class Preparer:
         seed = secrets.randbits(64) if request.seed is None else request.seed
         predicted = vocabulary.encode(request.prediction[: 8 * room], continuing=True)
         sources = as_characters(tokens), as_characters(predicted)
-        salt, marks = repr((request.caller, request.cache_salt)), self._turn_starts(tokens)
-        sequences = []
         for index in range(request.choices):
             sampler = Sampler(
                 request.sampling,
@@ -58,14 +86,12 @@ class Preparer:
                 banned=vocabulary.end_tokens if request.ignore_eos else (),
                 constraint=constraint.copy() if constraint else None,
             )
-            choice = Choice(
-                *(request, index, sampler, Answer(prompt.shape, request.stop), vocabulary),
-                max_tokens=min(request.max_tokens or room, room),
+            yield kind(
+                *(request, first + index, sampler, Answer(prompt.shape, request.stop), vocabulary),
+                max_tokens=room if request.max_tokens is None else min(request.max_tokens, room),
                 drafter=Drafter(*sources, self.draft_costs) if self.draft_costs else None,
                 skips_forced=self.skips_forced,
             )
-            sequences.append(Sequence(list(tokens), choice, request.caller, salt, set(marks)))
-        return Generation(request.id, len(tokens), sequences, unfinished=len(sequences))
 
     def _turn_starts(self, tokens: list[int]) -> list[int]:
         """Where another conversation, an edited last message and the next turn will diverge.
@@ -77,7 +103,6 @@ class Preparer:
         return starts[:1] + starts[-2:]
 
 
-def check_ids(tokens: list[int], vocabulary: Vocabulary, param: str) -> None:
-    if outside := [token for token in tokens if not 0 <= token < vocabulary.size]:
-        message = f"{param} names token {outside[0]}, but ids run from 0 to {vocabulary.size - 1}."
-        raise GatewayError(message, param=param, code="invalid_value")
+def _sequence(choice: Choice, tokens: list[int], marks: list[int]) -> Sequence[Choice]:
+    caller, salt = choice.request.caller, choice.request.cache_salt
+    return Sequence(list(tokens), choice, caller, repr((caller, salt)), set(marks))

@@ -5,6 +5,7 @@ from typing import Protocol
 from gateway.engines.adapter import Occupancy
 from gateway.engines.choice import Choice
 from gateway.engines.preparation import Generation
+from gateway.engines.text_choice import TextChoice
 from gateway.errors import GatewayError
 from gateway.generation import Event, Failed, Finished
 from gateway.sampling.distribution import Row
@@ -50,6 +51,7 @@ class StepLoop:
         failures = {}
         for sequence, rows in zip(plan.spans, logits, strict=True):
             request_id = sequence.owner.request.id
+            rows = _score(sequence, rows)
             try:
                 events += self._advance(sequence, rows) if rows else []
             except GatewayError as error:
@@ -61,7 +63,8 @@ class StepLoop:
     def _advance(self, sequence: Sequence[Choice], rows: list[Row]) -> list[Event]:
         choice, scheduler = sequence.owner, self._scheduler
         sequence.tokens += choice.draw(rows, sequence.draft)
-        scheduler.settle(sequence)
+        if choice.generated:
+            scheduler.settle(sequence)
         sequence.tokens += choice.skip_forced()
         delta = choice.take_delta()
         events: list[Event] = [delta] if delta else []
@@ -77,13 +80,25 @@ class StepLoop:
         return events
 
 
+def _score(sequence: Sequence[Choice], rows: list[Row]) -> list[Row]:
+    """Use up the rows that score its prompt. What is left is for the answer."""
+    if (start := sequence.unscored) is None or not isinstance(sequence.owner, TextChoice):
+        return rows
+    end = start + len(rows)
+    sequence.owner.score(rows, sequence.tokens[start + 1 : end + 1])
+    sequence.unscored = end if end < len(sequence.tokens) else None
+    return rows[-1:] if sequence.unscored is None else []
+
+
 def _totals(generation: Generation) -> Finished:
     choices = [sequence.owner for sequence in generation.sequences]
     return Finished(
         generation.request_id,
         prompt_tokens=generation.prompt_tokens,
         completion_tokens=sum(choice.generated for choice in choices),
-        cached_tokens=generation.sequences[0].reused or 0,
+        cached_tokens=sum(
+            each.reused or 0 for each in generation.sequences[:: choices[0].request.choices]
+        ),
         reasoning_tokens=sum(choice.answer.reasoning_tokens for choice in choices),
         accepted_draft_tokens=sum(choice.accepted for choice in choices),
         rejected_draft_tokens=sum(choice.rejected for choice in choices),

@@ -17,15 +17,17 @@ class Scorer:
         # By session, because the next one may load retrained weights.
         self._scores: WeakKeyDictionary[Session, LRUCache[bytes, float]] = WeakKeyDictionary()
 
-    async def score(self, session: Session, texts: list[str]) -> list[float]:
+    async def score(self, session: Session, texts: list[str], caller: str) -> list[float]:
         """For each text, the probability that it is an ad."""
         if session not in self._scores:
             self._scores[session] = LRUCache(REMEMBERED_TEXTS)
         remembered = self._scores[session]
-        keys = [hashlib.sha256(text.encode()).digest() for text in texts]
+        keys = [hashlib.sha256(f"{caller}:{text}".encode()).digest() for text in texts]
         scores = {key: remembered[key] for key in keys if key in remembered}
         if new := {key: text for key, text in zip(keys, texts, strict=True) if key not in scores}:
-            request = ClassifyRequest(id=secrets.token_hex(12), texts=list(new.values()))
+            request = ClassifyRequest(
+                id=secrets.token_hex(12), caller=caller, texts=list(new.values())
+            )
             scores |= zip(new, (await session.ask(request, Scored)).scores, strict=True)
             remembered.update(scores)
         return [scores[key] for key in keys]

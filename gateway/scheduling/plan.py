@@ -23,6 +23,8 @@ class Sequence(Generic[Owner]):
     """Lengths at which later prompts are likely to diverge."""
     draft: list[int] = field(default_factory=list)
     """Guesses at the next tokens, to be checked in the same pass."""
+    unscored: int | None = None
+    """While its prompt is being scored: the first position whose logits are still wanted."""
     streaming: bool = False
     reused: int | None = None
     """How many tokens were already in the pool when it first ran."""

@@ -20,6 +20,8 @@ class Limits:
     prefill_beside_streams: int
     drafted: int = 0
     """The most draft tokens in a step."""
+    scored: int = 32
+    """The most prompt tokens in a step whose logits are wanted."""
     sharing: bool = True
 
 
@@ -64,11 +66,13 @@ class Scheduler(Generic[Owner]):
             draft = sequence.draft[:guesses] if len(tokens) == self._pending(sequence) else []
             left, guesses = left + 1 - len(tokens), guesses - len(draft)
             spans[sequence] = self._span(sequence, tokens, draft)
-        left = min(left, prefill)
+        left, scores = min(left, prefill), limits.scored
         for sequence in self.running:
-            if left and not sequence.streaming:
-                spans[sequence] = self._span(sequence, self._next_tokens(sequence, left), [])
-                left -= len(spans[sequence].tokens)
+            most = left if sequence.unscored is None else min(left, scores)
+            if most and not sequence.streaming:
+                span = spans[sequence] = self._span(sequence, self._next_tokens(sequence, most), [])
+                left -= len(span.tokens)
+                scores -= span.outputs if sequence.unscored is not None else 0
         before = self.pool.take_edits()
         for sequence, span in spans.items():
             if self.pool.length(span.slot) in sequence.marks:
@@ -90,6 +94,8 @@ class Scheduler(Generic[Owner]):
     def _span(self, sequence: Sequence[Owner], tokens: list[int], draft: list[int]) -> Span:
         outputs = 1 + len(draft) if len(tokens) == self._pending(sequence) else 0
         self.pool.extend(self.running[sequence], tokens + draft)
+        if sequence.unscored is not None:
+            outputs = max(self.pool.length(self.running[sequence]) - sequence.unscored, 0)
         return Span(self.running[sequence], tokens + draft, outputs)
 
     def _set_aside_youngest(self) -> None:
@@ -102,8 +108,7 @@ class Scheduler(Generic[Owner]):
         while self.waiting and len(self.running) < self.limits.parallel:
             sequence = self.waiting.next(self.running)
             prefilling = [other for other in self.running if not other.streaming]
-            wanted = sequence.tokens if self.limits.sharing else []
-            prefix = self.pool.longest_prefix(wanted, sequence.salt)
+            prefix = self.pool.longest_prefix(self._reusable(sequence), sequence.salt)
             if any(self._waits_for(other, sequence, prefix) for other in prefilling):
                 return
             needed = len(sequence.tokens) - prefix.length + self.pool.unpinned(prefix)
@@ -119,14 +124,21 @@ class Scheduler(Generic[Owner]):
             if sequence.reused is None:
                 sequence.reused = prefix.length
 
+    def _reusable(self, sequence: Sequence[Owner]) -> list[int]:
+        """Its tokens up to the first whose logits are wanted."""
+        if not self.limits.sharing:
+            return []
+        end = sequence.unscored
+        return sequence.tokens if end is None else sequence.tokens[: end + 1]
+
     def _waits_for(
         self, leader: Sequence[Owner], sequence: Sequence[Owner], prefix: Prefix
     ) -> bool:
         """Will the leader's prefill soon supply more than this prefix? If so, mark where."""
-        can_share = self.limits.sharing and (self.pool.rewindable or self.pool.max_states)
+        can_share = self.pool.rewindable or self.pool.max_states
         if not can_share or leader.salt != sequence.salt:
             return False
-        common = common_length(leader.tokens, sequence.tokens[:-1])
+        common = common_length(leader.tokens, self._reusable(sequence)[:-1])
         common = outside_images(sequence.tokens, common)
         if common < prefix.length + WORTH_SHARING or common <= self.pool.length(
             self.running[leader]

@@ -1,89 +1,150 @@
-"""Maps entries to sessions. One event loop owns this state, so it has no locks."""
+"""Maps entries to sessions. One event loop owns this state."""
 
 import asyncio
-from functools import cached_property
+import logging
+import math
+import time
+from collections import Counter
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from functools import partial
 
 from gateway.config import Config, ModelEntry
 from gateway.errors import GatewayError
+from gateway.sessions.backoff import Setback, setback
+from gateway.sessions.catalogue import Catalogue
 from gateway.sessions.placement import usable_backends
-from gateway.sessions.probe import EngineInfo, probe_engines
+from gateway.sessions.room import NO_SPARE_ROOM, Room, all_gone
 from gateway.sessions.session import Session
 
 RETRY_LOAD_SECONDS = 5
+SWEEP_SECONDS = 0.5
+
+logger = logging.getLogger(__name__)
 
 
 class SessionManager:
     def __init__(self, config: Config) -> None:
         self.config = config
+        self.catalogue = Catalogue()
         self.sessions: list[Session] = []
         """Every session whose worker may still exist, oldest first."""
+        self.events: Counter[tuple[str, str, str]] = Counter()
+        """How often each model on each backend has `loaded`, `failed` to, or `died`."""
+        self._room = Room(self.sessions, lambda: self.config)
+        self._setbacks: dict[tuple[str, str], Setback] = {}
+        self._closed = False
 
-    @cached_property
-    def _probe(self) -> asyncio.Task[dict[str, EngineInfo]]:
-        return asyncio.create_task(probe_engines())
-
-    async def engines(self) -> dict[str, EngineInfo]:
-        return await asyncio.shield(self._probe)
-
-    async def resolve(
+    @asynccontextmanager
+    async def use(
         self, entry: ModelEntry, preferred_backend: str | None = None, *, patient: bool = False
-    ) -> Session:
+    ) -> AsyncIterator[Session]:
         """A loaded session: on the preferred backend if that can be had, else on the best."""
-        backends = entry.allowed_backends
-        if backends != [
-            "cpu"
-        ]:  # every machine has that one, so the start need not wait for a probe
-            backends = usable_backends(entry, (await self.engines())[entry.engine])
         now = asyncio.get_running_loop().time()
         deadline = None if patient else now + self.config.load_wait_seconds
-        if preferred_backend is not None and preferred_backend in backends[1:]:
-            try:
-                return await self._loaded(entry, preferred_backend, deadline)
-            except GatewayError as error:
-                if error.code != "model_load_failed":
-                    raise
-        return await self._loaded(entry, backends[0], deadline)
+        failures = []
+        for backend, may_evict in await self._attempts(entry, preferred_backend):
+            session = self._session(entry, backend)
+            if not session and (failure := self._backing_off(entry, backend)):
+                failures.append(failure)
+                continue
+            session = session or self._open(entry, backend, may_evict=may_evict)
+            with session.held():
+                await _settled(session, deadline)
+                if session.has_loaded:
+                    yield session
+                    return
+            if not session.failure:
+                message = f"The model {entry.id!r} was unloaded while it was loading."
+                raise GatewayError(message, 503, "model", "model_unloaded")
+            failures += [session.failure] if may_evict else []
+        raise replace(failures[-1], message=" ".join(dict.fromkeys(map(str, failures))))
 
     def sessions_of(self, entry: ModelEntry) -> list[Session]:
         return [session for session in self.sessions if session.entry.id == entry.id]
+
+    def forgive(self, entry: ModelEntry | None = None) -> None:
+        """End the back-off of this entry, or of all."""
+        for key in [key for key in self._setbacks if not entry or key[0] == entry.id]:
+            del self._setbacks[key]
 
     async def unload(self, entry: ModelEntry) -> None:
         """Return once the entry's sessions have answered their requests and are gone."""
         sessions = self.sessions_of(entry)
         for session in sessions:
             session.unload()
-        await _all_gone(sessions)
+        await all_gone(sessions)
+
+    async def sweep_forever(self) -> None:
+        """Unload the sessions that are idle, and those whose entry has changed."""
+        while True:
+            await asyncio.sleep(SWEEP_SECONDS)
+            config = self.config
+            for session in self.sessions:
+                entry, unused = session.entry, time.monotonic() - session.last_used
+                kept = entry.preload or config.is_prefilter(entry) or session.busy
+                idle = not kept and unused > (config.idle_seconds or math.inf)
+                if idle or (entry not in config.models and not session.holders):
+                    session.unload()
 
     async def close(self) -> None:
+        self._closed = True
         for session in self.sessions:
             session.unload(drain=False)
-        await _all_gone(list(self.sessions))
+        await all_gone(self.sessions)
 
-    async def _loaded(self, entry: ModelEntry, backend: str, deadline: float | None) -> Session:
-        session = self._open(entry, backend)
-        try:
-            async with asyncio.timeout_at(deadline):
-                await session.settled.wait()
-        except TimeoutError:
-            message = f"The model {entry.id!r} is not loaded yet ({session.progress})."
-            raise GatewayError(message, 503, "model", "model_loading", RETRY_LOAD_SECONDS) from None
-        if session.load_error:
-            raise session.load_error
-        if session.state != "loaded":  # unloaded in the moment since its load
-            return await self._loaded(entry, backend, deadline)
-        return session
+    async def _attempts(self, entry: ModelEntry, preferred: str | None) -> list[tuple[str, bool]]:
+        """Backends in the order to try them, each with whether it may evict other sessions."""
+        backends = entry.allowed_backends
+        if backends != ["cpu"]:  # every machine has that, so the start need not wait for a probe
+            backends = usable_backends(entry, (await self.catalogue.engines())[entry.engine])
+        first, *fallbacks = backends
+        if (entry.id, first) in self._setbacks and not self._session(entry, first):
+            backends = sorted(backends, key=lambda each: not self._session(entry, each))
+        attempts = [(backend, True) for backend in backends]
+        if preferred is not None and preferred in fallbacks:
+            memory = self.catalogue.known(entry).memory
+            if self._session(entry, preferred) or self._room.is_spare(entry, memory):
+                attempts.insert(0, (preferred, False))
+        return attempts
 
-    def _open(self, entry: ModelEntry, backend: str) -> Session:
-        earlier = [session for session in self.sessions_of(entry) if session.target == backend]
-        if earlier and earlier[-1].state != "unloading":
-            return earlier[-1]
-        # A successor waits for the memory of the session that it replaces.
-        session = Session(entry, backend, after=_all_gone(earlier))
+    def _session(self, entry: ModelEntry, backend: str) -> Session | None:
+        live = (each for each in self.sessions if each.state != "unloading")
+        return next((each for each in live if each.target == backend and each.entry == entry), None)
+
+    def _backing_off(self, entry: ModelEntry, backend: str) -> GatewayError | None:
+        last = self._setbacks.get((entry.id, backend))
+        if not last or (wait := last.until - time.monotonic()) <= 0:
+            return None
+        return replace(last.error, retry_after=last.error.retry_after and math.ceil(wait))
+
+    def _open(self, entry: ModelEntry, backend: str, *, may_evict: bool) -> Session:
+        if self._closed:
+            raise GatewayError("The server is stopping.", 503, code="draining", retry_after=1)
+        make_room = partial(self._room.make, may_evict=may_evict)
+        session = Session(entry, backend, lambda: self.config, make_room, self._note)
         self.sessions.append(session)
-        session.gone.add_done_callback(lambda _: self.sessions.remove(session))
         return session
 
+    def _note(self, session: Session) -> None:
+        """It has loaded, or it is gone."""
+        key, failure = (session.entry.id, session.target), session.failure
+        if session.state == "loaded":
+            self.catalogue.learn(session.entry, session.details)
+            self.events["loaded", *key] += 1
+            return
+        self.sessions.remove(session)
+        if failure and failure.code != NO_SPARE_ROOM:
+            logger.error("%s", failure)
+            self.events["died" if session.has_loaded else "failed", *key] += 1
+            self._setbacks[key] = setback(failure, self._setbacks.get(key), time.monotonic())
 
-async def _all_gone(sessions: list[Session]) -> None:
-    if sessions:
-        await asyncio.wait([session.gone for session in sessions])
+
+async def _settled(session: Session, deadline: float | None) -> None:
+    try:
+        async with asyncio.timeout_at(deadline):
+            await session.settled.wait()
+    except TimeoutError:
+        message = f"The model {session.entry.id!r} is not loaded yet ({session.progress})."
+        raise GatewayError(message, 503, "model", "model_loading", RETRY_LOAD_SECONDS) from None

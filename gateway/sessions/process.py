@@ -1,11 +1,12 @@
 """The server's end of a worker process."""
 
 import asyncio
+import math
 import signal
 import socket
 import sys
-from collections.abc import AsyncIterator
-from contextlib import suppress
+from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager, suppress
 from typing import Self
 
 from gateway.sessions import protocol
@@ -29,6 +30,11 @@ class WorkerProcess:
         self._process = process
         self._reader = reader
         self._writer = writer
+        self.patience = math.inf
+        """The seconds of silence after which it counts as hung, and is killed."""
+        self._silence = 0
+        self._hung = False
+        self._watchdog = asyncio.create_task(self._watch())
 
     @classmethod
     async def start(cls) -> Self:
@@ -53,19 +59,38 @@ class WorkerProcess:
             while True:
                 header = await self._reader.readexactly(protocol.HEADER.size)
                 (size,) = protocol.HEADER.unpack(header)
-                yield protocol.decode_reply(await self._reader.readexactly(size))
+                body = await self._reader.readexactly(size)
+                self._silence = 0
+                yield protocol.decode_reply(body)
 
-    def hang_up(self) -> None:
-        self._writer.transport.abort()
+    @contextmanager
+    def unwatched(self) -> Iterator[None]:
+        """For as long as it is the worker that waits."""
+        patience, self.patience = self.patience, math.inf
+        yield
+        self.patience, self._silence = patience, 0
 
     async def stop(self) -> str:
         """Wait until the process is gone, and say how it ended."""
-        self.hang_up()
+        self._watchdog.cancel()
+        self._writer.transport.abort()
         try:
             status = await asyncio.wait_for(self._process.wait(), KILL_AFTER_SECONDS)
         except TimeoutError:
-            self._process.kill()
+            with suppress(ProcessLookupError):
+                self._process.kill()
             status = await self._process.wait()
+        if self._hung:
+            return f"gave no sign of life for {self.patience:g} seconds, and was killed"
         if status < 0:
             return f"was ended by signal {-status} ({signal.strsignal(-status)})"
         return f"exited with status {status}"
+
+    async def _watch(self) -> None:
+        while self._silence <= self.patience:  # ticks, since a suspended machine is no hang
+            await asyncio.sleep(1)
+            self._silence += 1
+        self._hung = True
+        with suppress(ProcessLookupError):
+            self._process.kill()
+        self._writer.transport.abort()

@@ -18,6 +18,17 @@ HEADER = struct.Struct("!I")  # the length of what follows
 class Load(Struct, tag=True):
     entry: ModelEntry
     backend: str
+    hang_seconds: float
+
+
+class Described(Struct, tag=True):
+    """The weights are on disk. The worker waits for Proceed before it takes any memory."""
+
+    details: ModelDetails
+
+
+class Proceed(Struct, tag=True):
+    pass
 
 
 class Cancel(Struct, tag=True):
@@ -40,14 +51,14 @@ class Accepted(Struct, tag=True):
 
 
 class Update(Struct, tag=True):
-    """Everything that happened in one step."""
+    """Everything that happened in one step. One is sent each second too, as a sign of life."""
 
     events: list[Accepted | Event]
     occupancy: Occupancy
 
 
-ToWorker = Load | Request | Cancel
-FromWorker = Progress | Loaded | LoadFailed | Update
+ToWorker = Load | Proceed | Request | Cancel
+FromWorker = Progress | Described | Loaded | LoadFailed | Update
 
 
 def _from_settings(settings: BaseModel) -> dict[str, Any]:
@@ -58,11 +69,11 @@ def _to_settings(kind: type[BaseModel], value: Any) -> BaseModel:
     return kind.model_validate(value)
 
 
-_encoder = msgspec.json.Encoder(enc_hook=_from_settings)
+encode = msgspec.json.Encoder(enc_hook=_from_settings).encode
 decode_command = msgspec.json.Decoder(ToWorker, dec_hook=_to_settings).decode
 decode_reply = msgspec.json.Decoder(FromWorker).decode
 
 
 def frame(message: ToWorker | FromWorker) -> bytes:
-    body = _encoder.encode(message)
+    body = encode(message)
     return HEADER.pack(len(body)) + body

@@ -2,30 +2,42 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Awaitable
-from contextlib import asynccontextmanager
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import replace
 from typing import Literal, TypeVar
 
-from gateway.config import ModelEntry
+from msgspec import structs
+
+from gateway.config import Config, ModelEntry
 from gateway.engines.adapter import ModelDetails, Occupancy
 from gateway.errors import GatewayError
-from gateway.generation import ChatRequest, Delta, Ending, Event, Failed, Finished, Request
+from gateway.generation import Delta, Ending, Failed, Finished, Request
+from gateway.logs import without_message
 from gateway.progress import Progress
 from gateway.sessions import protocol
 from gateway.sessions.capabilities import check_capabilities
+from gateway.sessions.mailboxes import Mailbox, Mailboxes, read_answer
 from gateway.sessions.process import WorkerProcess
 
-MAX_REQUESTS = 512  # running and waiting together
+LOAD_PATIENCE = 10  # a load may be silent for this many times as long as a step
 
 logger = logging.getLogger(__name__)
 
-Mailbox = asyncio.Queue[protocol.Accepted | Event]
 Result = TypeVar("Result", bound=Ending)
 
 
 class Session:
-    def __init__(self, entry: ModelEntry, backend: str, after: Awaitable[object]) -> None:
-        """Start to load once `after` is done. The load outlives the request that began it."""
+    def __init__(
+        self,
+        entry: ModelEntry,
+        backend: str,
+        config: Callable[[], Config],
+        make_room: Callable[["Session"], Awaitable[None]],
+        on_change: Callable[["Session"], None],
+    ) -> None:
+        """Start to load. The load outlives the request that began it."""
         self.entry = entry
         self.target = backend
         self.backend = ""
@@ -34,125 +46,148 @@ class Session:
         self.occupancy = Occupancy()
         self.progress = Progress("starting")
         self.state: Literal["loading", "loaded", "unloading"] = "loading"
-        self.load_error: GatewayError | None = None
+        self.has_room = self.has_loaded = False
+        self.failure: GatewayError | None = None
+        """Why it did not load, or why it died."""
         self.settled = asyncio.Event()
         """Set when the load has succeeded or failed."""
+        self.holders = 0
+        self.last_used = time.monotonic()
+        self._config, self._make_room, self._on_change = config, make_room, on_change
         self._worker: WorkerProcess | None = None
-        self._mailboxes: dict[str, Mailbox] = {}
-        self.gone = asyncio.create_task(self._run(after))
+        self._mailboxes = Mailboxes()
+        self._closed = asyncio.Event()
+        self.gone = asyncio.create_task(self._run())
 
     @property
     def pid(self) -> int | None:
         return self._worker.pid if self._worker else None
 
+    @property
+    def busy(self) -> bool:
+        return bool(self.holders or self._mailboxes or not self.settled.is_set())
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """An unload waits for the holder, who may still send requests."""
+        self.holders += 1
+        try:
+            yield
+        finally:
+            self.holders -= 1
+            self._note_use()
+
     @asynccontextmanager
-    async def generate(
-        self, request: ChatRequest
-    ) -> AsyncIterator[AsyncIterator[Delta | Finished]]:
+    async def generate(self, request: Request) -> AsyncIterator[AsyncIterator[Delta | Finished]]:
         """Enter once the engine has accepted the request. Leaving early cancels it."""
         async with self._exchange(request) as mailbox:
-            yield _events(mailbox)
+            yield read_answer(mailbox)
 
     async def ask(self, request: Request, kind: type[Result]) -> Result:
         """Run a request that is answered in one event."""
         async with self._exchange(request) as mailbox:
             result = await mailbox.get()
         if isinstance(result, Failed):
-            raise result.error
+            raise replace(result.error)
         assert isinstance(result, kind)
         return result
+
+    def unload(self, *, drain: bool = True) -> None:
+        """Take no new holders, and end the worker, once it has answered its own if `drain`."""
+        self.state = "unloading"
+        if not (drain and self.has_loaded and self.busy):
+            self._closed.set()
 
     @asynccontextmanager
     async def _exchange(self, request: Request) -> AsyncIterator[Mailbox]:
         assert self._worker
-        assert self.state == "loaded"
+        if self._closed.is_set():
+            raise self._died("has ended")
         check_capabilities(request, self.entry, self.details)
-        if len(self._mailboxes) >= MAX_REQUESTS:
-            message = f"The model {self.entry.id!r} already has {MAX_REQUESTS} requests."
-            raise GatewayError(message, status=429, code="queue_full", retry_after=1)
-        self._worker.send(request)
-        mailbox = self._mailboxes[request.id] = Mailbox()
+        mailbox = self._mailboxes.open(request, self._config().max_queue)
         try:
+            self._worker.send(request)
             if isinstance(verdict := await mailbox.get(), Failed):
-                raise verdict.error
+                raise replace(verdict.error)
             yield mailbox
         finally:
-            if request.id in self._mailboxes:
+            if self._mailboxes.close(request.id):
                 self._worker.send(protocol.Cancel(request.id))
-                self._forget(request.id)
+            self._note_use()
 
-    def unload(self, *, drain: bool = True) -> None:
-        """Take no more requests, and end the worker, once it has answered its own if `drain`."""
-        self.state = "unloading"
-        if self._worker and not (drain and self._mailboxes):
-            self._worker.hang_up()
-
-    def _forget(self, request_id: str) -> None:
-        del self._mailboxes[request_id]
+    def _note_use(self) -> None:
+        self.last_used = time.monotonic()
         if self.state == "unloading":
             self.unload()
 
-    async def _run(self, after: Awaitable[object]) -> None:
-        await after
+    async def _run(self) -> None:
         ending = "could not be started"
         try:
             self._worker = await WorkerProcess.start()
-            if self.state == "loading":
-                self._worker.send(protocol.Load(self.entry, self.target))
-                async for reply in self._worker.replies():
-                    self._receive(reply)
-        except Exception:
-            logger.exception("%s: the session failed", self.entry.id)
+            tasks = [asyncio.create_task(each) for each in (self._closed.wait(), self._converse())]
+            await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            for task in tasks:
+                if not task.cancel():
+                    task.result()
+        except GatewayError as error:
+            self.failure = error
+        except Exception as error:
+            logger.error("%s: the session failed: %s", self.entry.id, without_message(error))
         finally:
-            was, self.state = self.state, "unloading"
+            expected, self.state = self._closed.is_set(), "unloading"
+            self._closed.set()
             if self._worker:
                 ending = await self._worker.stop()
-            self._fail_the_rest(ending, expected=was == "unloading")
+            self._fail_the_rest(ending, expected=expected)
 
-    def _receive(self, reply: protocol.FromWorker) -> None:
-        match reply:
-            case protocol.Update(events, occupancy):
-                self.occupancy = occupancy
-                for event in events:
-                    if mailbox := self._mailboxes.get(event.request_id):
-                        mailbox.put_nowait(event)
-                        if isinstance(event, Ending):
-                            self._forget(event.request_id)
-            case Progress():
+    async def _converse(self) -> None:
+        assert self._worker
+        worker, patience = self._worker, self._config().hang_seconds
+        worker.patience = LOAD_PATIENCE * patience
+        worker.send(protocol.Load(self.entry, self.target, patience))
+        async for reply in worker.replies():
+            if isinstance(reply, protocol.Update):
+                self._deliver(reply)
+            elif isinstance(reply, Progress):
                 self.progress = reply
-            case protocol.Loaded() if self.state == "loading":
-                self.backend, self.details, self.state = reply.backend, reply.details, "loaded"
+            elif isinstance(reply, protocol.Described):
+                self.details, self.progress = reply.details, Progress("waiting for room")
+                with worker.unwatched():
+                    await self._make_room(self)
+                self.has_room = True
+                worker.send(protocol.Proceed())
+            elif isinstance(reply, protocol.LoadFailed):
+                raise load_failure(self.entry, reply.cause)
+            elif self.state == "loading":
+                self.backend, self.state, self.has_loaded = reply.backend, "loaded", True
+                self.details = structs.replace(reply.details, memory=self.details.memory)
+                self.last_used, worker.patience = time.monotonic(), patience
                 logger.info("%s: loaded on %s", self.entry.id, self.backend or "an unknown backend")
+                self._on_change(self)
                 self.settled.set()
-            case protocol.LoadFailed(cause):
-                self._fail_load(cause)
 
-    def _fail_load(self, cause: str) -> None:
-        message = f"The model {self.entry.id!r} could not be loaded: {cause.rstrip('.')}."
-        logger.error("%s", message)
-        self.load_error = GatewayError(message, 500, param="model", code="model_load_failed")
+    def _deliver(self, update: protocol.Update) -> None:
+        assert self._worker
+        self.occupancy = update.occupancy
+        for event in update.events:
+            if not self._mailboxes.deliver(event):
+                self._worker.send(protocol.Cancel(event.request_id))
+        if update.events:
+            self._note_use()
+
+    def _died(self, ending: str) -> GatewayError:
+        message = f"The worker of the model {self.entry.id!r} {ending}."
+        return GatewayError(message, status=503, code="worker_died", retry_after=1)
 
     def _fail_the_rest(self, ending: str, *, expected: bool) -> None:
-        if not self.settled.is_set() and not self.load_error:
-            if expected:
-                message = f"The model {self.entry.id!r} was unloaded while it was loading."
-                self.load_error = GatewayError(message, 503, "model", "model_unloaded")
-            else:
-                self._fail_load(f"its worker {ending}")
-        elif not expected and not self.load_error:
-            logger.error("%s: its worker %s", self.entry.id, ending)
+        if not expected and not self.failure:
+            loading = load_failure(self.entry, f"its worker {ending}")
+            self.failure = self._died(ending) if self.has_loaded else loading
+        self._on_change(self)
         self.settled.set()
-        message = f"The worker of the model {self.entry.id!r} {ending}."
-        error = GatewayError(message, status=503, code="worker_died", retry_after=1)
-        while self._mailboxes:
-            request_id, mailbox = self._mailboxes.popitem()
-            mailbox.put_nowait(Failed(request_id, error))
+        self._mailboxes.fail_all(self._died("was stopped" if expected else ending))
 
 
-async def _events(mailbox: Mailbox) -> AsyncIterator[Delta | Finished]:
-    while isinstance(event := await mailbox.get(), Delta):
-        yield event
-    if isinstance(event, Failed):
-        raise event.error
-    assert isinstance(event, Finished)
-    yield event
+def load_failure(entry: ModelEntry, cause: str, code: str = "model_load_failed") -> GatewayError:
+    message = f"The model {entry.id!r} could not be loaded: {cause.rstrip('.')}."
+    return GatewayError(message, status=500, param="model", code=code)

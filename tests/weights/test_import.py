@@ -47,10 +47,7 @@ def assert_agrees_with_transformers(folder, *, error):
     reference = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
     with opened(folder) as model:
         vocabulary = LlamaVocabulary(model)
-        template = ChatTemplate(
-            model.metadata("tokenizer.chat_template"), vocabulary.special_tokens
-        )
-        prompts = PromptBuilder(template, vocabulary, 4096)
+        prompts = PromptBuilder(model.chat_template(), vocabulary, 4096)
         for text in [*TEXTS, " ".join(TEXTS)]:
             tokens = prompts.build(ChatRequest(id="", messages=[Message("user", text)])).tokens
             assert tokens == tokenizer.apply_chat_template(

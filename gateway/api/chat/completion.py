@@ -4,7 +4,7 @@ from typing import Any, Literal, NotRequired
 
 from typing_extensions import TypedDict
 
-from gateway.api.pipeline import Answering, Envelope
+from gateway.api.pipeline import Answering, Envelope, by_choice
 from gateway.api.screening import moderation_field
 from gateway.api.timings import Timings
 from gateway.api.wire.usage import TokenLogprob, Usage, token_logprobs, usage
@@ -51,21 +51,16 @@ class ChatCompletion(Envelope):
     metadata: NotRequired[dict[str, str]]
 
 
-def completion(
-    answer: Answering, deltas: list[Delta], finished: Finished, *, logprobs: bool
-) -> ChatCompletion:
-    choices: dict[int, list[Delta]] = {}
-    for delta in deltas:
-        choices.setdefault(delta.choice, []).append(delta)
-    whole: ChatCompletion = {
+def completion(answer: Answering, events: list[Delta | Finished], logprobs: bool) -> dict[str, Any]:
+    choices, finished = by_choice(events)
+    return {
         **answer.envelope,
         "object": "chat.completion",
-        "choices": [_choice(choices[index], logprobs) for index in sorted(choices)],
+        "choices": [_choice(deltas, logprobs) for deltas in choices],
         "usage": usage(finished),
         "timings": answer.stopwatch.timings(finished.completion_tokens),
+        **moderation_field(answer.verdict),
     }
-    whole.update(moderation_field(answer.verdict))
-    return whole
 
 
 def choice_logprobs(tokens: list[TokenLogprobs]) -> ChoiceLogprobs:

@@ -38,7 +38,7 @@ def error_body(error: GatewayError) -> ErrorBody:
 def handle_errors(app: FastAPI) -> None:
     @app.exception_handler(GatewayError)
     async def known(_: Request, error: GatewayError) -> JSONResponse:
-        return _response(error)
+        return error_response(error)
 
     @app.exception_handler(RequestValidationError)
     async def invalid(_: Request, error: RequestValidationError) -> JSONResponse:
@@ -46,18 +46,16 @@ def handle_errors(app: FastAPI) -> None:
         param = field_path(_without_types(mistake["loc"][1:])) or None
         cause = mistake["msg"].removeprefix("Value error, ").rstrip(".")
         code = "missing_required_parameter" if mistake["type"] == "missing" else "invalid_value"
-        return _response(GatewayError(f"{param or 'The body'}: {cause}.", param=param, code=code))
+        return error_response(
+            GatewayError(f"{param or 'The body'}: {cause}.", param=param, code=code)
+        )
 
     @app.exception_handler(HTTPException)
     async def unrouted(request: Request, error: HTTPException) -> JSONResponse:
         message = f"{error.detail}: {request.method} {request.url.path}"
-        response = _response(GatewayError(message, error.status_code))
+        response = error_response(GatewayError(message, error.status_code))
         response.headers.update(error.headers or {})
         return response
-
-    @app.exception_handler(Exception)
-    async def unexpected(_: Request, error: Exception) -> JSONResponse:
-        return _response(GatewayError("The server failed. Its log has the cause.", status=500))
 
 
 def _without_types(location: tuple[int | str, ...]) -> tuple[int | str, ...]:
@@ -66,9 +64,11 @@ def _without_types(location: tuple[int | str, ...]) -> tuple[int | str, ...]:
     return tuple(step for step in location if not member.fullmatch(str(step)))
 
 
-def _response(error: GatewayError) -> JSONResponse:
+def error_response(error: GatewayError) -> JSONResponse:
     # Left alone, OpenAI's SDKs retry every 5xx.
     headers = {"x-should-retry": "false"}
     if error.retry_after is not None:
         headers = {"retry-after": str(error.retry_after)}
+    if error.status == 401:
+        headers["www-authenticate"] = "Bearer"
     return JSONResponse(error_body(error), error.status, headers)

@@ -9,6 +9,7 @@ from gateway.api.wire.base import Name, RequestBody, WireModel, as_list
 from gateway.sampling.settings import Sampling
 
 MAX_BIASED_TOKENS = 8192
+MAX_METADATA_PAIRS = 16
 
 Stop = Annotated[
     list[Annotated[str, Field(min_length=1, max_length=256)]],
@@ -20,7 +21,7 @@ MaxTokens = Annotated[int, Field(ge=1, lt=2**63)]
 TopLogprobs = Annotated[int, Field(ge=0, le=20)]
 Metadata = Annotated[
     dict[Annotated[str, Field(max_length=64)], Annotated[str, Field(max_length=512)]],
-    Field(max_length=16),
+    Field(max_length=MAX_METADATA_PAIRS),
 ]
 
 
@@ -28,7 +29,11 @@ class StreamOptions(WireModel):
     include_usage: bool = False
 
 
-class GenerationBody(RequestBody, Sampling):
+class ScreenedBody(RequestBody):
+    moderation: ModerationField | None = None
+
+
+class GenerationBody(ScreenedBody, Sampling):
     model_config = ConfigDict(extra="ignore")
 
     stream: bool = False
@@ -36,7 +41,6 @@ class GenerationBody(RequestBody, Sampling):
     seed: int | None = Field(None, ge=-(2**63), lt=2**64)
     logit_bias: dict[int, float] = {}
     ignore_eos: bool = False
-    moderation: ModerationField | None = None
     cache_salt: Name = Field("", description="Only requests with the same salt share a cache.")
 
     @field_validator("logit_bias", mode="plain", json_schema_input_type=dict[str, float])

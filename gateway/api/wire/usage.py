@@ -25,7 +25,7 @@ class Usage(TypedDict):
 
 class TopLogprob(TypedDict):
     token: str
-    logprob: float
+    logprob: float | None
     bytes: list[int]
 
 

@@ -13,6 +13,7 @@ from gateway.progress import Report
 from gateway.scheduling.packing import Packer
 
 MAX_QUEUED_WINDOWS = 4096  # minutes of work; an empty queue takes any one request
+PROCESS_BYTES, TORCH_BYTES = 70 * 10**6, 300 * 10**6
 
 
 @dataclass(eq=False, slots=True)
@@ -41,6 +42,14 @@ class ClassifierAdapter(Adapter[ClassifyRequest, Job]):
     @classmethod
     def is_pulled(cls, entry: ModelEntry) -> bool:
         return ClassifierFolder.on_disk(entry) is not None
+
+    @classmethod
+    def describe(cls, entry: ModelEntry, report: Report) -> ModelDetails:
+        folder, memory = ClassifierFolder.find(entry, report), PROCESS_BYTES
+        if "encoder" in (entry.stages or folder.stages):
+            weights = sum(file.stat().st_size for file in folder.path.glob("*.safetensors"))
+            memory += TORCH_BYTES + weights // 2  # int8 layers, and embeddings in float
+        return ModelDetails(capabilities=("moderation",), memory=memory)
 
     def __init__(self, entry: ModelEntry, backend: str, report: Report) -> None:
         self._cascade = Cascade.load(entry, ClassifierFolder.find(entry, report), report)

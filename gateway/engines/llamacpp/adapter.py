@@ -1,26 +1,36 @@
 """The llama.cpp engine as a session sees it."""
 
 import logging
-from concurrent.futures import Future
+from contextlib import closing
+from typing import Any
 
-from gateway.config import DEFAULT_CONTEXT, ModelEntry
+from gateway.chat.length import check_characters
+from gateway.chat.prompt import PromptBuilder
+from gateway.chat.raw_text import check_ids, encoded, spelled
+from gateway.config import ModelEntry
 from gateway.engines.adapter import Adapter, ModelDetails, Occupancy
 from gateway.engines.cores import usable_cores
-from gateway.engines.llamacpp.devices import backend_order, choose_devices, registered_devices
+from gateway.engines.llamacpp.description import Description
+from gateway.engines.llamacpp.devices import (
+    backend_order,
+    choose_devices,
+    register_rpc_server,
+    registered_devices,
+)
+from gateway.engines.llamacpp.embedder import Embedder
 from gateway.engines.llamacpp.generator import Generator
 from gateway.engines.llamacpp.model import LlamaModel
 from gateway.engines.llamacpp.vision import Vision
 from gateway.engines.llamacpp.vocabulary import LlamaVocabulary
-from gateway.engines.preparation import Generation
 from gateway.errors import GatewayError
-from gateway.generation import ChatRequest, Event
+from gateway.generation import Detokenized, DetokenizeRequest, Event, Tokenized, TokenizeRequest
 from gateway.progress import Report
 from gateway.weights.prepare import is_prepared, prepare_gguf
 
 logger = logging.getLogger(__name__)
 
 
-class LlamaCppAdapter(Adapter[ChatRequest, Generation]):
+class LlamaCppAdapter(Adapter[Any, Any]):
     @classmethod
     def backends(cls) -> list[str]:
         return backend_order(registered_devices())
@@ -34,24 +44,45 @@ class LlamaCppAdapter(Adapter[ChatRequest, Generation]):
     def is_pulled(cls, entry: ModelEntry) -> bool:
         return all(map(is_prepared, filter(None, [entry, entry.projector])))
 
+    @classmethod
+    def describe(cls, entry: ModelEntry, report: Report) -> ModelDetails:
+        path = prepare_gguf(entry, report)
+        projector = prepare_gguf(entry.projector, report).stat().st_size if entry.projector else 0
+        with closing(LlamaModel(path, [], 0, lambda _: None, header_only=True)) as model:
+            described = Description(entry, model)
+            return ModelDetails(
+                context=described.context,
+                capabilities=described.capabilities,
+                memory=described.memory + 2 * projector,  # its weights, and about as much to run
+            )
+
     def __init__(self, entry: ModelEntry, backend: str, report: Report) -> None:
-        self._devices = choose_devices(
-            registered_devices(), "cpu" if entry.gpu_layers == 0 else backend
-        )
+        backend = "cpu" if entry.gpu_layers == 0 else backend
+        for address in entry.rpc_servers if backend == "rpc" else []:
+            register_rpc_server(address)
+        self._devices = choose_devices(registered_devices(), backend)
         if not self._devices:
             raise GatewayError(f"llama.cpp finds no {backend} device")
-        path = prepare_gguf(entry, report)
-        self._model = model = LlamaModel(path, self._devices, entry.gpu_layers, report)
-        self._length = _context_length(entry, model.trained_context)
+        model = LlamaModel(prepare_gguf(entry, report), self._devices, entry.gpu_layers, report)
+        self._described = described = Description(entry, model)
+        if described.context > model.trained_context:
+            logger.warning(
+                "%s: context is %d, but the model was trained on %d tokens and degrades past them",
+                *(entry.id, entry.context, model.trained_context),
+            )
+        self._vocabulary = vocabulary = LlamaVocabulary(model)
+        self._prompts = vision = None
+        self._loop: Generator | Embedder
         threads = entry.threads or usable_cores()
-        vision = None
+        if described.pooling:
+            self._loop = Embedder(described, vocabulary, threads)
+            return
+        if template := model.chat_template():
+            self._prompts = PromptBuilder(template, vocabulary, described.context)
         if projector := entry.projector:
             path, device = prepare_gguf(projector, report), self._devices[0]
             vision = Vision(path, model, device, threads=threads, max_tokens=entry.image_max_tokens)
-        self._generator = Generator(
-            entry, model, LlamaVocabulary(model), vision, length=self._length, threads=threads
-        )
-        self._loop = self._generator.loop
+        self._loop = Generator(described, vocabulary, self._prompts, vision, threads)
 
     def backend(self) -> str:
         return self._devices[0].backend
@@ -59,15 +90,25 @@ class LlamaCppAdapter(Adapter[ChatRequest, Generation]):
     def details(self) -> ModelDetails:
         return ModelDetails(
             device=", ".join(device.description for device in self._devices),
-            offloaded_layers=self._model.offloaded_layers,
-            context=self._length,
-            capabilities=self._generator.capabilities,
+            offloaded_layers=self._described.model.offloaded_layers,
+            context=self._described.context,
+            capabilities=self._described.capabilities,
         )
 
-    def prepare(self, request: ChatRequest) -> Generation | Future[Generation]:
-        return self._generator.prepare(request)
+    def prepare(self, request: Any) -> Any:
+        match request:
+            case TokenizeRequest():
+                tokens = self._tokenize(request)
+                return Tokenized(
+                    request.id, tokens, [spelled([t], self._vocabulary) for t in tokens]
+                )
+            case DetokenizeRequest(token_lists=lists):
+                for tokens in lists:
+                    check_ids(tokens, self._vocabulary, request.param)
+                return Detokenized(request.id, [spelled(each, self._vocabulary) for each in lists])
+        return self._loop.prepare(request)
 
-    def submit(self, job: Generation) -> None:
+    def submit(self, job: Any) -> None:
         self._loop.submit(job)
 
     def step(self) -> list[Event]:
@@ -80,16 +121,15 @@ class LlamaCppAdapter(Adapter[ChatRequest, Generation]):
         return self._loop.occupancy()
 
     def close(self) -> None:
-        self._generator.close()
-        self._model.close()
+        self._loop.close()
+        self._described.model.close()
 
-
-def _context_length(entry: ModelEntry, trained: int) -> int:
-    if entry.context is None:
-        return min(DEFAULT_CONTEXT, trained, entry.kv_tokens or DEFAULT_CONTEXT)
-    if entry.context > trained:
-        logger.warning(
-            "%s: context is %d, but the model was trained on %d tokens and degrades past them",
-            *(entry.id, entry.context, trained),
-        )
-    return entry.context
+    def _tokenize(self, request: TokenizeRequest) -> list[int]:
+        source, vocabulary = request.source, self._vocabulary
+        if not isinstance(source, str):
+            assert self._prompts
+            return self._prompts.render(source, []).tokens
+        check_characters(len(source), self._described.context, "prompt")
+        if request.framed:
+            return encoded(source, vocabulary, whole=bool(self._described.pooling))
+        return vocabulary.encode(vocabulary.normalise(source))

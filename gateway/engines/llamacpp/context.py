@@ -43,7 +43,7 @@ class LlamaContext:
             raise GatewayError(f"no KV pool of {cells} tokens was made: {library.take_errors()}")
         memory = llama_cpp.llama_get_memory(handle)
         if not memory or llama_cpp.llama_model_has_encoder(model.handle):
-            raise GatewayError("it is not a model that generates text from a chat prompt")
+            raise GatewayError("it generates no text. If it is an embedding model, set pooling")
         batch = llama_cpp.llama_batch_ext_init(handle)
         vocabulary = llama_cpp.llama_model_get_vocab(model.handle)
         assert batch

@@ -4,7 +4,7 @@ The C API cannot say where a loaded model's layers are, so the backend is known 
 devices are chosen here and handed to the loader.
 """
 
-from ctypes import c_char_p, c_int, c_size_t, c_void_p
+from ctypes import CFUNCTYPE, c_char_p, c_int, c_size_t, c_void_p
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
@@ -12,6 +12,7 @@ from typing import Any
 from llama_cpp._ggml import libggml
 
 from gateway.engines.llamacpp import library
+from gateway.errors import GatewayError
 
 BACKEND_NAMES = {"mtl": "metal"}  # the other registries' names only need lower case
 
@@ -35,7 +36,19 @@ class Device:
 
     @property
     def backend(self) -> str:
-        return BACKEND_NAMES.get(self.registry.lower(), self.registry.lower())
+        name = self.registry.lower().partition("[")[0]  # each RPC server is `RPC[its address]`
+        return BACKEND_NAMES.get(name, name)
+
+
+def register_rpc_server(address: str) -> None:
+    library.start()
+    if not (rpc := _call("ggml_backend_reg_by_name", c_void_p, b"RPC")):
+        raise GatewayError("rpc_servers needs llama-cpp-python built with -DGGML_RPC=ON")
+    name = b"ggml_backend_rpc_add_server"
+    add_server = _call("ggml_backend_reg_get_proc_address", c_void_p, c_void_p(rpc), name)
+    if not (registry := CFUNCTYPE(c_void_p, c_char_p)(add_server)(address.encode())):
+        raise GatewayError(f"the RPC server {address} cannot be reached, or has no device")
+    _call("ggml_backend_register", None, c_void_p(registry))
 
 
 def registered_devices() -> list[Device]:

@@ -9,7 +9,7 @@ from llguidance import LLTokenizer
 from gateway.chat.shape import MARKERS
 from gateway.engines.llamacpp.model import LlamaModel
 from gateway.unicode import normalised
-from gateway.weights.keys import NFC_KEY, SPECIAL_TOKEN_KEYS
+from gateway.weights.keys import NFC_KEY
 
 # Qwen's tokenizers compose characters first. GGUF has no key for that, and llama.cpp skips it.
 NFC_PRE_TOKENIZERS = {"qwen2", "qwen35"}
@@ -35,12 +35,9 @@ class LlamaVocabulary:
         self.control_markers = self._markers(attributes, CONTROL)
         self.text_markers = self._markers(attributes, llama_cpp.LLAMA_TOKEN_ATTR_USER_DEFINED)
 
-        # From the file, because llama.cpp makes up an id for a token that the file leaves out.
-        self.special_tokens = {
-            variable: self._text(int(token))
-            for variable, key in SPECIAL_TOKEN_KEYS.items()
-            if (token := model.metadata(key)) and 0 <= int(token) < self.size
-        }
+        bare, framed = self._tokenize("a"), self._tokenize("a", framed=True)
+        start = framed.index(bare[0]) if bare else 0
+        self.opening, self.closing = framed[:start], framed[start + len(bare) :]
         nfc = model.metadata(NFC_KEY)
         qwen = model.metadata("tokenizer.ggml.pre") in NFC_PRE_TOKENIZERS
         self._nfc = nfc == "true" if nfc else qwen
@@ -49,11 +46,11 @@ class LlamaVocabulary:
     def normalise(self, text: str) -> str:
         return normalised("NFC", text) if self._nfc else text
 
-    def encode(self, text: str, *, continuing: bool = False) -> list[int]:
+    def encode(self, text: str, *, continuing: bool = False, markers: bool = True) -> list[int]:
         if text and continuing and self._adds_space:
             # SentencePiece puts a space before any text. Let a line break take it, and drop both.
             return self.encode("\n" + text)[len(self.encode("\n")) :]
-        return self._tokenize(text)
+        return self._tokenize(text, markers=markers)
 
     def grammar_tokenizer(self) -> LLTokenizer:
         """As llguidance's own bridge, but a grammar matches `<tool_call>` as text."""
@@ -69,13 +66,13 @@ class LlamaVocabulary:
         )
         return tokenizer
 
-    def _tokenize(self, text: str) -> list[int]:
+    def _tokenize(self, text: str, *, framed: bool = False, markers: bool = True) -> list[int]:
         data = text.encode()
         count = -(len(data) + 1)
         while count < 0:  # a negative count is the room that llama.cpp needs
             tokens = (llama_cpp.llama_token * -count)()
             count = llama_cpp.llama_tokenize(
-                self._handle, data, len(data), tokens, len(tokens), False, True
+                self._handle, data, len(data), tokens, len(tokens), framed, markers
             )
         return list(tokens[:count])
 

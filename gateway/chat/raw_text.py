@@ -1,0 +1,52 @@
+"""Texts and token ids that go to a model as they are, with no template."""
+
+from gateway.chat.length import check_characters, too_long
+from gateway.chat.vocabulary import Vocabulary
+from gateway.errors import invalid
+from gateway.generation import Text
+
+MAX_TOTAL_TOKENS = 2**20
+
+
+def read_texts(
+    texts: list[Text],
+    param: str,
+    vocabulary: Vocabulary,
+    context: int,
+    most: int,
+    *,
+    whole: bool = False,
+) -> list[list[int]]:
+    """Each may have `most` tokens. A `whole` text is a document, and any other is a prompt."""
+    results, total = [], 0
+    for index, text in enumerate(texts):
+        place = f"{param}[{index}]" if len(texts) > 1 else param
+        if isinstance(text, str):
+            check_characters(len(text), context, place)
+            text = encoded(text, vocabulary, whole=whole)
+        if len(text) > most:
+            raise too_long(f"{len(text)} tokens, and at most {most} fit", context, place)
+        if (total := total + len(text)) > MAX_TOTAL_TOKENS:
+            raise invalid(param, f"There are over {MAX_TOTAL_TOKENS:,} tokens in all")
+        if not text:
+            raise invalid(place, "It has no tokens")
+        check_ids(text, vocabulary, place)
+        results.append(text)
+    return results
+
+
+def encoded(text: str, vocabulary: Vocabulary, *, whole: bool) -> list[int]:
+    """A prompt's markers are tokens, since its author is the template. A document's are text."""
+    tokens = vocabulary.encode(vocabulary.normalise(text), markers=not whole)
+    opening = [] if tokens[:1] == vocabulary.opening else vocabulary.opening
+    return opening + tokens + (vocabulary.closing if whole else [])
+
+
+def spelled(tokens: list[int], vocabulary: Vocabulary) -> str:
+    return b"".join(map(vocabulary.spelling, tokens)).decode(errors="replace")
+
+
+def check_ids(tokens: list[int], vocabulary: Vocabulary, param: str) -> None:
+    if outside := [token for token in tokens if not 0 <= token < vocabulary.size]:
+        cause = f"It names token {outside[0]}, but ids run from 0 to {vocabulary.size - 1}"
+        raise invalid(param, cause)

@@ -1,0 +1,90 @@
+"""What follows from an entry and its file's header: what it can do, and how much it takes."""
+
+from dataclasses import dataclass
+
+import llama_cpp
+
+from gateway.chat.dialect import Dialect
+from gateway.config import DEFAULT_CONTEXT, ModelEntry
+from gateway.engines.llamacpp.calibration import MOST_STATES, STATE_STORE_BYTES
+from gateway.engines.llamacpp.model import LlamaModel
+from gateway.errors import GatewayError
+from gateway.scheduling.scheduler import Limits
+
+MAX_SLOTS = 256  # LLAMA_MAX_SEQ
+MOST_DRAFTED = 31
+POOLINGS = {"mean": 1, "cls": 2, "last": 3}  # llama_pooling_type
+KV_VALUE_BYTES = {"f16": 2, "q8_0": 34 / 32}
+PROCESS_BYTES = 80 * 10**6
+BYTES_A_VOCABULARY_TOKEN = 700  # its tokenizers, and the logits of a step
+
+
+@dataclass(frozen=True)
+class Description:
+    entry: ModelEntry
+    model: LlamaModel
+
+    @property
+    def context(self) -> int:
+        pool = self.entry.kv_tokens or DEFAULT_CONTEXT
+        return self.entry.context or min(DEFAULT_CONTEXT, self.model.trained_context, pool)
+
+    @property
+    def pooling(self) -> int:
+        """Only an embedding model has one."""
+        if self.entry.pooling:
+            return POOLINGS[self.entry.pooling]
+        if (own := self.model.setting("pooling_type")) and own not in POOLINGS.values():
+            raise GatewayError("it is a reranker, and those are not served")
+        return own
+
+    @property
+    def cells(self) -> int:
+        return self.context if self.pooling else self.entry.kv_tokens or 2 * self.context
+
+    @property
+    def slots(self) -> int:
+        """Spare ones hold finished conversations, but each costs a recurrent model a state."""
+        return min(self.entry.parallel * (4 if self.model.rewindable else 2), MAX_SLOTS)
+
+    @property
+    def limits(self) -> Limits:
+        alone, beside = (512, 512) if self.model.offloaded_layers else (256, 64)
+        drafted = MOST_DRAFTED if self.model.rewindable else 0
+        return Limits(self.entry.parallel, alone, beside, drafted, sharing=self.entry.prefix_cache)
+
+    @property
+    def capabilities(self) -> tuple[str, ...]:
+        if self.pooling:
+            return "embedding", "tokenize"
+        if not (template := self.model.chat_template()):
+            return "completion", "tokenize"
+        dialect = Dialect.of(template)
+        has = {
+            "tools": dialect.tool_format,
+            "reasoning": dialect.thinks,
+            "vision": self.entry.mmproj,
+        }
+        return "chat", "completion", "tokenize", "schemas", *(name for name in has if has[name])
+
+    @property
+    def memory(self) -> int:
+        """With a full KV pool, on all devices together, and without a projector."""
+        handle, setting = self.model.handle, self.model.setting
+        vocabulary = llama_cpp.llama_model_get_vocab(handle)
+        assert vocabulary
+        layers, width = llama_cpp.llama_model_n_layer(handle), llama_cpp.llama_model_n_embd(handle)
+        attending = layers // (setting("full_attention_interval") or 1)
+        head = setting("attention.key_length") or width // (setting("attention.head_count") or 1)
+        heads = setting("attention.head_count_kv") or llama_cpp.llama_model_n_head_kv(handle)
+        cell = attending * heads * 2 * head * KV_VALUE_BYTES[self.entry.kv_type]
+        state = 4 * (layers - attending) * setting("ssm.state_size") * setting("ssm.inner_size")
+        return int(
+            PROCESS_BYTES
+            + llama_cpp.llama_model_size(handle)
+            + llama_cpp.llama_vocab_n_tokens(vocabulary) * BYTES_A_VOCABULARY_TOKEN
+            + cell * self.cells
+            + state * self.slots
+            + min(state * MOST_STATES, STATE_STORE_BYTES)
+            + 4 * self.limits.prefill_alone * (16 * width + self.cells)  # a step's activations
+        )

@@ -1,0 +1,38 @@
+"""An answer that goes on from raw text, and may repeat and score it first."""
+
+from dataclasses import dataclass, field
+
+from gateway.engines.choice import Choice, token_logprobs
+from gateway.generation import Delta, TokenLogprobs
+from gateway.sampling.distribution import Row
+
+
+@dataclass(eq=False)
+class TextChoice(Choice):
+    """Even the end token has logprobs, since evaluation harnesses find theirs by counting."""
+
+    echo: str = ""
+    logprobs: list[TokenLogprobs] = field(default_factory=list)
+
+    def score(self, rows: list[Row], tokens: list[int]) -> None:
+        """Note how probable these tokens of the prompt were."""
+        for logits, token in zip(rows, tokens, strict=False):
+            count = self.request.top_logprobs or 0
+            self.logprobs.append(token_logprobs(self.vocabulary, logits, token, count))
+
+    def draw(self, rows: list[Row], draft: list[int]) -> list[int]:
+        if self.max_tokens:
+            return super().draw(rows, draft)
+        self.finish_reason = "length"
+        return []
+
+    def take_delta(self) -> Delta | None:
+        text, logprobs = self.echo + self.answer.take().text, self.logprobs
+        self.echo, self.logprobs = "", []
+        if text or logprobs or self.finish_reason:
+            return Delta(self.request.id, self.index, text, logprobs, self.finish_reason)
+        return None
+
+    def _write(self, piece: bytes, logprobs: TokenLogprobs | None) -> None:
+        self.logprobs += [logprobs] if logprobs else []
+        super()._write(piece, None)

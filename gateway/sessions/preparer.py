@@ -1,0 +1,52 @@
+"""Prepares a worker's requests on other threads, so that its steps go on meanwhile."""
+
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+from gateway.engines.adapter import Adapter
+from gateway.generation import Request
+
+THREADS = 4
+
+
+class Preparer:
+    def __init__(self, adapter: Adapter[Any, Any], on_ready: Callable[[str], None]) -> None:
+        self._adapter, self._on_ready = adapter, on_ready
+        self._threads = ThreadPoolExecutor(THREADS, "prepare")
+        self._jobs: dict[str, Future[Any]] = {}
+        self._began: dict[str, float] = {}
+
+    @property
+    def longest_seconds(self) -> float:
+        """Of those in progress. What runs on the adapter's own threads may take any time."""
+        now = time.monotonic()
+        return now - min(self._began.copy().values(), default=now)
+
+    def start(self, request: Request) -> None:
+        self._await(request.id, self._threads.submit(self._prepare, request))
+
+    def cancel(self, request_id: str) -> None:
+        if job := self._jobs.pop(request_id, None):
+            job.cancel()
+
+    def take(self, request_id: str) -> Any:
+        """The job, or None if it was cancelled or `on_ready` will be called again."""
+        if request_id not in self._jobs:
+            return None
+        if isinstance(job := self._jobs.pop(request_id).result(), Future):
+            self._await(request_id, job)
+            return None
+        return job
+
+    def _prepare(self, request: Request) -> Any:
+        self._began[request.id] = time.monotonic()
+        try:
+            return self._adapter.prepare(request)
+        finally:
+            del self._began[request.id]
+
+    def _await(self, request_id: str, job: Future[Any]) -> None:
+        self._jobs[request_id] = job
+        job.add_done_callback(lambda _: self._on_ready(request_id))

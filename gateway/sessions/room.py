@@ -1,0 +1,73 @@
+"""Makes room for sessions, in the order that they ask, so that models which take turns all run."""
+
+import asyncio
+from collections.abc import Callable
+
+from pydantic import ByteSize
+
+from gateway.config import Config, ModelEntry
+from gateway.sessions.residency import Budget, Resident, victims
+from gateway.sessions.session import Session, load_failure
+
+NO_SPARE_ROOM = "no_spare_room"
+
+
+class Room:
+    def __init__(self, sessions: list[Session], config: Callable[[], Config]) -> None:
+        self._sessions, self._config = sessions, config
+        self._turn = asyncio.Lock()
+
+    def is_spare(self, entry: ModelEntry, memory: int) -> bool:
+        """Whether it fits now, and takes nothing that another waits for."""
+        may_pass = entry.is_classifier or not self._turn.locked()
+        return may_pass and self._victims(entry, memory) == []
+
+    async def make(self, session: Session, *, may_evict: bool) -> None:
+        entry, memory = session.entry, session.details.memory
+        if not entry.is_classifier:  # a new pre-filter loads while the old one serves
+            older = self._sessions[: self._sessions.index(session)]
+            place = entry.id, session.target
+            await all_gone([each for each in older if (each.entry.id, each.target) == place])
+        if self.is_spare(entry, memory):
+            return
+        if not may_evict:
+            raise load_failure(entry, "it would evict another", NO_SPARE_ROOM)
+        async with self._turn:
+            while going := self._victims(entry, memory):
+                for victim in going:
+                    await victim.settled.wait()  # those who waited for it are served first
+                    victim.unload()
+                await all_gone(going)
+        if going is None:
+            pinned = sum(each.memory for each in self._residents().values() if each.pinned)
+            cause = f"it needs about {_size(memory)}, and memory_limit is "
+            cause += _size(self._config().memory_limit or 0)
+            cause += f", of which the pre-filter has {_size(pinned)}" if pinned else ""
+            raise load_failure(entry, cause, "model_too_large")
+
+    def _victims(self, entry: ModelEntry, memory: int) -> list[Session] | None:
+        budget = Budget(self._config().max_loaded_models, self._config().memory_limit)
+        return victims(self._residents(), Resident(memory, not entry.is_classifier), budget)
+
+    def _residents(self) -> dict[Session, Resident]:
+        return {
+            session: Resident(
+                session.details.memory,
+                counted=not session.entry.is_classifier,
+                pinned=self._config().is_prefilter(session.entry) and session.state != "unloading",
+                leaving=session.state == "unloading",
+                busy=session.busy,
+                last_used=session.last_used,
+            )
+            for session in self._sessions
+            if session.has_room
+        }
+
+
+async def all_gone(sessions: list[Session]) -> None:
+    if sessions:
+        await asyncio.wait([session.gone for session in sessions])
+
+
+def _size(size: int) -> str:
+    return ByteSize(size).human_readable(decimal=True, separator=" ")

@@ -1,0 +1,10 @@
+"""Ids that sort by age, so that a page can follow one that has since been deleted."""
+
+import secrets
+import time
+
+PATTERN = "[0-9a-f]{32}"
+
+
+def new_id(prefix: str) -> str:
+    return f"{prefix}{time.time_ns():016x}{secrets.token_hex(8)}"

@@ -1,0 +1,102 @@
+"""Stored answers. Every query names their owner."""
+
+import json
+import sqlite3
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import msgspec
+
+from gateway.errors import GatewayError
+from gateway.storage.database import Database
+
+Kind = Literal["completion", "response"]
+Document = dict[str, Any]
+
+_MINE = "owner = ? AND kind = ?"
+_HAS_PAIR = "EXISTS (SELECT 1 FROM json_each(metadata) WHERE key = ? AND value = ?)"
+
+
+@dataclass(frozen=True)
+class Page:
+    after: str | None
+    limit: int
+    newest_first: bool
+
+
+class Store:
+    def __init__(self, database: Database, retention_days: Callable[[], float | None]) -> None:
+        self._database, self._retention_days = database, retention_days
+
+    async def query(self, statement: str, *values: object) -> list[Any]:
+        def work(connection: sqlite3.Connection) -> list[Any]:
+            if days := self._retention_days():
+                oldest = time.time() - days * 86_400
+                connection.execute("DELETE FROM records WHERE created < ?", [oldest])
+            return connection.execute(statement, values).fetchall()
+
+        return await self._database.run(work)
+
+    async def check(self) -> None:
+        """Open it, and delete what has expired."""
+        await self.query("SELECT 1")
+
+
+@dataclass(frozen=True)
+class Records:
+    """One owner's records of one kind."""
+
+    store: Store
+    owner: str
+    kind: Kind
+
+    async def add(self, answer: Document, inputs: list[Document]) -> None:
+        await self.store.query(
+            "INSERT INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+            *(answer["id"], self.kind, self.owner, time.time(), answer["model"]),
+            *(json.dumps(answer["metadata"]), *map(msgspec.json.encode, (answer, inputs))),
+        )
+
+    async def answer(self, record_id: str, param: str | None = None) -> Document:
+        return _answer(await self._one("answer, metadata", record_id, param))
+
+    async def inputs(self, record_id: str, param: str | None = None) -> list[Document]:
+        (inputs,) = await self._one("input", record_id, param)
+        return msgspec.json.decode(inputs, type=list[Document])
+
+    async def set_metadata(self, record_id: str, metadata: dict[str, str]) -> None:
+        statement = f"UPDATE records SET metadata = ? WHERE {_MINE} AND id = ?"
+        await self.store.query(statement, json.dumps(metadata), self.owner, self.kind, record_id)
+
+    async def delete(self, record_id: str) -> None:
+        await self._one("id", record_id, None)
+        statement = f"DELETE FROM records WHERE {_MINE} AND id = ?"
+        await self.store.query(statement, self.owner, self.kind, record_id)
+
+    async def find(self, page: Page, model: str | None, metadata: dict[str, str]) -> list[Document]:
+        """One more than the page's limit, if there is one."""
+        conditions: list[tuple[str, ...]] = [(_MINE, self.owner, self.kind)]
+        conditions += [("model = ?", model)] if model else []
+        conditions += [(_HAS_PAIR, *pair) for pair in metadata.items()]
+        if page.after:
+            conditions.append(("id < ?" if page.newest_first else "id > ?", page.after))
+        rows = await self.store.query(
+            f"SELECT answer, metadata FROM records WHERE {' AND '.join(c[0] for c in conditions)} "
+            f"ORDER BY id {'DESC' if page.newest_first else 'ASC'} LIMIT ?",
+            *(value for condition in conditions for value in condition[1:]),
+            page.limit + 1,
+        )
+        return list(map(_answer, rows))
+
+    async def _one(self, columns: str, record_id: str, param: str | None) -> Any:
+        statement = f"SELECT {columns} FROM records WHERE {_MINE} AND id = ?"
+        if rows := await self.store.query(statement, self.owner, self.kind, record_id):
+            return rows[0]
+        message = f"No stored {self.kind} has the id {record_id[:256]!r}."
+        raise GatewayError(message, 404, param, "not_found")
+
+
+def _answer(row: tuple[bytes, str]) -> Document:
+    return msgspec.json.decode(row[0], type=Document) | {"metadata": json.loads(row[1])}
