@@ -1,6 +1,7 @@
 """Starts a gateway on loopback for the length of a benchmark."""
 
 import json
+import os
 import socket
 import subprocess
 import sys
@@ -33,13 +34,15 @@ def megabytes(process: psutil.Process) -> float:
 
 
 @contextmanager
-def running(command: list[str]) -> Iterator[Served]:
+def running(command: list[str], **environment: str) -> Iterator[Served]:
     """Run a server that takes `--port`, and wait until its /health is good."""
     port = free_port()
     url = f"http://127.0.0.1:{port}"
     with tempfile.TemporaryFile("w+") as log, httpx2.Client() as client:
         started = time.perf_counter()
-        process = subprocess.Popen([*command, "--port", str(port)], stdout=log, stderr=log)
+        process = subprocess.Popen(
+            [*command, "--port", str(port)], stdout=log, stderr=log, env=os.environ | environment
+        )
         try:
             while process.poll() is None:
                 with suppress(httpx2.TransportError):
@@ -60,5 +63,6 @@ def gateway(models: list[dict[str, Any]], **settings: Any) -> Iterator[Served]:
     with tempfile.TemporaryDirectory() as folder:
         config = Path(folder, "models.json")
         config.write_text(json.dumps({"version": 1, "models": models, **settings}))
-        with running([sys.executable, "-m", "gateway", "serve", "--config", str(config)]) as served:
+        command = [sys.executable, "-m", "gateway", "serve", "--config", str(config)]
+        with running(command, GATEWAY_DATA_DIR=folder) as served:
             yield served

@@ -128,7 +128,7 @@ class Config(_Section):
     allowed_hosts: list[Host] = []
     cors_origins: list[Origin] = []
     max_loaded_models: int | None = Field(None, ge=1)
-    memory_limit: Annotated[ByteSize, Field(strict=False, gt=0)] | None = None
+    memory_limit: ByteSize | None = None
     idle_seconds: float | None = Field(None, gt=0)
     max_queue: int = Field(512, ge=1)
     load_wait_seconds: float = Field(120, ge=0)

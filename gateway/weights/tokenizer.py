@@ -40,6 +40,7 @@ class _TokenizerFile(BaseModel):
     added_tokens: list[_AddedToken] = []
     normalizer: dict[str, Any] | None = None
     pre_tokenizer: dict[str, Any] | None = None
+    post_processor: dict[str, Any] | None = None
 
 
 class _TokenizerConfig(BaseModel):
@@ -71,7 +72,8 @@ def tokenizer_metadata(folder: Path, vocab_size: int) -> dict[str, Any]:
         "tokenizer.ggml.tokens": tokens,
         "tokenizer.ggml.token_type": types,
         "tokenizer.ggml.merges": merges,
-        "tokenizer.chat_template": _chat_template(folder, config),
+        **_chat_template(folder, config),
+        **_framing(tokenizer.post_processor, config),
         NFC_KEY: tokenizer.normalizer is not None,
         **_special_token_ids(folder, config, tokens),
     }
@@ -124,23 +126,37 @@ def _vocabulary(
     return [text for text, _ in rows], [kind for _, kind in rows]
 
 
-def _chat_template(folder: Path, config: _TokenizerConfig) -> str:
+def _chat_template(folder: Path, config: _TokenizerConfig) -> dict[str, str]:
     template = config.chat_template
     if (file := folder / "chat_template.jinja").exists():
         template = file.read_text(encoding="utf-8")
     elif isinstance(template, list):
         template = {each.get("name"): each.get("template") for each in template}.get("default")
-    if not template:
-        raise GatewayError("it has no chat template. Use the model's instruct version")
-    return template
+    return {"tokenizer.chat_template": template} if template else {}
+
+
+def _framing(post_processor: dict[str, Any] | None, config: _TokenizerConfig) -> dict[str, bool]:
+    """Whether a raw text gets BOS before it and EOS after it. GGUF can say nothing else."""
+    steps = (post_processor or {}).get("processors", [post_processor or {}])
+    pieces = [piece for step in steps for piece in step.get("single", [])]
+    names = [piece.get("SpecialToken", {}).get("id") for piece in pieces] or [None]
+    bos, eos = (_content(token) for token in (config.bos_token, config.eos_token))
+    if len(names) > 3 or names[0] not in (None, bos) or names[-1] not in (None, eos):
+        raise cannot_import("a tokenizer that frames a text in tokens other than BOS and EOS")
+    return {
+        "tokenizer.ggml.add_bos_token": bool(names[0]),
+        "tokenizer.ggml.add_eos_token": bool(names[-1]),
+    }
+
+
+def _content(token: str | _AddedToken | None) -> str | None:
+    return token.content if isinstance(token, _AddedToken) else token
 
 
 def _special_token_ids(folder: Path, config: _TokenizerConfig, tokens: list[str]) -> dict[str, int]:
     ids = {}
     for variable, key in SPECIAL_TOKEN_KEYS.items():
-        token = getattr(config, variable)
-        text = token.content if isinstance(token, _AddedToken) else token
-        if text in tokens:
+        if (text := _content(getattr(config, variable))) is not None and text in tokens:
             ids[key] = tokens.index(text)
 
     # transformers stops at the tokens in generation_config.json, which may be others or several.

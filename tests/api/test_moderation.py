@@ -156,3 +156,19 @@ def test_an_unusable_checkpoint_stops_the_start(tmp_path, options):
     assert ended.returncode == 1
     assert "ham, spam" in ended.stderr
     assert "Traceback" not in ended.stderr
+
+
+def test_every_route_is_screened_even_when_an_ad_comes_as_tokens(blocking):
+    tokens = blocking.http.post("/tokenize", json={"prompt": AD}).json()["tokens"]
+    before = blocking.metric("gateway_moderation_verdicts_total", verdict="blocked", model="ads")
+    for route, field, value in [
+        ("responses", "input", AD),
+        ("completions", "prompt", [PLAIN, AD]),
+        ("completions", "prompt", tokens),
+        ("embeddings", "input", AD),
+    ]:
+        response = blocking.http.post(f"/v1/{route}", json={"model": "tiny", field: value})
+        error_of(response, 400, code="content_filter", param=field)
+    assert blocking.metric("gateway_moderation_verdicts_total", verdict="blocked") == before + 4
+    served = blocking.sdk.responses.create(model="tiny", input=PLAIN, max_output_tokens=1)
+    assert served.moderation.input.flagged is False

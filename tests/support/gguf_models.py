@@ -1,7 +1,9 @@
-"""Tiny random GGUFs of what cannot be imported: a hybrid Qwen3.5 and its projector."""
+"""Tiny random GGUFs of what cannot be imported: a hybrid Qwen3.5, its projector, and a BERT."""
 
 import gguf
 import numpy as np
+import torch
+import transformers
 
 WIDTH = 128
 _COMMON = {
@@ -119,3 +121,34 @@ def make_projector(path):
     metadata = {f"clip.vision.{key}": value for key, value in settings.items()}
     metadata |= {"clip.has_vision_encoder": True, "clip.projector_type": "qwen3vl_merger"}
     return write_gguf(path, "clip", metadata | {"clip.use_gelu": True}, shapes)
+
+
+def make_bert(path, words):
+    """An encoder whose file names its own pooling, and transformers' model of the same weights."""
+    sizes = {"hidden_size": 64, "intermediate_size": 128, "max_position_embeddings": 512}
+    layers = {"num_hidden_layers": 1, "num_attention_heads": 2, "initializer_range": 0.2}
+    specials = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
+    torch.manual_seed(0)
+    config = transformers.BertConfig(vocab_size=len(specials + words), **sizes, **layers)
+    model = transformers.BertModel(config, add_pooling_layer=False).eval()
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.BERT, 1)
+    tensors = {
+        names.get_name(name, try_suffixes=(".weight", ".bias")): values.detach().numpy()
+        for name, values in model.named_parameters()
+    }
+    metadata = {
+        "bert.block_count": 1,
+        "bert.context_length": 512,
+        "bert.embedding_length": 64,
+        "bert.feed_forward_length": 128,
+        "bert.attention.head_count": 2,
+        "bert.attention.layer_norm_epsilon": 1e-12,
+        "bert.attention.causal": False,
+        "bert.pooling_type": int(gguf.PoolingType.MEAN),
+        "tokenizer.ggml.model": "bert",
+        "tokenizer.ggml.token_type_count": 2,
+        "tokenizer.ggml.tokens": specials + [f"▁{word}" for word in words],
+    }
+    for index, name in enumerate(["padding", "unknown", "bos", "seperator", "mask"]):
+        metadata[f"tokenizer.ggml.{name}_token_id"] = index
+    return write_gguf(path, "bert", metadata, {}, exact=tensors), model

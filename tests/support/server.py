@@ -11,6 +11,7 @@ from pathlib import Path
 
 import httpx2
 import openai
+from prometheus_client.parser import text_string_to_metric_families
 
 PLUGINS = Path(__file__).with_name("plugins")
 HELLO = [{"role": "user", "content": "Hello"}]
@@ -38,12 +39,10 @@ class Server:
 
         self.url = wait_until(address, 120)[0]
         self.http = httpx2.Client(base_url=self.url, timeout=120)
-        self.sdk = openai.OpenAI(
-            base_url=f"{self.url}/v1",
-            api_key="unused",
-            max_retries=0,
-            _strict_response_validation=True,
-        )
+        options = {"base_url": f"{self.url}/v1", "api_key": "unused", "max_retries": 0}
+        self.sdk = openai.OpenAI(**options, _strict_response_validation=True)
+        # Strictly, the SDK refuses the base64 that it asks for, and a user's role in a stored list.
+        self.lax_sdk = openai.OpenAI(**options)
 
     def post(self, **body):
         return self.http.post("/v1/chat/completions", json={"messages": HELLO} | body)
@@ -70,6 +69,20 @@ class Server:
     def sessions(self, model=None):
         sessions = self.http.get("/v1/sessions").json()["data"]
         return [session for session in sessions if model in (None, session["model"])]
+
+    def loaded(self):
+        return [each["model"] for each in self.sessions() if each["state"] == "loaded"]
+
+    def metric(self, name, **labels):
+        families = text_string_to_metric_families(self.http.get("/metrics").text)
+        samples = (sample for family in families for sample in family.samples)
+        return sum(
+            s.value for s in samples if s.name == name and labels.items() <= s.labels.items()
+        )
+
+    def use_key(self, key):
+        self.http.headers["authorization"] = f"Bearer {key}"
+        self.sdk.api_key = key
 
     def occupancy(self, model):
         return [(each["running"], each["waiting"]) for each in self.sessions(model)]
@@ -105,17 +118,17 @@ def run_server(command, folder, env=None):
         )
     try:
         server = Server(process, log)
-        with server.http, server.sdk:
+        with server.http, server.sdk, server.lax_sdk:
             yield server
     finally:
         process.terminate()
         process.wait(60)
 
 
-def serve(folder, models, *, env=None, **settings):
+def serve(folder, models, *, env=None, flags=(), **settings):
     write_config(folder, models, **settings)
     env = {"PYTHONPATH": str(PLUGINS), **(env or {})}
-    return run_server([sys.executable, "-m", "gateway", "serve"], folder, env)
+    return run_server([sys.executable, "-m", "gateway", "serve", *flags], folder, env)
 
 
 def echo_entry(folder, model_id, entry=None, **behaviour):

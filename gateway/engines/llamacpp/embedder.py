@@ -2,6 +2,7 @@
 
 from collections import OrderedDict
 from dataclasses import dataclass, field
+from typing import Any
 
 import llama_cpp
 import numpy as np
@@ -102,14 +103,13 @@ class Embedder:
         llama_cpp.llama_batch_ext_free(self._batch)
         llama_cpp.llama_free(self._handle)
 
-    def _open(self, described: Description, threads: int, tokens: int) -> llama_cpp.llama_context_p:
+    def _open(self, described: Description, threads: int, tokens: int) -> Any:
         params = llama_cpp.llama_context_default_params()
         params.n_ctx, params.n_seq_max = self._length + STEP_TOKENS, SLOTS
         params.n_batch = params.n_ubatch = tokens
         params.n_threads = params.n_threads_batch = threads
         params.embeddings = params.kv_unified = True
         params.pooling_type = self._pooling
-        handle: llama_cpp.llama_context_p | None
         if not (handle := llama_cpp.llama_init_from_model(described.model.handle, params)):
             raise GatewayError(f"no context for embeddings was made: {library.take_errors()}")
         return handle

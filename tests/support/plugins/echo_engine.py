@@ -17,6 +17,12 @@ class EchoAdapter(gateway.Adapter):
     def backends(cls):
         return ["metal", "cpu"]
 
+    @classmethod
+    def describe(cls, entry, report):
+        return gateway.ModelDetails(
+            memory=json.loads(Path(entry.source).read_text()).get("memory", 0)
+        )
+
     def __init__(self, entry, backend, report):
         source = Path(entry.source)
         self._behaviour = json.loads(source.read_text())

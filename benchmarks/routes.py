@@ -1,0 +1,58 @@
+"""Tokens a second through Responses and text completions, beside chat completions."""
+
+import argparse
+import json
+import time
+from pathlib import Path
+from random import Random
+from typing import Any
+
+import httpx2
+
+from benchmarks.serving import gateway
+from gateway.bench.prompts import TOPICS, essay
+from gateway.bench.report import Spread
+
+TOKENS = 96
+
+
+def bodies(client: httpx2.Client, chance: Random) -> dict[str, dict[str, Any]]:
+    """One prompt and one seed, so that every route computes the same tokens."""
+    messages = essay(chance, chance.choice(TOPICS), TOKENS)["messages"]
+    prompt = client.post("/tokenize", json={"messages": messages}).json()["tokens"]
+    common = {
+        "temperature": 0.7,
+        "seed": chance.getrandbits(32),
+        "ignore_eos": True,
+        "stream": True,
+    }
+    fields = {
+        "chat/completions": {"messages": messages, "max_tokens": TOKENS},
+        "responses": {"input": messages, "max_output_tokens": TOKENS},
+        "completions": {"prompt": prompt, "max_tokens": TOKENS},
+    }
+    return {route: common | own | {"cache_salt": route} for route, own in fields.items()}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("gguf", type=Path)
+    parser.add_argument("--rounds", type=int, default=21)
+    arguments, chance = parser.parse_args(), Random()
+    speeds: dict[str, list[float]] = {}
+    with (
+        gateway([{"id": "model", "source": str(arguments.gguf.absolute())}]) as served,
+        httpx2.Client(base_url=served.url, timeout=600) as client,
+    ):
+        for _ in range(arguments.rounds):
+            for route, body in chance.sample(list(bodies(client, chance).items()), 3):
+                started = time.perf_counter()
+                client.post(f"/v1/{route}", content=json.dumps(body)).raise_for_status()
+                speeds.setdefault(route, []).append(TOKENS / (time.perf_counter() - started))
+    for route, own in speeds.items():
+        ratios = [a / b for a, b in zip(own, speeds["chat/completions"], strict=True)]
+        print(f"{route}: {Spread.of(own)} tokens/s, {Spread.of(ratios)} times chat's")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,91 @@
+"""What a step costs besides the model: grammars on a real vocabulary, and planning."""
+
+import argparse
+import statistics
+import time
+from pathlib import Path
+from random import Random
+
+import numpy as np
+
+from gateway.bench.prompts import record
+from gateway.chat.grammar import answer_grammar
+from gateway.chat.shape import AnswerShape
+from gateway.chat.tools.json_format import JsonFormat
+from gateway.chat.tools.xml_format import XmlFormat
+from gateway.engines.llamacpp.model import LlamaModel
+from gateway.engines.llamacpp.vocabulary import LlamaVocabulary
+from gateway.generation import AnswerFormat, Tool
+from gateway.sampling.constraint import GrammarCompiler
+from gateway.scheduling.plan import Sequence
+from gateway.scheduling.pool import KvPool
+from gateway.scheduling.scheduler import Limits, Scheduler
+
+TOKENS = 2000
+
+
+def grammar_costs(vocabulary: LlamaVocabulary) -> None:
+    """Random logits walk each grammar: mask, look for forced tokens, advance."""
+    enums, text = (
+        record(Random(0), free_text=free)["response_format"]["json_schema"]["schema"]
+        for free in (False, True)
+    )
+    tools = [Tool("sort", parameters=enums), Tool("reply", parameters=text)]
+    shapes = {
+        "enums": AnswerShape(answer_format=AnswerFormat(enums)),
+        "bounded free text": AnswerShape(answer_format=AnswerFormat(text)),
+        "json_object": AnswerShape(answer_format=AnswerFormat({"type": "object"})),
+        "text, with tools on auto": AnswerShape(tools=JsonFormat(tools)),
+        "JSON call": AnswerShape(tools=JsonFormat(tools), call_required=True),
+        "XML call": AnswerShape(tools=XmlFormat(tools), call_required=True),
+    }
+    compiler = GrammarCompiler(vocabulary.grammar_tokenizer)
+    rows = np.random.default_rng(0).standard_normal((61, vocabulary.size), np.float32)
+    for name, shape in shapes.items():
+        start = compiler.compile(answer_grammar(shape, compiler.check) or "", name)
+        constraint, seconds = start.copy(), []
+        for index in range(TOKENS):
+            started = time.perf_counter()
+            token = int(constraint.masked(rows[index % len(rows)]).argmax())
+            if token not in vocabulary.end_tokens:
+                constraint.accept(token)
+                constraint.forced()
+            seconds.append(time.perf_counter() - started)
+            if constraint.complete or token in vocabulary.end_tokens:
+                constraint = start.copy()
+        mean, p95 = statistics.mean(seconds), statistics.quantiles(seconds, n=20)[-1]
+        print(f"{name}: {1000 * mean:.2f} ms a token, 95th percentile {1000 * p95:.2f}")
+
+
+def plan_microseconds(cached: int, queued: int) -> float:
+    """Eight sequences run, each for 32 tokens, and the queue stays as long as it is."""
+    chance = Random(0)
+    pool = KvPool(10**6, cached + 8, rewindable=True)
+    scheduler: Scheduler[None] = Scheduler(pool, Limits(8, 256, 64))
+    seconds = []
+    for _ in range(8000):
+        while len(scheduler.waiting) < queued:
+            scheduler.add(Sequence([*range(100), *chance.choices(range(1000), k=100)], None))
+        started = time.perf_counter()
+        plan = scheduler.plan()
+        seconds.append(time.perf_counter() - started)
+        for sequence in (each for each, span in plan.spans.items() if span.outputs):
+            sequence.tokens.append(0)
+            scheduler.settle(sequence)
+            if len(sequence.tokens) == 232:
+                scheduler.remove(sequence)
+    return 10**6 * statistics.mean(seconds[2000:])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("gguf", type=Path, help="only its vocabulary is used")
+    model = LlamaModel(parser.parse_args().gguf, [], 0, lambda _: None, header_only=True)
+    grammar_costs(LlamaVocabulary(model))
+    for cached, queued in [(24, 50), (240, 50), (24, 500)]:
+        cost = plan_microseconds(cached, queued)
+        print(f"{cached} cached prefixes, {queued} queued: {cost:.0f} µs to plan a step")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,31 @@
+from tests.support.server import user
+
+
+def test_metrics_count_by_model_and_backend(server):
+    names = ["requests_total", "time_to_first_token_seconds_count"]
+    names += ["time_between_tokens_seconds_count", "completion_tokens_total", "cached_tokens_total"]
+
+    def read():
+        return [server.metric(f"gateway_{name}", model="tiny", backend="cpu") for name in names]
+
+    body = {"messages": user("Count me"), "max_tokens": 3, "logprobs": True, "ignore_eos": True}
+    server.chat(**body, preferred_backend="cpu")
+    before = read()
+    usage = server.chat(**body, preferred_backend="cpu")["usage"]
+    cached = usage["prompt_tokens_details"]["cached_tokens"]
+    requests, first, between, tokens, hits = (b - a for a, b in zip(before, read(), strict=True))
+    assert (requests, first, tokens, hits) == (1, 1, 3, cached)
+    assert between <= 2
+    assert server.metric("gateway_kv_cells", model="tiny", backend="cpu") == 8192
+    assert server.metric("gateway_model_loads_total", model="tiny", outcome="loaded") >= 1
+    lines = server.http.get("/metrics").text.splitlines()
+    assert all(line.startswith(("gateway_", "#")) for line in lines)
+
+
+def test_each_answer_has_a_request_id_and_its_timings(server):
+    assert server.http.get("/nothing").headers["x-request-id"].startswith("req_")
+    for given, kept in [("trace-7", True), ("two words", False)]:
+        echoed = server.http.get("/health", headers={"x-request-id": given}).headers["x-request-id"]
+        assert (echoed == given) == kept
+    for answer in (server.chat(max_tokens=9), server.chunks(max_tokens=9)[-1]):
+        assert 0 < answer["timings"]["first_token_ms"] <= answer["timings"]["total_ms"]

@@ -1,0 +1,73 @@
+import asyncio
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from gateway import GatewayError
+from gateway.storage.database import Database
+from gateway.storage.records import Page, Records, Store
+
+ALL = Page(None, 100, newest_first=False)
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "gateway.sqlite3"
+
+
+def using(path, work, days=None, kind="completion"):
+    async def run():
+        database = Database(path)
+        try:
+            return await work(Records(Store(database, lambda: days), "", kind))
+        finally:
+            await database.close()
+
+    return asyncio.run(run())
+
+
+def execute(path, script):
+    with closing(sqlite3.connect(path)) as connection:
+        connection.executescript(script)
+
+
+def answer(name, size=0):
+    return {"id": name, "model": "m", "metadata": {}, "text": "a" * size}
+
+
+def test_format_1_opens_whole(path):
+    execute(path, Path(__file__).with_name("format_1.sql").read_text())
+    (found,) = using(path, lambda records: records.find(ALL, "qwen3", {"team": "支持"}))
+    assert found["choices"][0]["message"]["content"] == "你好"
+    assert using(path, lambda records: records.inputs(found["id"]))[0]["role"] == "user"
+    (response,) = using(path, lambda records: records.find(ALL, None, {}), kind="response")
+    assert response["output"][0]["content"][0]["text"] == "你好"
+
+
+def test_a_later_format_is_left_alone(path):
+    execute(path, "PRAGMA user_version = 99")
+    before = path.read_bytes()
+    with pytest.raises(GatewayError, match="format 99"):
+        using(path, lambda records: records.add(answer("a"), []))
+    assert path.read_bytes() == before
+
+
+def test_old_records_expire_only_when_asked(path):
+    using(path, lambda records: records.add(answer("old"), []))
+    execute(path, "UPDATE records SET created = created - 3 * 86400")
+    for days, kept in [(None, 1), (4, 1), (2, 0), (None, 0)]:
+        assert len(using(path, lambda records: records.find(ALL, None, {}), days)) == kept
+
+
+def test_a_full_disk_is_an_error_and_loses_nothing(path):
+    async def fill(records):
+        await records.add(answer("kept"), [])
+        await records.store.query("PRAGMA max_page_count = 20")
+        with pytest.raises(GatewayError, match="full") as refusal:
+            await records.add(answer("lost", 10**6), [])
+        assert refusal.value.status == 507
+        return await records.find(ALL, None, {})
+
+    assert using(path, fill) == [answer("kept")]
