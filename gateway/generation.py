@@ -111,6 +111,11 @@ class ChatRequest(GenerationRequest, frozen=True, kw_only=True):
         return [image for message in self.messages for image in message.images]
 
     @property
+    def characters(self) -> int:
+        described = sum(len(tool.description or "") for tool in self.tools)
+        return described + sum(message.characters for message in self.messages)
+
+    @property
     def places(self) -> int:
         return max(self.choices, IMAGE_PLACES if self.images else 1)
 

@@ -26,12 +26,16 @@ Report = Callable[[Progress], None]
 def progress_bars(label: str, *, hidden: bool = False) -> Iterator[Report]:
     """Draw a bar on standard error for each stage that is reported."""
     bars: dict[str, tqdm[NoReturn]] = {}
+    last = None
 
     def close_bars() -> None:
         while bars:
             bars.popitem()[1].close()
 
     def report(progress: Progress) -> None:
+        nonlocal last
+        if last == (last := progress):
+            return
         if progress.stage not in bars:
             close_bars()
             bars[progress.stage] = tqdm(
@@ -45,6 +49,8 @@ def progress_bars(label: str, *, hidden: bool = False) -> Iterator[Report]:
         bar = bars[progress.stage]
         bar.total = progress.total or None
         bar.update(progress.done - bar.n)
+        if progress.done == progress.total > 0:
+            close_bars()  # what follows may be long, and print its own
 
     try:
         yield report

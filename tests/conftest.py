@@ -1,4 +1,5 @@
 import os
+import re
 
 import pytest
 from hypothesis import settings
@@ -22,7 +23,7 @@ def _private_folders(tmp_path_factory):
     from huggingface_hub.constants import HF_HOME
 
     with pytest.MonkeyPatch.context() as patch:
-        for name in [name for name in os.environ if name.startswith("GATEWAY_")]:
+        for name in [name for name in os.environ if re.match("GATEWAY_(?!TEST_)", name)]:
             patch.delenv(name)
         patch.setenv("HF_HOME", HF_HOME)
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))

@@ -65,6 +65,7 @@ class Call:
         self._services, self._http, self._body, self._entry = services, http, body, entry
         self._visit: Visit = visit(http.scope)
         self._visit.notes["model"] = entry.id
+        self._most_tokens = entry.context or DEFAULT_CONTEXT
         self.stopwatch = Stopwatch()
         self.verdict: Verdict | Unscored | None = None
 
@@ -101,6 +102,8 @@ class Call:
     async def _admitted(self, request: Request) -> Request:
         request = replace(request, caller=self._visit.caller)
         config, body = self._services.config, self._body
+        if isinstance(request, ChatRequest):
+            check_characters(request.characters, self._most_tokens)
         if isinstance(body, ScreenedBody):
             asked = body.moderation.to_policy(config) if body.moderation else None
             for policy in policies(config, asked):
@@ -112,18 +115,15 @@ class Call:
         return request
 
     async def _user_texts(self, request: Request) -> tuple[list[str], str]:
-        context = self._entry.context or DEFAULT_CONTEXT
         if isinstance(request, ChatRequest):
-            texts = new_user_texts(request.messages)
-            check_characters(sum(map(len, texts)), context)
-            return texts, "messages"
+            return new_user_texts(request.messages), "messages"
         assert isinstance(request, TextRequest | EmbedRequest)
         given, param = (
             (request.prompts, "prompt")
             if isinstance(request, TextRequest)
             else (request.inputs, "input")
         )
-        check_characters(max(map(len, given)), context, param)
+        check_characters(max(map(len, given)), self._most_tokens, param)
         if lists := [each for each in given if isinstance(each, list)]:  # an ad may come as ids
             reading = DetokenizeRequest(id=request.id, token_lists=lists, param=param)
             async with self.session() as (session, _):

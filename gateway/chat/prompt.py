@@ -39,7 +39,7 @@ class PromptBuilder:
     def render(self, request: ChatRequest, images: list[list[int]]) -> Prompt:
         if request.tools and not self.dialect.tool_format:
             raise no_tools("tools")
-        check_characters(sum(message.characters for message in request.messages), self._context)
+        check_characters(request.characters, self._context)
         check_characters(
             len(str(request.template_arguments)), self._context, "chat_template_kwargs"
         )

@@ -48,6 +48,6 @@ class Catalogue:
             entries = [entry for entry in config.models if not entry.is_classifier]
             for entry in entries if len(entries) > 1 else []:
                 (details,) = await self.describe([entry])
-                if need in (details or ModelDetails()).capabilities:
+                if need in details.capabilities if details else need != "embedding":
                     return entry
         return config.language_model(model_id)

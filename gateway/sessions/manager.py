@@ -16,7 +16,7 @@ from gateway.sessions.backoff import Setback, setback
 from gateway.sessions.catalogue import Catalogue
 from gateway.sessions.placement import usable_backends
 from gateway.sessions.room import NO_SPARE_ROOM, Room, all_gone
-from gateway.sessions.session import Session
+from gateway.sessions.session import DIED, Session
 
 RETRY_LOAD_SECONDS = 5
 SWEEP_SECONDS = 0.5
@@ -100,7 +100,9 @@ class SessionManager:
         if backends != ["cpu"]:  # every machine has that, so the start need not wait for a probe
             backends = usable_backends(entry, (await self.catalogue.engines())[entry.engine])
         first, *fallbacks = backends
-        if (entry.id, first) in self._setbacks and not self._session(entry, first):
+        last = self._setbacks.get((entry.id, first))
+        if last and (last.error.code != DIED or self._backing_off(entry, first)):
+            # A fallback that serves is not given up for another try.
             backends = sorted(backends, key=lambda each: not self._session(entry, each))
         attempts = [(backend, True) for backend in backends]
         if preferred is not None and preferred in fallbacks:
@@ -133,6 +135,8 @@ class SessionManager:
         if session.state == "loaded":
             self.catalogue.learn(session.entry, session.details)
             self.events["loaded", *key] += 1
+            if key in self._setbacks and self._setbacks[key].error.code != DIED:
+                del self._setbacks[key]
             return
         self.sessions.remove(session)
         if failure and failure.code != NO_SPARE_ROOM:

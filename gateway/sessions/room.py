@@ -27,7 +27,8 @@ class Room:
         if not entry.is_classifier:  # a new pre-filter loads while the old one serves
             older = self._sessions[: self._sessions.index(session)]
             place = entry.id, session.target
-            await all_gone([each for each in older if (each.entry.id, each.target) == place])
+            replaced = [each for each in older if (each.entry.id, each.target) == place]
+            await all_gone(replaced if entry in self._config().models else [])
         if self.is_spare(entry, memory):
             return
         if not may_evict:

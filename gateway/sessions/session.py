@@ -21,6 +21,7 @@ from gateway.sessions.capabilities import check_capabilities
 from gateway.sessions.mailboxes import Mailbox, Mailboxes, read_answer
 from gateway.sessions.process import WorkerProcess
 
+DIED = "worker_died"
 LOAD_PATIENCE = 10  # a load may be silent for this many times as long as a step
 
 logger = logging.getLogger(__name__)
@@ -177,7 +178,7 @@ class Session:
 
     def _died(self, ending: str) -> GatewayError:
         message = f"The worker of the model {self.entry.id!r} {ending}."
-        return GatewayError(message, status=503, code="worker_died", retry_after=1)
+        return GatewayError(message, status=503, code=DIED, retry_after=1)
 
     def _fail_the_rest(self, ending: str, *, expected: bool) -> None:
         if not expected and not self.failure:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tests.support.server import serve
 
-EXAMPLES = os.environ.get("GATEWAY_FUZZ_EXAMPLES", "15")
+EXAMPLES = os.environ.get("GATEWAY_TEST_FUZZ_EXAMPLES", "15")
 
 
 def test_no_request_gets_a_500(tmp_path, tiny_hybrid, tiny_gguf):

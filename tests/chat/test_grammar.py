@@ -59,10 +59,11 @@ def test_a_schema_starts_when_the_thinking_ends(allows, thinking, text, allowed)
 
 @FORMATS
 @pytest.mark.parametrize("thought", ["", "Hm.\n</think>\n\n"])
-def test_tool_choice_and_parallel_calls_are_enforced(allows, form, thought):
+@pytest.mark.parametrize("strict", [False, True])
+def test_tool_choice_and_parallel_calls_are_enforced(allows, form, thought, strict):
     def permits(text, **shape):
         thinking = Thinking.OPEN if thought else Thinking.NONE
-        tools = form([tool(strict=True, a={"type": "integer"})])
+        tools = form([tool(strict=strict, a={"type": "integer"})])
         return allows(thought + text, thinking=thinking, **{"tools": tools} | shape)
 
     call = call_text(form, "f", a=1)

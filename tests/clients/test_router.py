@@ -16,14 +16,18 @@ ROUTE = "/v1/chat/completions"
 def cluster(tmp_path_factory, clients, tiny_gguf):
     with ExitStack() as stack:
         models, port = [{"id": "tiny", "source": tiny_gguf, "threads": 1}], free_port()
-        replicas = [stack.enter_context(serve(tmp_path_factory.mktemp("r"), models)) for _ in "ab"]
+        folders, env = [tmp_path_factory.mktemp("replica") for _ in "ab"], {"GATEWAY_API_KEY": "key"}
+        replicas = [stack.enter_context(serve(folder, models, env=env)) for folder in folders]
         command = [clients / "bin/vllm-router", "--policy", "cache_aware", "--host", "127.0.0.1"]
         command += ["--port", str(port), "--prometheus-host", "127.0.0.1"]
-        command += ["--prometheus-port", str(free_port())]
+        command += ["--prometheus-port", str(free_port()), "--cb-failure-threshold", "2"]
         router = subprocess.Popen([*command, "--worker-urls", *(each.url for each in replicas)])
         stack.callback(router.wait)
         stack.callback(router.kill)
         http = stack.enter_context(httpx2.Client(base_url=f"http://127.0.0.1:{port}", timeout=60))
+        http.headers["authorization"] = "Bearer key"
+        for replica in replicas:
+            replica.use_key("key")
 
         def ready():
             with suppress(httpx2.TransportError):

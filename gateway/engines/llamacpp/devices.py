@@ -9,8 +9,6 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
 
-from llama_cpp._ggml import libggml
-
 from gateway.engines.llamacpp import library
 from gateway.errors import GatewayError
 
@@ -85,6 +83,6 @@ def _best_first(devices: list[Device]) -> list[Device]:
 
 
 def _call(name: str, result: Any, *arguments: Any) -> Any:
-    function = getattr(libggml, name)
+    function = getattr(library.symbols, name)
     function.restype = result
     return function(*arguments)

@@ -9,6 +9,9 @@ import llama_cpp
 
 GGML_LOG_LEVEL_ERROR = 4  # from ggml.h; the bindings' own table is out of date
 
+# These include ggml's. The bindings' own handle on ggml ignores LLAMA_CPP_LIB_PATH.
+symbols: ctypes.CDLL = llama_cpp.llama_cpp._lib
+
 logger = logging.getLogger(__name__)
 _errors: deque[str] = deque(maxlen=8)
 

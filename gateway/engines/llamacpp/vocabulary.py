@@ -7,6 +7,7 @@ import llama_cpp
 from llguidance import LLTokenizer
 
 from gateway.chat.shape import MARKERS
+from gateway.engines.llamacpp import library
 from gateway.engines.llamacpp.model import LlamaModel
 from gateway.unicode import normalised
 from gateway.weights.keys import NFC_KEY
@@ -56,7 +57,7 @@ class LlamaVocabulary:
         """As llguidance's own bridge, but a grammar matches `<tool_call>` as text."""
         special = self.control_tokens | self.end_tokens
         pieces = [b"\xff" * (t in special) + self.spelling(t) for t in range(self.size)]
-        tokenize = ctypes.cast(llama_cpp.llama_cpp._lib.llama_tokenize, ctypes.c_void_p).value
+        tokenize = ctypes.cast(library.symbols.llama_tokenize, ctypes.c_void_p).value
         bridge: Any = LLTokenizer
         tokenizer: LLTokenizer = bridge.from_llamacpp(
             tokens=pieces,
