@@ -27,7 +27,8 @@ class Sampler:
     ) -> None:
         self.constraint = constraint
         self._settings = settings
-        self._key = (seed % 2**64) << 64 | choice
+        self._random = np.random.Generator(np.random.Philox(key=(seed % 2**64) << 64 | choice))
+        self._origin = self._random.bit_generator.state
         bias = {**(logit_bias or {}), **dict.fromkeys(banned, -np.inf)}
         self._biased = np.fromiter(bias, np.intp)
         self._bias = np.fromiter(bias.values(), np.float32)
@@ -49,8 +50,9 @@ class Sampler:
         if least := cutoff(weights, self._settings):
             weights *= weights >= least
         # A counter-based generator: the draw depends on the seed, choice and position alone.
-        bits = np.random.Philox(key=self._key, counter=self._position << 64)
-        return draw(weights, np.random.Generator(bits))
+        self._origin["state"]["counter"][1] = self._position
+        self._random.bit_generator.state = self._origin
+        return draw(weights, self._random)
 
     def accept(self, token: int) -> None:
         """Record that the answer goes on with this token."""

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 MATCH_LENGTHS = [2, 4, 8, 16, 32]
 # How often a guess is right after a match of each length, until the answer itself says otherwise.
-PRIOR_RATES = [0.3, 0.5, 0.7, 0.85, 0.95]
+# These lie between the rates measured on prose, on source code and on edits of it.
+PRIOR_RATES = [0.45, 0.7, 0.8, 0.92, 0.98]
 MEMORY = 0.9  # the weight that earlier outcomes keep at each new one
 MARGIN = 1.1  # the expected gain below which a draft is not worth its risk
 
@@ -61,7 +62,9 @@ class Drafter:
         for size in range(1, len(guesses) + 1):
             chance *= self._rates[level]
             expected += chance
-            if (speed := expected / self._costs.of(streams + size)) > best_speed:
+            # Kernels work in tiles, so a size between the measured ones can cost more than the next.
+            fits = streams + size in self._costs.sizes or size == len(guesses)
+            if fits and (speed := expected / self._costs.of(streams + size)) > best_speed:
                 best, best_speed = size, speed
             # Each right guess makes the match longer.
             if MATCH_LENGTHS[self._level] + size in MATCH_LENGTHS:

@@ -66,7 +66,9 @@ class Scheduler(Generic[Owner]):
             draft = sequence.draft[:guesses] if len(tokens) == self._pending(sequence) else []
             left, guesses = left + 1 - len(tokens), guesses - len(draft)
             spans[sequence] = self._span(sequence, tokens, draft)
-        left, scores = min(left, prefill), limits.scored
+        # Kernels work in tiles, so the budget is for the whole step, if that leaves enough.
+        taken = sum(len(span.tokens) for span in spans.values())
+        left, scores = min(left, prefill - taken if 2 * taken <= prefill else prefill), limits.scored
         for sequence in self.running:
             most = left if sequence.unscored is None else min(left, scores)
             if most and not sequence.streaming:

@@ -51,7 +51,7 @@ class Accepted(Struct, tag=True):
 
 
 class Update(Struct, tag=True):
-    """Everything that happened in one step. One is sent each second too, as a sign of life."""
+    """What has happened since the last one. It is also the worker's sign of life."""
 
     events: list[Accepted | Event]
     occupancy: Occupancy

@@ -20,13 +20,13 @@ from gateway.errors import GatewayError
 from gateway.generation import Ending, Event, Failed, Request
 from gateway.progress import Progress, progress_bars
 from gateway.sessions import protocol
+from gateway.sessions.outbox import HEARTBEAT_SECONDS, Outbox
 from gateway.sessions.preparer import Preparer
 from gateway.sessions.protocol import Accepted, Cancel, Described, Load, Loaded, LoadFailed, Update
 
 logger = logging.getLogger("gateway.worker")
 
 EXIT_GRACE_SECONDS = 2
-HEARTBEAT_SECONDS = 0.5
 SWITCH_SECONDS = 0.0002  # a step takes the GIL many times, and would wait 5 ms for it each time
 PR_SET_PDEATHSIG = 1
 
@@ -46,6 +46,7 @@ class Worker:
         self._connection = connection
         self._inbox: SimpleQueue[Mail] = SimpleQueue()
         self._active: set[str] = set()
+        self._outbox = Outbox(time.monotonic())
 
     def run(self) -> None:
         threading.Thread(target=self._read, name="read", daemon=True).start()
@@ -97,7 +98,6 @@ class Worker:
 
     def _serve(self, adapter: Adapter[Any, Any], hang_seconds: float) -> None:
         preparer = Preparer(adapter, lambda request_id: self._inbox.put(Prepared(request_id)))
-        reported, reported_at = adapter.occupancy(), time.monotonic()
         while True:
             events: list[Accepted | Event] = []
             for message in self._mail():
@@ -107,10 +107,8 @@ class Worker:
             if self._active and not events:  # verdicts go out first: a step can be long
                 events += adapter.step()
                 self._active -= {e.request_id for e in events if isinstance(e, Ending)}
-            occupancy, now = adapter.occupancy(), time.monotonic()
-            if events or occupancy != reported or now - reported_at >= HEARTBEAT_SECONDS:
-                self._send(Update(events, occupancy))
-                reported, reported_at = occupancy, now
+            if update := self._outbox.add(events, adapter.occupancy(), time.monotonic()):
+                self._send(update)
             if preparer.longest_seconds > hang_seconds:
                 logger.error("a request was still being prepared after %g seconds", hang_seconds)
                 os._exit(1)  # a thread cannot be stopped any other way
@@ -130,6 +128,7 @@ class Worker:
                 return self._submit(adapter, preparer, request_id)
             case Cancel(request_id) if request_id in self._active:
                 self._active.remove(request_id)
+                self._outbox.forget(request_id)
                 adapter.cancel(request_id)
             case Cancel(request_id):
                 preparer.cancel(request_id)

@@ -152,7 +152,7 @@ def test_a_long_prompt_never_stalls_a_stream():
     simulation.add(range(2, 600))
     for _ in range(9):
         spans = simulation.step().spans.values()
-        assert [(len(span.tokens), span.outputs) for span in spans] == [(1, 1), (64, 0)]
+        assert [(len(span.tokens), span.outputs) for span in spans] == [(1, 1), (63, 0)]
 
 
 @given(st.sampled_from([None, 1]))

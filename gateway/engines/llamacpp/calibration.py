@@ -7,7 +7,7 @@ from gateway.engines.llamacpp.context import LlamaContext
 from gateway.scheduling.drafts import StepCosts
 from gateway.scheduling.plan import Span, Truncate
 
-SIZES = [1, 2, 4, 8, 16]
+SIZES = [1, 2, 4, 8, 16, 32]
 ROUNDS, SECONDS = 4, 1.0  # a large model gets a single round
 STATE_STORE_BYTES, MOST_STATES = 2**30, 64
 

@@ -12,7 +12,7 @@ from gateway.errors import GatewayError
 from gateway.scheduling.scheduler import Limits
 
 MAX_SLOTS = 256  # LLAMA_MAX_SEQ
-MOST_DRAFTED = 31
+MOST_DRAFTED = 63
 POOLINGS = {"mean": 1, "cls": 2, "last": 3}  # llama_pooling_type
 KV_VALUE_BYTES = {"f16": 2, "q8_0": 34 / 32}
 PROCESS_BYTES = 80 * 10**6
