@@ -35,7 +35,7 @@ class Soak:
     def __init__(self, served: Served) -> None:
         self.served, self.chance = served, Random(0)
         self.outcomes: Counter[str] = Counter()
-        self.model = "a"
+        self.model, self.deaths = "a", 0.0
 
     async def run(self, requests: int, *, chaos: bool) -> None:
         work = iter(tqdm(range(requests), leave=False, disable=None))
@@ -68,6 +68,7 @@ class Soak:
         try:
             response = await asyncio.wait_for(http.post(route, json=body), patience)
             outcome = _judge(response, word) if kind != "leave" else "left"
+            await asyncio.sleep(int(response.headers.get("retry-after", 0)))
         except TimeoutError:
             outcome = "left" if kind == "leave" else "FAULT: hung"
         except (httpx2.HTTPError, ValueError, LookupError) as error:
@@ -100,6 +101,7 @@ class Soak:
             await asyncio.sleep(2)
             metrics = (await http.get("/metrics")).text
         samples = [s for family in text_string_to_metric_families(metrics) for s in family.samples]
+        self.deaths = sum(s.value for s in samples if s.name == "gateway_worker_restarts_total")
         busy = ("in_use", "running", "waiting")
         processes = [self.served.process, *self.served.process.children()]
         return {
@@ -141,9 +143,13 @@ async def soak(served: Served, requests: int) -> bool:
         print(f"{count:6} {outcome}")
     for name in before:
         print(f"{name}: {before[name]:g} after the warm-up, {after[name]:g} at the end")
-    leaked = after.pop("MB") > 1.1 * before.pop("MB") or after != before
+    print(f"workers that died: {traffic.deaths:g}")
+    grew = after.pop("MB") > 1.1 * before.pop("MB") or any(after[k] > before[k] for k in after)
     stuck = after["cells and sequences in use"]
-    return not (leaked or stuck or any(each.startswith("FAULT") for each in traffic.outcomes))
+    crashed = traffic.deaths > traffic.outcomes["workers killed"]
+    return not (
+        grew or stuck or crashed or any(each.startswith("FAULT") for each in traffic.outcomes)
+    )
 
 
 def main() -> None:

@@ -19,7 +19,9 @@ class Outbox:
         self._counts = 0, 0
         self._sent = self._stepped = now
 
-    def add(self, events: list[Accepted | Event], occupancy: Occupancy, now: float) -> Update | None:
+    def add(
+        self, events: list[Accepted | Event], occupancy: Occupancy, now: float
+    ) -> Update | None:
         """Note a step. Returns the message to send, if one is due."""
         counts = occupancy.running, occupancy.waiting
         due = counts != self._counts or now - self._sent >= HEARTBEAT_SECONDS

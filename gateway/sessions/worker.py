@@ -22,7 +22,7 @@ from gateway.progress import Progress, progress_bars
 from gateway.sessions import protocol
 from gateway.sessions.outbox import HEARTBEAT_SECONDS, Outbox
 from gateway.sessions.preparer import Preparer
-from gateway.sessions.protocol import Accepted, Cancel, Described, Load, Loaded, LoadFailed, Update
+from gateway.sessions.protocol import Accepted, Cancel, Described, Load, Loaded, LoadFailed
 
 logger = logging.getLogger("gateway.worker")
 

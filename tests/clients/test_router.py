@@ -16,7 +16,10 @@ ROUTE = "/v1/chat/completions"
 def cluster(tmp_path_factory, clients, tiny_gguf):
     with ExitStack() as stack:
         models, port = [{"id": "tiny", "source": tiny_gguf, "threads": 1}], free_port()
-        folders, env = [tmp_path_factory.mktemp("replica") for _ in "ab"], {"GATEWAY_API_KEY": "key"}
+        folders, env = (
+            [tmp_path_factory.mktemp("replica") for _ in "ab"],
+            {"GATEWAY_API_KEY": "key"},
+        )
         replicas = [stack.enter_context(serve(folder, models, env=env)) for folder in folders]
         command = [clients / "bin/vllm-router", "--policy", "cache_aware", "--host", "127.0.0.1"]
         command += ["--port", str(port), "--prometheus-host", "127.0.0.1"]

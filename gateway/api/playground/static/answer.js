@@ -1,6 +1,6 @@
 // One answer on the page, built from its chunks.
 import { element } from "./dom.js";
-import { moveByKey, tokenSpan } from "./tokens.js";
+import { moveByKey, tokenSpans } from "./tokens.js";
 
 export class Answer {
   #facts = element("ul", { className: "facts" });
@@ -15,12 +15,11 @@ export class Answer {
 
   add({ choices: [choice], meta, moderation, usage, timings }) {
     if (choice?.delta.role) this.#showOrigin(meta, moderation?.input);
-    const entry = choice?.logprobs?.content.at(-1);
     const { content, reasoning_content: thought } = choice?.delta ?? {};
     if (thought) this.#reasoning.hidden = false;
     if (thought || content) {
       const text = thought || content;
-      (thought ? this.#thought : this.#text).append(entry ? tokenSpan(text, entry) : text);
+      (thought ? this.#thought : this.#text).append(...tokenSpans(text, choice.logprobs?.content ?? []));
     }
     if (timings?.tokens_per_second) this.note(`${timings.tokens_per_second} tokens/s`);
     if (timings) this.note(`first token ${Math.round(timings.first_token_ms)} ms`);

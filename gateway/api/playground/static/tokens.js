@@ -28,7 +28,15 @@ function paint(span) {
   span.title = percent(drawn.share);
 }
 
-export function tokenSpan(text, entry) {
+// A chunk may hold several tokens, or end a character that earlier ones began.
+export function tokenSpans(text, entries) {
+  if (entries.map((entry) => entry.token).join("") === text) {
+    return entries.map((entry) => tokenSpan(entry.token, entry));
+  }
+  return [entries.length ? tokenSpan(text, entries.at(-1)) : text];
+}
+
+function tokenSpan(text, entry) {
   const span = element("span", { className: "token", onclick: () => pick(span) }, text);
   logprobsOf.set(span, entry);
   paint(span);
