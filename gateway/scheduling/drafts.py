@@ -62,7 +62,7 @@ class Drafter:
         for size in range(1, len(guesses) + 1):
             chance *= self._rates[level]
             expected += chance
-            # Kernels work in tiles, so a size between the measured ones can cost more than the next.
+            # Kernels work in tiles, so a size between two measured ones can cost more than both.
             fits = streams + size in self._costs.sizes or size == len(guesses)
             if fits and (speed := expected / self._costs.of(streams + size)) > best_speed:
                 best, best_speed = size, speed
