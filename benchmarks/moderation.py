@@ -15,7 +15,7 @@ from tabulate import tabulate
 
 from benchmarks.serving import gateway, megabytes, running
 from gateway.bench.client import Client
-from gateway.config import DEFAULT_THRESHOLD
+from gateway.config.settings import DEFAULT_THRESHOLD
 from gateway.engines.classifier.folder import ClassifierFolder
 from gateway.engines.classifier.text import WINDOW
 from gateway.moderation.training.dataset import Example, read_examples

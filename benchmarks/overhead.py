@@ -7,7 +7,7 @@ import time
 
 from benchmarks.serving import gateway, megabytes
 from gateway.bench.run import run_benchmark
-from gateway.config import single_model_config
+from gateway.config.file import single_model_config
 from gateway.engines.cores import usable_cores
 from gateway.engines.llamacpp.context import LlamaContext
 from gateway.engines.llamacpp.devices import backend_order, choose_devices, registered_devices

@@ -3,19 +3,12 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from gateway.config import ModelEntry, load_config
+from gateway.config.entry import ModelEntry
+from gateway.config.file import load_config
 from gateway.engines.adapter import Adapter, ModelDetails, Occupancy
 from gateway.errors import GatewayError
-from gateway.generation import (
-    ChatRequest,
-    Delta,
-    Event,
-    Failed,
-    Finished,
-    Logprob,
-    Message,
-    TokenLogprobs,
-)
+from gateway.generation.events import Delta, Event, Failed, Finished, Logprob, TokenLogprobs
+from gateway.generation.requests import ChatRequest, Message
 from gateway.progress import Progress
 
 if TYPE_CHECKING:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from gateway.config import SHIPPED_CONFIG, load_config, single_model_config
+from gateway.config.file import SHIPPED_CONFIG, load_config, single_model_config
 from gateway.errors import GatewayError
 from tests.support.server import write_config
 

@@ -18,7 +18,8 @@ from gateway.api.transport.body import JsonRoute
 from gateway.api.transport.json_response import JsonResponse
 from gateway.api.wire.generation import ScreenedBody
 from gateway.api.wire.texts import Texts
-from gateway.generation import Embedded, EmbedRequest
+from gateway.generation.events import Embedded
+from gateway.generation.requests import EmbedRequest
 from gateway.storage.ids import new_id
 
 

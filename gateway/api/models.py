@@ -12,7 +12,7 @@ from gateway.api.pipeline import Call
 from gateway.api.services import Services
 from gateway.api.transport.body import JsonRoute
 from gateway.api.wire.base import RequestBody
-from gateway.config import ModelEntry
+from gateway.config.entry import ModelEntry
 from gateway.engines.adapter import ModelDetails
 from gateway.errors import GatewayError
 from gateway.sessions.session import Session

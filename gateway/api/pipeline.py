@@ -18,16 +18,13 @@ from gateway.api.transport.disconnect import while_connected
 from gateway.api.wire.base import RequestBody
 from gateway.api.wire.generation import ScreenedBody
 from gateway.chat.length import check_characters
-from gateway.config import DEFAULT_CONTEXT, ModelEntry
+from gateway.config.entry import DEFAULT_CONTEXT, ModelEntry
 from gateway.errors import GatewayError
-from gateway.generation import (
+from gateway.generation.events import Delta, Detokenized, Ending, Finished
+from gateway.generation.requests import (
     ChatRequest,
-    Delta,
-    Detokenized,
     DetokenizeRequest,
     EmbedRequest,
-    Ending,
-    Finished,
     Request,
     TextRequest,
 )

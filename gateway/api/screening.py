@@ -7,7 +7,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from gateway.api.wire.base import WireModel
-from gateway.config import Config, Moderation
+from gateway.config.settings import Config, Moderation
 from gateway.errors import GatewayError
 from gateway.moderation.prefilter import Unscored, Verdict
 

@@ -8,7 +8,8 @@ from typing import Literal
 
 from gateway.api.operating.keys import Keys
 from gateway.api.operating.metrics import Metrics
-from gateway.config import Config, ModelEntry
+from gateway.config.entry import ModelEntry
+from gateway.config.settings import Config
 from gateway.engines.registry import check_engines
 from gateway.errors import GatewayError
 from gateway.moderation.prefilter import Prefilter

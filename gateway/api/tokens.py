@@ -14,13 +14,8 @@ from gateway.api.wire.texts import TokenId
 from gateway.api.wire.tools import MAX_TOOLS, JsonObject
 from gateway.chat.raw_text import MAX_TOTAL_TOKENS
 from gateway.errors import invalid, unsupported
-from gateway.generation import (
-    ChatRequest,
-    Detokenized,
-    DetokenizeRequest,
-    Tokenized,
-    TokenizeRequest,
-)
+from gateway.generation.events import Detokenized, Tokenized
+from gateway.generation.requests import ChatRequest, DetokenizeRequest, TokenizeRequest
 from gateway.sampling.settings import Sampling
 from gateway.storage.ids import new_id
 

@@ -6,7 +6,7 @@ from gateway.chat.lark import ANY_TEXT, Unenforceable, json_value, literal, text
 from gateway.chat.shape import CALL, END_THINK, THINK, AnswerShape, Thinking
 from gateway.chat.tools.format import ToolFormat
 from gateway.errors import GatewayError
-from gateway.generation import Tool
+from gateway.generation.requests import Tool
 
 Check = Callable[[str], str | None]  # why a grammar cannot be compiled, if it cannot
 

@@ -2,7 +2,7 @@
 
 import json
 
-from gateway.generation import Schema
+from gateway.generation.requests import Schema
 
 ANY_TEXT = "/(?s:.*)/"
 

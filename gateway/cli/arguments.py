@@ -4,7 +4,8 @@ import argparse
 from collections.abc import Callable
 from typing import TypeAlias, TypeVar
 
-from gateway.config import Config, load_config, single_model_config
+from gateway.config.file import load_config, single_model_config
+from gateway.config.settings import Config
 from gateway.engines.registry import check_engines
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"

@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gateway.cli.arguments import DEFAULT, Commands, between, command
-from gateway.config import BUILTIN_ADS, HUB_PREFIX, ModelEntry, single_model_config
+from gateway.config.entry import BUILTIN_ADS, HUB_PREFIX, ModelEntry
+from gateway.config.file import single_model_config
 from gateway.errors import needing_extra
 from gateway.progress import progress_bars
 

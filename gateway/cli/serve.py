@@ -5,7 +5,7 @@ import os
 
 from gateway import logs
 from gateway.cli.arguments import DEFAULT, Commands, add_config, between, command, read_config
-from gateway.config import default_config_path
+from gateway.config.file import default_config_path
 
 
 def register(commands: Commands) -> None:

@@ -6,8 +6,9 @@ from typing import Any, Generic, TypeVar
 
 from msgspec import Struct
 
-from gateway.config import ModelEntry
-from gateway.generation import Ending, Event, Request
+from gateway.config.entry import ModelEntry
+from gateway.generation.events import Ending, Event
+from gateway.generation.requests import Request
 from gateway.progress import Report
 
 Asked = TypeVar("Asked", bound=Request)

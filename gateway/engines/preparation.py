@@ -13,7 +13,8 @@ from gateway.chat.shape import AnswerShape
 from gateway.chat.vocabulary import Vocabulary
 from gateway.engines.choice import Choice
 from gateway.engines.text_choice import TextChoice
-from gateway.generation import ChatRequest, GenerationRequest, Logprob, TextRequest, TokenLogprobs
+from gateway.generation.events import Logprob, TokenLogprobs
+from gateway.generation.requests import ChatRequest, GenerationRequest, TextRequest
 from gateway.sampling.constraint import GrammarCompiler
 from gateway.sampling.sampler import Sampler
 from gateway.scheduling.drafts import Drafter, StepCosts, as_characters

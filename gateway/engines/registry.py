@@ -3,7 +3,7 @@
 from importlib.metadata import entry_points
 from typing import Any
 
-from gateway.config import Config
+from gateway.config.settings import Config
 from gateway.engines.adapter import Adapter
 from gateway.errors import GatewayError
 

@@ -5,9 +5,9 @@ from collections import Counter
 from dataclasses import dataclass
 from itertools import takewhile
 
-from gateway.config import Config, Moderation
+from gateway.config.settings import Config, Moderation
 from gateway.errors import GatewayError
-from gateway.generation import Message
+from gateway.generation.requests import Message
 from gateway.moderation.scorer import Scorer
 from gateway.sessions.manager import SessionManager
 

@@ -1,9 +1,9 @@
 """Refuses a request that needs what its model lacks."""
 
-from gateway.config import ModelEntry
+from gateway.config.entry import ModelEntry
 from gateway.engines.adapter import ModelDetails
 from gateway.errors import invalid
-from gateway.generation import Request
+from gateway.generation.requests import Request
 
 LACKS = {
     "chat": "is not a chat model",

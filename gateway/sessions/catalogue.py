@@ -3,7 +3,8 @@
 import asyncio
 from functools import cached_property
 
-from gateway.config import Config, ModelEntry
+from gateway.config.entry import ModelEntry
+from gateway.config.settings import Config
 from gateway.engines.adapter import ModelDetails
 from gateway.sessions.probe import EngineInfo, probe_engines, probe_models
 

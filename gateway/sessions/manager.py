@@ -10,7 +10,8 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 from functools import partial
 
-from gateway.config import Config, ModelEntry
+from gateway.config.entry import ModelEntry
+from gateway.config.settings import Config
 from gateway.errors import GatewayError
 from gateway.sessions.backoff import Setback, setback
 from gateway.sessions.catalogue import Catalogue

@@ -1,6 +1,6 @@
 """Which backends an entry can run on. Pure."""
 
-from gateway.config import ModelEntry
+from gateway.config.entry import ModelEntry
 from gateway.sessions.probe import EngineInfo
 from gateway.sessions.session import load_failure
 

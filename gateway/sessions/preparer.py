@@ -6,7 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 from gateway.engines.adapter import Adapter
-from gateway.generation import Request
+from gateway.generation.requests import Request
 
 THREADS = 4
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import msgspec
 
-from gateway.config import ModelEntry
+from gateway.config.entry import ModelEntry
 from gateway.engines.adapter import ModelDetails
 from gateway.engines.registry import adapter_class, engine_names
 from gateway.errors import GatewayError

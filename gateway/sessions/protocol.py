@@ -7,9 +7,10 @@ import msgspec
 from msgspec import Struct
 from pydantic import BaseModel
 
-from gateway.config import ModelEntry
+from gateway.config.entry import ModelEntry
 from gateway.engines.adapter import ModelDetails, Occupancy
-from gateway.generation import Event, Request
+from gateway.generation.events import Event
+from gateway.generation.requests import Request
 from gateway.progress import Progress
 
 HEADER = struct.Struct("!I")  # the length of what follows

@@ -5,7 +5,8 @@ from collections.abc import Callable
 
 from pydantic import ByteSize
 
-from gateway.config import Config, ModelEntry
+from gateway.config.entry import ModelEntry
+from gateway.config.settings import Config
 from gateway.sessions.residency import Budget, Resident, victims
 from gateway.sessions.session import Session, load_failure
 

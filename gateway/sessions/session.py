@@ -10,10 +10,12 @@ from typing import Literal, TypeVar
 
 from msgspec import structs
 
-from gateway.config import Config, ModelEntry
+from gateway.config.entry import ModelEntry
+from gateway.config.settings import Config
 from gateway.engines.adapter import ModelDetails, Occupancy
 from gateway.errors import GatewayError
-from gateway.generation import Delta, Ending, Failed, Finished, Request
+from gateway.generation.events import Delta, Ending, Failed, Finished
+from gateway.generation.requests import Request
 from gateway.logs import without_message
 from gateway.progress import Progress
 from gateway.sessions import protocol

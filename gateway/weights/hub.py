@@ -11,7 +11,7 @@ from huggingface_hub import snapshot_download
 from huggingface_hub.errors import HFValidationError
 from tqdm import tqdm
 
-from gateway.config import HUB_PREFIX
+from gateway.config.entry import HUB_PREFIX
 from gateway.errors import GatewayError
 from gateway.progress import Progress, Report
 

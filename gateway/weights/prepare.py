@@ -3,7 +3,7 @@
 from contextlib import suppress
 from pathlib import Path
 
-from gateway.config import ModelEntry
+from gateway.config.entry import ModelEntry
 from gateway.errors import GatewayError
 from gateway.progress import Report
 from gateway.weights.cache import cache_path, write_once

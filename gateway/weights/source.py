@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from gateway.config import HUB_PREFIX, ModelEntry
+from gateway.config.entry import HUB_PREFIX, ModelEntry
 from gateway.errors import GatewayError
 from gateway.progress import Report
 from gateway.weights.checkpoint import DESCRIPTION_FILES, Checkpoint

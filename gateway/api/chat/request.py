@@ -24,7 +24,7 @@ from gateway.api.wire.tools import (
     answer_format,
     tool_fields,
 )
-from gateway.generation import ChatRequest
+from gateway.generation.requests import ChatRequest
 from gateway.sampling.settings import Sampling
 
 

@@ -10,7 +10,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from gateway.api.operating.visit import visit
 from gateway.api.services import Services
 from gateway.api.transport.errors import error_response
-from gateway.config import Config
+from gateway.config.settings import Config
 from gateway.errors import GatewayError
 
 

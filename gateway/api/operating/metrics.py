@@ -6,7 +6,7 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from gateway.generation import Finished
+from gateway.generation.events import Finished
 from gateway.moderation.prefilter import Prefilter
 from gateway.sessions.manager import SessionManager
 

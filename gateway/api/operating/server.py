@@ -14,7 +14,7 @@ import uvloop
 from gateway.api.app import build_app
 from gateway.api.services import Services
 from gateway.api.transport.connection import Connection
-from gateway.config import Config
+from gateway.config.settings import Config
 from gateway.errors import GatewayError
 
 LAST_WORDS_SECONDS = 2  # for the errors of the requests that a drain had to cut off

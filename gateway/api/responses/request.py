@@ -19,7 +19,7 @@ from gateway.api.wire.tools import (
     tool_fields,
 )
 from gateway.errors import missing, unsupported
-from gateway.generation import ChatRequest, Message
+from gateway.generation.requests import ChatRequest, Message
 from gateway.sampling.settings import Sampling
 
 

@@ -4,7 +4,7 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from gateway.config import BackendName
+from gateway.config.entry import BackendName
 from gateway.errors import unsupported
 
 Name = Annotated[str, Field(max_length=256)]

@@ -9,7 +9,7 @@ from pydantic_core import from_json
 
 from gateway.api.wire.base import Name, WireModel
 from gateway.errors import invalid, missing
-from gateway.generation import AnswerFormat, Schema, Tool
+from gateway.generation.requests import AnswerFormat, Schema, Tool
 
 MAX_TOOLS = 512
 MAX_SCHEMA_BYTES = 2**20

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 
 from gateway.chat.reader import Emit, Reader, Reading
-from gateway.generation import Tool
+from gateway.generation.requests import Tool
 
 END_CALL = "</tool_call>"
 

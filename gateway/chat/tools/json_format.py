@@ -4,7 +4,7 @@ from gateway.chat.lark import json_value, literal
 from gateway.chat.reader import Emit, Reader, Reading
 from gateway.chat.tools.format import END_CALL, ToolFormat
 from gateway.chat.tools.schemas import ANNOTATIONS, OBJECT_KEYWORDS
-from gateway.generation import Schema, Tool
+from gateway.generation.requests import Schema, Tool
 
 
 class JsonFormat(ToolFormat):

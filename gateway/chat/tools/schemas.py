@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gateway.generation import Schema
+from gateway.generation.requests import Schema
 
 ANNOTATIONS = {
     *("title", "description", "default", "examples", "deprecated", "readOnly", "writeOnly"),

@@ -7,7 +7,7 @@ from gateway.chat.reader import Emit, Reader, Reading
 from gateway.chat.tools.format import END_CALL, ToolFormat
 from gateway.chat.tools.schemas import OBJECT_KEYWORDS, branches
 from gateway.chat.tools.xml_values import END_PARAMETER, Parameter
-from gateway.generation import Schema, Tool
+from gateway.generation.requests import Schema, Tool
 
 MAX_PARAMETERS = 64  # the grammar notes those already written in one 64-bit word
 END_FUNCTION = "</function>"

@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 
-from gateway.config import ModelEntry
+from gateway.config.entry import ModelEntry
 from gateway.engines.adapter import Adapter, ModelDetails, Occupancy
 from gateway.engines.classifier.cascade import BATCH_TOKENS, Cascade
 from gateway.engines.classifier.folder import ClassifierFolder
 from gateway.engines.classifier.text import OVERLAP, WINDOW
 from gateway.errors import GatewayError
-from gateway.generation import ClassifyRequest, Event, Scored
+from gateway.generation.events import Event, Scored
+from gateway.generation.requests import ClassifyRequest
 from gateway.progress import Report
 from gateway.scheduling.packing import Packer
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
 
-from gateway.config import ModelEntry
+from gateway.config.entry import ModelEntry
 from gateway.engines.classifier.folder import NGRAMS, ClassifierFolder
 from gateway.engines.classifier.ngrams import NgramModel
 from gateway.engines.classifier.text import windows

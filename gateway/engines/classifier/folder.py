@@ -7,7 +7,7 @@ from typing import Literal, Self
 
 from pydantic import BaseModel
 
-from gateway.config import BUILTIN_ADS, HUB_PREFIX, ModelEntry
+from gateway.config.entry import BUILTIN_ADS, HUB_PREFIX, ModelEntry
 from gateway.errors import GatewayError
 from gateway.progress import Report
 from gateway.weights.checkpoint import INDEX_FILE, require_weights, weight_names

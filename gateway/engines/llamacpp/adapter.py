@@ -7,7 +7,7 @@ from typing import Any
 from gateway.chat.length import check_characters
 from gateway.chat.prompt import PromptBuilder
 from gateway.chat.raw_text import check_ids, encoded, spelled
-from gateway.config import ModelEntry
+from gateway.config.entry import ModelEntry
 from gateway.engines.adapter import Adapter, ModelDetails, Occupancy
 from gateway.engines.cores import usable_cores
 from gateway.engines.llamacpp.description import Description
@@ -23,7 +23,8 @@ from gateway.engines.llamacpp.model import LlamaModel
 from gateway.engines.llamacpp.vision import Vision
 from gateway.engines.llamacpp.vocabulary import LlamaVocabulary
 from gateway.errors import GatewayError
-from gateway.generation import Detokenized, DetokenizeRequest, Event, Tokenized, TokenizeRequest
+from gateway.generation.events import Detokenized, Event, Tokenized
+from gateway.generation.requests import DetokenizeRequest, TokenizeRequest
 from gateway.progress import Report
 from gateway.weights.prepare import is_prepared, prepare_gguf
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import llama_cpp
 
 from gateway.chat.dialect import Dialect
-from gateway.config import DEFAULT_CONTEXT, ModelEntry
+from gateway.config.entry import DEFAULT_CONTEXT, ModelEntry
 from gateway.engines.llamacpp.calibration import MOST_STATES, STATE_STORE_BYTES
 from gateway.engines.llamacpp.model import LlamaModel
 from gateway.errors import GatewayError

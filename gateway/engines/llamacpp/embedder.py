@@ -14,7 +14,8 @@ from gateway.engines.llamacpp import library
 from gateway.engines.llamacpp.description import POOLINGS, Description
 from gateway.engines.llamacpp.vocabulary import LlamaVocabulary
 from gateway.errors import GatewayError, invalid
-from gateway.generation import Embedded, EmbedRequest, Event, Failed
+from gateway.generation.events import Embedded, Event, Failed
+from gateway.generation.requests import EmbedRequest
 
 STEP_TOKENS = 256
 SLOTS = 32

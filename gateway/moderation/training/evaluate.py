@@ -6,7 +6,8 @@ from dataclasses import replace
 from tabulate import tabulate
 from tqdm import tqdm
 
-from gateway.config import DEFAULT_THRESHOLD, ModelEntry
+from gateway.config.entry import ModelEntry
+from gateway.config.settings import DEFAULT_THRESHOLD
 from gateway.engines.classifier.cascade import Cascade
 from gateway.engines.classifier.folder import ClassifierFolder
 from gateway.errors import GatewayError

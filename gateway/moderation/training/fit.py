@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import csr_matrix
 from sklearn.linear_model import LogisticRegression
 
-from gateway.config import DEFAULT_THRESHOLD
+from gateway.config.settings import DEFAULT_THRESHOLD
 from gateway.engines.classifier.ngrams import BITS, NgramModel, features
 from gateway.engines.classifier.text import WINDOW, windows
 from gateway.moderation.training.dataset import Example

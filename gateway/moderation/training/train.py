@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from gateway.config import ModelEntry
+from gateway.config.entry import ModelEntry
 from gateway.engines.classifier.cascade import Cascade
 from gateway.engines.classifier.folder import MANIFEST, NGRAMS, ClassifierFolder, Manifest
 from gateway.engines.cores import usable_cores

@@ -1,13 +1,11 @@
-"""The requests that routes become, and the events that answer them."""
+"""The requests that routes become."""
 
 from typing import Any, Literal
 
 from msgspec import Struct, field
 
-from gateway.errors import GatewayError
 from gateway.sampling.settings import Sampling
 
-FinishReason = Literal["stop", "length", "tool_calls"]
 Schema = dict[str, Any]
 Text = str | list[int]  # or its tokens
 
@@ -185,81 +183,3 @@ class ClassifyRequest(BaseRequest, frozen=True, kw_only=True):
 Request = (
     ChatRequest | TextRequest | EmbedRequest | TokenizeRequest | DetokenizeRequest | ClassifyRequest
 )
-
-
-class Logprob(Struct, frozen=True):
-    piece: bytes
-    logprob: float | None
-    """None only for the first token of an echoed prompt."""
-
-
-class TokenLogprobs(Struct, frozen=True):
-    chosen: Logprob
-    alternatives: list[Logprob]
-
-
-class CallDelta(Struct, frozen=True):
-    """More of a tool call's arguments. Its first delta has the id and the name."""
-
-    index: int
-    arguments: str
-    id: str | None = None
-    name: str | None = None
-
-
-class Delta(Struct, frozen=True, tag=True):
-    """More of one choice's answer. Its last delta has a finish reason."""
-
-    request_id: str
-    choice: int
-    text: str
-    logprobs: list[TokenLogprobs] = []
-    finish_reason: FinishReason | None = None
-    reasoning: str = ""
-    calls: list[CallDelta] = []
-
-
-class Ending(Struct, frozen=True, tag=True):
-    """A request's last event. It has exactly one."""
-
-    request_id: str
-
-
-class Finished(Ending, frozen=True):
-    """All of a request's choices have ended."""
-
-    prompt_tokens: int
-    completion_tokens: int
-    cached_tokens: int = 0
-    reasoning_tokens: int = 0
-    accepted_draft_tokens: int = 0
-    rejected_draft_tokens: int = 0
-
-
-class Scored(Ending, frozen=True):
-    scores: list[float]
-    """For each text, the probability that it is an ad."""
-
-
-class Embedded(Ending, frozen=True):
-    vectors: list[bytes]
-    """Little-endian float32, each of length 1."""
-    prompt_tokens: int
-
-
-class Tokenized(Ending, frozen=True):
-    tokens: list[int]
-    spellings: list[str]
-
-
-class Detokenized(Ending, frozen=True):
-    texts: list[str]
-
-
-class Failed(Ending, frozen=True):
-    """The request was refused or could not be finished."""
-
-    error: GatewayError
-
-
-Event = Delta | Finished | Scored | Embedded | Tokenized | Detokenized | Failed

@@ -1,0 +1,1 @@
+"""models.json, format 1."""

@@ -1,0 +1,103 @@
+"""The top level of models.json, and how a request finds its entry."""
+
+from collections import Counter
+from typing import Annotated, Literal, Self
+
+from pydantic import (
+    ByteSize,
+    Field,
+    StringConstraints,
+    model_validator,
+)
+
+from gateway.config.entry import ModelEntry, Section
+from gateway.errors import GatewayError
+
+DEFAULT_THRESHOLD = 0.9
+
+Host = Annotated[str, StringConstraints(to_lower=True, pattern="^[^/@ ]+$")]
+Origin = Annotated[str, StringConstraints(to_lower=True, pattern=r"^(\*|[\w+.-]+://[^/*@ ]+)$")]
+
+
+class Moderation(Section):
+    model: str
+    mode: Literal["score", "block"] = "score"
+    threshold: float = Field(DEFAULT_THRESHOLD, gt=0, le=1)
+
+
+class Config(Section):
+    version: Literal[1]
+    models: list[ModelEntry] = Field(min_length=1)
+    default_model: str | None = None
+    moderation: Moderation | None = None
+    image_hosts: list[Host] = []
+    allowed_hosts: list[Host] = []
+    cors_origins: list[Origin] = []
+    max_loaded_models: int | None = Field(None, ge=1)
+    memory_limit: ByteSize | None = None
+    idle_seconds: float | None = Field(None, gt=0)
+    max_queue: int = Field(512, ge=1)
+    load_wait_seconds: float = Field(120, ge=0)
+    hang_seconds: float = Field(60, ge=2)
+    drain_seconds: float = Field(30, ge=0)
+    retention_days: float | None = Field(None, gt=0, le=100_000)
+
+    @model_validator(mode="after")
+    def _check_ids(self) -> Self:
+        ids = [entry.id for entry in self.models]
+        if repeated := first_repeated(ids):
+            raise ValueError(f"more than one entry has the id {repeated!r}")
+        classifiers = [entry.id for entry in self.models if entry.is_classifier]
+        if self.default_model is not None and self.default_model not in {*ids} - {*classifiers}:
+            raise ValueError(f"default_model {self.default_model!r} is not the id of a chat entry")
+        if self.moderation and self.moderation.model not in classifiers:
+            raise ValueError(
+                f"moderation: model: {self.moderation.model!r} is not the id of an entry "
+                "whose engine is classifier"
+            )
+        return self
+
+    @property
+    def threshold(self) -> float:
+        return self.moderation.threshold if self.moderation else DEFAULT_THRESHOLD
+
+    def is_prefilter(self, entry: ModelEntry) -> bool:
+        return self.moderation is not None and self.moderation.model == entry.id
+
+    def entry(self, model_id: str | None) -> ModelEntry:
+        """The entry with this id, or the default one."""
+        if model_id is None:
+            first = min(self.models, key=lambda entry: entry.is_classifier)
+            model_id = self.default_model or first.id
+        for entry in self.models:
+            if entry.id == model_id:
+                return entry
+        known = ", ".join(entry.id for entry in self.models)
+        message = f"The model {model_id!r} does not exist. The models are: {known}."
+        raise GatewayError(message, status=404, param="model", code="model_not_found")
+
+    def language_model(self, model_id: str | None) -> ModelEntry:
+        if (entry := self.entry(model_id)).is_classifier:
+            message = f"The model {entry.id!r} is a classifier. Use /v1/moderations or /predict."
+            raise GatewayError(message, param="model", code="wrong_model_kind")
+        return entry
+
+    def classifier(self, model_id: str | None) -> ModelEntry:
+        """This one, else the pre-filter, else the first. OpenAI's own names ask for no one."""
+        listed = any(entry.id == model_id for entry in self.models)
+        if model_id and (listed or not model_id.startswith(("omni-moderation", "text-moderation"))):
+            entry = self.entry(model_id)
+        elif self.moderation:
+            entry = self.entry(self.moderation.model)
+        else:
+            entry = max(self.models, key=lambda entry: entry.is_classifier)
+        if not entry.is_classifier:
+            message = (
+                f"Moderation needs an entry whose engine is classifier, and {entry.id!r} is not."
+            )
+            raise GatewayError(message, param="model", code="wrong_model_kind")
+        return entry
+
+
+def first_repeated(names: list[str]) -> str | None:
+    return next((name for name, count in Counter(names).items() if count > 1), None)
