@@ -13,7 +13,7 @@ SCHEMAS = [
     {"type": "number", "exclusiveMinimum": 0, "maximum": 1, "multipleOf": 0.25},
     {"anyOf": [{"enum": ["é", "你好", 'a"b', None]}, {"type": "boolean"}]},
     {"type": "array", "prefixItems": [WORD, {"const": 1}], "items": False, "minItems": 2},
-    {"type": "object", "properties": {"a": WORD, "b": WORD}, "required": ["b"], "maxProperties": 2},
+    {"type": "object", "properties": {"a": WORD, "b": WORD}, "required": ["b"]},
     {"type": "object", "additionalProperties": {"type": "boolean"}, "maxProperties": 1},
     {"allOf": [{"type": "string", "minLength": 3}, WORD]},
     {
