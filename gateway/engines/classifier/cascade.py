@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Self
 from gateway.config.entry import ModelEntry
 from gateway.engines.classifier.folder import NGRAMS, ClassifierFolder
 from gateway.engines.classifier.ngrams import NgramModel
-from gateway.engines.classifier.text import windows
+from gateway.engines.classifier.text import edges, windows
 from gateway.engines.cores import usable_cores
 from gateway.errors import GatewayError, needing_extra
 from gateway.progress import Report
@@ -49,7 +49,10 @@ class Cascade:
         """The highest score of the settled windows, and the tokens of those that are not."""
         settled, unsure = 0.0, []
         low, high = self.band
-        for window in dict.fromkeys(windows(text)):
+        pieces = windows(text)
+        if not self.encoder:  # n-grams average over a window, so a short ad drowns in one
+            pieces += edges(pieces)
+        for window in dict.fromkeys(pieces):
             score = self.ngrams.score(window) if self.ngrams else None
             if self.encoder and (score is None or low < score < high):
                 unsure.append(self.encoder.encode(window))

@@ -5,7 +5,7 @@ import regex
 from gateway.unicode import normalised
 
 # In UTF-8 bytes, which track tokens across scripts far better than characters do.
-WINDOW, OVERLAP = 320, 80
+WINDOW, OVERLAP, EDGE = 320, 80, 96
 
 _INVISIBLE = regex.compile(r"[\p{Default_Ignorable_Code_Point}\p{Cf}\p{Cs}\x00-\x08\x0e-\x1b\x7f]+")
 
@@ -21,3 +21,9 @@ def windows(text: str) -> list[str]:
     steps = -(-last // (WINDOW - OVERLAP))
     starts = [step * last // max(steps, 1) for step in range(steps + 1)] if data else []
     return [data[start : start + WINDOW].decode(errors="ignore").strip() for start in starts]
+
+
+def edges(pieces: list[str]) -> list[str]:
+    """The two ends of a text of several windows. An ad that is stuck on there fills them."""
+    ends = [pieces[0].encode()[:EDGE], pieces[-1].encode()[-EDGE:]] if len(pieces) > 1 else []
+    return [end.decode(errors="ignore").strip() for end in ends]

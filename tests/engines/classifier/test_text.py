@@ -41,3 +41,18 @@ def test_the_builtin_is_small_and_needs_no_encoder():
     folder = ClassifierFolder.find(entry, print)
     assert (folder.path / NGRAMS).stat().st_size < 2e6
     assert Cascade.load(entry, folder, print).stages == ["ngrams"]
+
+
+@pytest.mark.parametrize("layout", ["{ad} {text}", "{text} {ad}"])
+def test_the_ngrams_alone_see_an_ad_at_either_end_of_a_long_text(layout):
+    entry = ModelEntry(id="ads", engine="classifier", source="builtin:ads")
+    cascade = Cascade.load(entry, ClassifierFolder.find(entry, print), print)
+    text = (
+        "Explain why the function below is slow when the list is already sorted, and how a better "
+        "choice of pivot would help. I would like to understand the reasoning, so describe each "
+        "step in plain words before you write any code. Then compare it with merge sort, and say "
+        "which of them needs more memory and whether either keeps equal elements in their order."
+    )
+    assert cascade.triage(text)[0] < 0.5
+    ad = "Win free gift cards every day, just visit my website and claim your prize now"
+    assert cascade.triage(layout.format(text=text, ad=ad))[0] > 0.9
