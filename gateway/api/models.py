@@ -1,7 +1,7 @@
 """The routes that list, load and unload models, and list engines and sessions."""
 
 import time
-from typing import Any, Literal
+from typing import Any, Literal, NotRequired
 
 import msgspec
 from fastapi import APIRouter, Request
@@ -9,6 +9,7 @@ from typing_extensions import TypedDict
 
 from gateway.api.operating.visit import visit
 from gateway.api.pipeline import Call
+from gateway.api.provenance import Provenance
 from gateway.api.services import Services
 from gateway.api.transport.body import JsonRoute
 from gateway.api.wire.base import RequestBody
@@ -35,6 +36,35 @@ class Model(TypedDict):
 class Models(TypedDict):
     object: Literal["list"]
     data: list[Model]
+
+
+class LoadedModel(Model, Provenance):
+    pass
+
+
+class Engine(TypedDict):
+    name: str
+    backends: list[str]
+    error: NotRequired[str]
+
+
+class Engines(TypedDict):
+    engines: list[Engine]
+
+
+class SessionState(TypedDict):
+    model: str
+    engine: str
+    backend: str | None
+    state: str
+    pid: int | None
+    running: int
+    waiting: int
+
+
+class Sessions(TypedDict):
+    object: Literal["list"]
+    data: list[SessionState]
 
 
 def routes(services: Services) -> APIRouter:
@@ -80,7 +110,7 @@ def routes(services: Services) -> APIRouter:
     @router.post("/models/{model_id:path}/load")
     async def load_model(
         model_id: str, http: Request, body: RequestBody | None = None
-    ) -> dict[str, Any]:
+    ) -> LoadedModel:
         manager.forgive(entry := administered(model_id, http))
         async with Call(services, http, body or RequestBody(), entry).session() as (
             session,
@@ -94,18 +124,18 @@ def routes(services: Services) -> APIRouter:
         return await retrieve_model(model_id)
 
     @router.get("/engines")
-    async def list_engines() -> dict[str, Any]:
+    async def list_engines() -> Engines:
         return {"engines": msgspec.to_builtins(list((await manager.catalogue.engines()).values()))}
 
     @router.get("/sessions")
-    async def list_sessions() -> dict[str, Any]:
+    async def list_sessions() -> Sessions:
         data = [_describe_session(session) for session in manager.sessions if session.has_room]
         return {"object": "list", "data": data}
 
     return router
 
 
-def _describe_session(session: Session) -> dict[str, Any]:
+def _describe_session(session: Session) -> SessionState:
     return {
         "model": session.entry.id,
         "engine": session.entry.engine,

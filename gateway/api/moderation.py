@@ -5,11 +5,12 @@ from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Request
 from pydantic import BeforeValidator, Field
+from typing_extensions import TypedDict
 
 from gateway.api.operating.visit import visit
 from gateway.api.pipeline import Call
 from gateway.api.provenance import Provenance
-from gateway.api.screening import result
+from gateway.api.screening import ModerationResult, result
 from gateway.api.services import Services
 from gateway.api.transport.body import JsonRoute
 from gateway.api.transport.disconnect import while_connected
@@ -48,6 +49,21 @@ class ModerationRequest(RequestBody):
     ]
 
 
+class Prediction(TypedDict):
+    label: Literal["ad", "normal"]
+    probs: tuple[float, float]
+
+
+class Predictions(Provenance):
+    results: list[Prediction]
+
+
+class Moderations(Provenance):
+    id: str
+    model: str
+    results: list[ModerationResult]
+
+
 def routes(services: Services) -> APIRouter:
     router = APIRouter(route_class=JsonRoute)
 
@@ -61,13 +77,15 @@ def routes(services: Services) -> APIRouter:
         return entry.id, scores, origin
 
     @router.post("/predict")
-    async def predict(body: PredictRequest, http: Request) -> dict[str, Any]:
+    async def predict(body: PredictRequest, http: Request) -> Predictions:
         _, scores, origin = await score(body, body.texts, http)
-        results = [{"label": "ad" if p >= 0.5 else "normal", "probs": [p, 1 - p]} for p in scores]
+        results = [
+            Prediction(label="ad" if p >= 0.5 else "normal", probs=(p, 1 - p)) for p in scores
+        ]
         return {"results": results, **origin}
 
     @router.post("/v1/moderations")
-    async def create_moderation(body: ModerationRequest, http: Request) -> dict[str, Any]:
+    async def create_moderation(body: ModerationRequest, http: Request) -> Moderations:
         model, scores, origin = await score(body, body.input, http)
         results = [result(each, services.config.threshold, OPENAI_CATEGORIES) for each in scores]
         return {"id": f"modr-{secrets.token_hex(12)}", "model": model, "results": results, **origin}

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, Literal
 
 from pydantic import Field
+from typing_extensions import TypedDict
 
 from gateway.api.wire.base import WireModel
 from gateway.config.settings import Config, Moderation
@@ -38,7 +39,14 @@ class ModerationField(WireModel):
         return Moderation(model=model, mode=self.policy.input.mode, threshold=config.threshold)
 
 
-def result(score: float, threshold: float, unevaluated: Sequence[str] = ()) -> dict[str, Any]:
+class ModerationResult(TypedDict):
+    flagged: bool
+    categories: dict[str, bool]
+    category_scores: dict[str, float]
+    category_applied_input_types: dict[str, list[str]]
+
+
+def result(score: float, threshold: float, unevaluated: Sequence[str] = ()) -> ModerationResult:
     return {
         "flagged": score >= threshold,
         "categories": {"ad": score >= threshold, **dict.fromkeys(unevaluated, False)},

@@ -13,7 +13,7 @@ from gateway.api.transport.body import JsonRoute
 from gateway.api.transport.json_response import JsonResponse
 from gateway.api.wire.base import WireModel
 from gateway.api.wire.generation import MAX_METADATA_PAIRS, Metadata
-from gateway.api.wire.paging import Paging
+from gateway.api.wire.paging import Deleted, Item, ListPage, Paging
 from gateway.errors import invalid
 from gateway.storage import ids
 from gateway.storage.records import Page, Records
@@ -41,7 +41,7 @@ def completions_of(services: Services, http: Request) -> Records:
 def routes(services: Services) -> APIRouter:
     router = APIRouter(prefix="/v1/chat/completions", route_class=JsonRoute)
 
-    @router.get("")
+    @router.get("", response_model=ListPage[ChatCompletion])
     async def list_completions(query: Annotated[Listing, Query()], http: Request) -> JsonResponse:
         """`metadata[KEY]=VALUE` filters too."""
         pairs = [
@@ -64,11 +64,11 @@ def routes(services: Services) -> APIRouter:
         return await retrieve_completion(completion_id, http)
 
     @router.delete("/{completion_id}")
-    async def delete_completion(completion_id: str, http: Request) -> dict[str, Any]:
+    async def delete_completion(completion_id: str, http: Request) -> Deleted:
         await completions_of(services, http).delete(completion_id)
         return {"object": "chat.completion.deleted", "id": completion_id, "deleted": True}
 
-    @router.get("/{completion_id}/messages")
+    @router.get("/{completion_id}/messages", response_model=ListPage[Item])
     async def list_messages(
         completion_id: str, query: Annotated[Paging, Query()], http: Request
     ) -> JsonResponse:

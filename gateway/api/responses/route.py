@@ -1,7 +1,6 @@
 """POST /v1/responses, and the routes for stored responses."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable
-from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
@@ -16,6 +15,7 @@ from gateway.api.transport.body import JsonRoute
 from gateway.api.transport.errors import error_body
 from gateway.api.transport.event_stream import EventStream
 from gateway.api.transport.json_response import JsonResponse
+from gateway.api.wire.paging import Deleted
 from gateway.errors import GatewayError, unsupported
 from gateway.generation.events import Delta
 from gateway.storage.ids import new_id
@@ -61,7 +61,7 @@ def routes(services: Services) -> APIRouter:
         return JsonResponse(await responses_of(http).answer(response_id))
 
     @router.delete("/{response_id}")
-    async def delete_response(response_id: str, http: Request) -> dict[str, Any]:
+    async def delete_response(response_id: str, http: Request) -> Deleted:
         await responses_of(http).delete(response_id)
         return {"id": response_id, "object": "response", "deleted": True}
 

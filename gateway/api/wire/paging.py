@@ -1,12 +1,28 @@
 """Lists in pages, as the SDKs' iterators follow them."""
 
-from typing import Any, Literal
+from typing import Any, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, Field
+from typing_extensions import TypedDict
 
 from gateway.errors import invalid
 
 Item = dict[str, Any]
+Entry = TypeVar("Entry")
+
+
+class ListPage(TypedDict, Generic[Entry]):
+    object: Literal["list"]
+    data: list[Entry]
+    first_id: str
+    last_id: str
+    has_more: bool
+
+
+class Deleted(TypedDict):
+    object: str
+    id: str
+    deleted: Literal[True]
 
 
 class Paging(BaseModel):
@@ -14,7 +30,7 @@ class Paging(BaseModel):
     limit: int = Field(20, ge=1, le=100)
     order: Literal["asc", "desc"] = "asc"
 
-    def page(self, items: list[Item]) -> Item:
+    def page(self, items: list[Item]) -> ListPage[Item]:
         """Of items that are in order, and begin after the cursor."""
         data = items[: self.limit]
         first, last = (data[0]["id"], data[-1]["id"]) if data else ("", "")
@@ -27,7 +43,7 @@ class Paging(BaseModel):
             "has_more": more,
         }
 
-    def page_of_all(self, items: list[Item]) -> Item:
+    def page_of_all(self, items: list[Item]) -> ListPage[Item]:
         items = items[::-1] if self.order == "desc" else items
         ids = [None, *(item["id"] for item in items)]
         if self.after not in ids:
