@@ -29,6 +29,7 @@ class Answer:
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._reader = Reader()
         self._parts = Parts()
+        self._text = _Trimmed(self._add_text)
         self._logprobs: deque[tuple[int, TokenLogprobs]] = deque()  # by offset in the output
         self._thinking = shape.thinking is Thinking.OPEN
         self._cut_off = False
@@ -51,7 +52,8 @@ class Answer:
     def take(self) -> Parts:
         """What is new, with the logprobs of the tokens that begin in it."""
         parts, self._parts = self._parts, Parts()
-        while self._logprobs and self._logprobs[0][0] < self._reader.consumed:
+        given = self._reader.consumed - len(self._text.space)
+        while self._logprobs and self._logprobs[0][0] < given:
             parts.logprobs.append(self._logprobs.popleft()[1])
         return parts
 
@@ -63,18 +65,33 @@ class Answer:
             yield from self._read_thinking()
             self._thinking = False
             yield from reader.skip_space()
-        if not shape.tools:
-            marker = yield from reader.until(self._stop, self._add_text)
+        marker = None
+        if shape.tools and not (shape.answer_format or shape.call_required):
+            marker = yield from self._read_text_and_calls()
+        elif shape.tools and (yield from reader.skip(CALL)):  # later, it is inside a JSON string
+            yield from self._read_call()
+            while (yield from reader.until([CALL])):
+                yield from self._read_call()
         else:
-            text = _Trimmed(self._add_text)
-            while (marker := (yield from reader.until([CALL, *self._stop], text))) == CALL:
-                yield from shape.tools.read_call(reader, self._begin_call, self._add_arguments)
-                yield from reader.skip_space()
-            if not self.calls:
-                self._add_text(text.space)
+            marker = yield from reader.until(self._stop, self._add_text)
         if marker:
             self.stopped = True
             reader.consumed -= len(marker)  # its tokens are no part of the answer
+
+    def _read_text_and_calls(self) -> Reading[str | None]:
+        """Returns the stop string that ended them."""
+        while (marker := (yield from self._reader.until([CALL, *self._stop], self._text))) == CALL:
+            held, self._text.space = self._text.space, ""
+            yield from self._read_call()
+            self._text.space = held
+        self._add_text("" if self.calls else self._text.space)
+        self._text.space = ""
+        return marker
+
+    def _read_call(self) -> Reading[None]:
+        assert self._shape.tools
+        yield from self._shape.tools.read_call(self._reader, self._begin_call, self._add_arguments)
+        yield from self._reader.skip_space()
 
     def _read_thinking(self) -> Reading[None]:
         reader, reasoning = self._reader, _Trimmed(self._add_reasoning)

@@ -1,14 +1,11 @@
 """The grammar that holds an answer to its shape."""
 
-from collections.abc import Callable
-
-from gateway.chat.lark import ANY_TEXT, Unenforceable, json_value, literal, text_without
+from gateway.chat.lark import ANY_TEXT, Check, json_value, literal, text_without
+from gateway.chat.schemas import Unenforceable
 from gateway.chat.shape import CALL, END_THINK, THINK, AnswerShape, Thinking
 from gateway.chat.tools.format import ToolFormat
 from gateway.errors import GatewayError
 from gateway.generation.requests import Tool
-
-Check = Callable[[str], str | None]  # why a grammar cannot be compiled, if it cannot
 
 
 def answer_grammar(shape: AnswerShape, check: Check) -> str | None:
@@ -18,9 +15,12 @@ def answer_grammar(shape: AnswerShape, check: Check) -> str | None:
     rules, answers = [f"TEXT: {ANY_TEXT}"], []
     free = not (shape.answer_format or shape.call_required)
     if shape.answer_format:
-        rules.append(f"value: {json_value(shape.answer_format.schema)}")
-        if cause := check(f"start: value\n{rules[-1]}"):
-            raise _refusal(shape.answer_format.param, cause)
+        try:
+            rules.append(
+                _checked("value", f"value: {json_value(shape.answer_format.schema)}", check)
+            )
+        except Unenforceable as error:
+            raise _refusal(shape.answer_format.param, str(error)) from None
         answers += [] if shape.call_required else ["value"]
     if shape.tools:
         tools = {f"tool{index}": tool for index, tool in enumerate(shape.tools.by_name.values())}
@@ -55,14 +55,17 @@ def _start(shape: AnswerShape, *, free: bool) -> list[str]:
 
 def _tool_rules(tools: ToolFormat, rule: str, tool: Tool, check: Check) -> str:
     try:
-        rules = tools.rules(rule, tool, exact=True)
-        if not (cause := check(f"start: {rule}\n{rules}")):
-            return rules
+        return _checked(rule, tools.rules(rule, tool, check), check)
     except Unenforceable as error:
-        cause = str(error)
-    if tool.strict:
-        raise _refusal(tool.param, cause)
-    return tools.rules(rule, tool, exact=False)
+        if tool.strict:
+            raise _refusal(tool.param, str(error)) from None
+    return tools.rules(rule, Tool(tool.name, parameters={"additionalProperties": True}), check)
+
+
+def _checked(rule: str, rules: str, check: Check) -> str:
+    if cause := check(f"start: {rule}\n{rules}"):
+        raise Unenforceable(cause)
+    return rules
 
 
 def _refusal(param: str, cause: str) -> GatewayError:

@@ -4,7 +4,7 @@ import io
 import math
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import PIL.Image
 import PIL.ImageOps
@@ -31,7 +31,10 @@ def decode(image: Image, token_side: int, max_tokens: int) -> PIL.Image.Image:
     with _opened(image) as file:
         columns, rows = _grid(file.width / token_side, file.height / token_side, max_tokens)
         file.draft(None, (columns * token_side, rows * token_side))  # a JPEG decodes at that size
-        picture = PIL.ImageOps.exif_transpose(file)
+        file.load()
+        picture: PIL.Image.Image = file
+        with suppress(Exception):  # as in a browser, damaged EXIF leaves the pixels as they are
+            picture = PIL.ImageOps.exif_transpose(file)
         if picture.size != file.size:
             columns, rows = rows, columns
         if picture.mode.startswith("I"):  # 16-bit grey, which convert() would clip

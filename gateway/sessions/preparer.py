@@ -1,5 +1,6 @@
 """Prepares a worker's requests on other threads, so that its steps go on meanwhile."""
 
+import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -9,11 +10,13 @@ from gateway.engines.adapter import Adapter
 from gateway.generation.requests import Request
 
 THREADS = 4
+STACK_BYTES = 64 * 2**20  # llguidance recurses over a schema's parts
 
 
 class Preparer:
     def __init__(self, adapter: Adapter[Any, Any], on_ready: Callable[[str], None]) -> None:
         self._adapter, self._on_ready = adapter, on_ready
+        threading.stack_size(STACK_BYTES)
         self._threads = ThreadPoolExecutor(THREADS, "prepare")
         self._jobs: dict[str, Future[Any]] = {}
         self._began: dict[str, float] = {}

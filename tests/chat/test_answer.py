@@ -11,14 +11,14 @@ from gateway.chat.answer import Answer
 from gateway.chat.shape import AnswerShape, Thinking
 from gateway.chat.tools.json_format import JsonFormat
 from gateway.chat.tools.xml_format import XmlFormat
-from gateway.generation.requests import Tool
+from gateway.generation.requests import AnswerFormat, Tool
 from tests.support.answers import call_text
 
 LETTERS = st.sampled_from("ab 你🦩")
 CUTS = st.sets(st.integers(0, 400), max_size=80)
 FORMATS = pytest.mark.parametrize("form", [JsonFormat, XmlFormat])
 PROPERTIES = {
-    "sku": {"type": "string"},
+    "sku": {"allOf": [{"type": "string"}, {"minLength": 1}]},
     "count": {"$ref": "#/$defs/count"},
     "urgent": {"anyOf": [{"type": "boolean"}, {"type": "null"}]},
     "note": {"type": ["string", "null"]},
@@ -112,9 +112,32 @@ def test_text_then_calls_with_typed_arguments(form):
 
 
 @FORMATS
-def test_arguments_arrive_as_they_are_generated(form):
-    head, _, _ = call_text(form, "order", sku="abc|def").partition("|")
-    assert stream([head.encode()], tools=form(TOOLS))[0].calls[0].arguments == '{"sku": "abc'
+@pytest.mark.parametrize("key", ["sku", "note"])
+def test_arguments_arrive_as_they_are_generated(form, key):
+    head, _, _ = call_text(form, "order", **{key: "None|such"}).partition("e|")
+    sent = stream([head.encode(), b"e|"], tools=form(TOOLS))
+    assert (
+        "".join(call.arguments for parts in sent[:2] for call in parts.calls)
+        == f'{{"{key}": "None|'
+    )
+    assert parse(call_text(form, "order", note=None), tools=form(TOOLS))[2] == [
+        ["order", '{"note": null}']
+    ]
+
+
+@FORMATS
+def test_beside_a_schema_a_call_can_only_open_the_answer(form):
+    shape, call = {"tools": form(TOOLS), "answer_format": AnswerFormat({})}, call_text(form, "time")
+    assert parse(json.dumps({"a": call}), **shape) == ("", json.dumps({"a": call}), [])
+    assert parse(f"{call}\n{call}", ["<", "\n"], **shape) == ("", "", [["time", "{}"]] * 2)
+
+
+def test_a_space_that_is_held_back_keeps_its_logprobs():
+    answer, sent = Answer(AnswerShape(tools=JsonFormat(TOOLS)), []), []
+    for piece in (b"a", b" ", b"b"):
+        answer.push(piece, piece)
+        sent.append((parts := answer.take()).text.encode() == b"".join(parts.logprobs))
+    assert all(sent)
 
 
 @FORMATS

@@ -92,6 +92,8 @@ def test_tool_choice_and_parallel_calls_are_enforced(allows, form, thought, stri
         ({"type": ["integer", "null"], "maximum": 5}, [5, None], [6]),
         ({"enum": ["a b", "c"]}, ["a b", "c"], ["a", '"c"']),
         ({"type": "string", "pattern": r"^\d+/x$"}, ["12/x"], ["a/x", "1/xx"]),
+        ({"type": "string", "pattern": "(^a$)|(^b$)"}, ["a", "b"], ["ab", "xa"]),
+        ({"type": "string", "pattern": "^a|b$", "x-order": 1}, ["ax", "xb"], ["xa", "bx"]),
         ({"type": "string", "maxLength": 3}, ["", "a\n你"], ["abcd"]),
         ({"type": "array", "items": {"type": "integer"}}, [[1, 2]], [["a"]]),
     ],
@@ -125,3 +127,41 @@ def test_an_unenforceable_tool_is_refused_only_if_strict(allows, form):
 def test_no_part_of_a_schema_is_ignored(allows, schema, keyword):
     with pytest.raises(GatewayError, match=keyword):
         allows("", answer_format=AnswerFormat(schema))
+
+
+@pytest.mark.parametrize(
+    ("schema", "cause"),
+    [
+        ({"enum": [1234567890123456789]}, "enum has a number beyond"),
+        ({"type": "integer", "minimum": -(2**63), "maximum": -(2**63)}, "maximum allows only"),
+        ({"type": "object", "minProperties": 2}, "minProperties"),
+        ({"multipleOf": 2**31}, "multipleOf"),
+        ({"required": [f"p{index}" for index in range(1001)]}, "required has more than"),
+        ({"$defs": {str(index): {} for index in range(10_000)}}, "10,000 parts"),
+    ],
+)
+def test_what_llguidance_would_get_wrong_or_crash_on_is_refused(allows, schema, cause):
+    with pytest.raises(GatewayError, match=cause):
+        allows("", answer_format=AnswerFormat(schema))
+
+
+def test_the_bounds_of_int64_let_a_long_id_through(allows):
+    int64 = AnswerFormat({"type": "integer", "minimum": -(2**63), "maximum": 2**63 - 1})
+    assert allows("1234567890123456789", answer_format=int64)
+    assert not allows(str(2**63), answer_format=int64)
+
+
+@FORMATS
+def test_additional_properties_leave_the_listed_ones_enforced(allows, form):
+    schema = {"properties": {"a": {"type": "integer"}}, "additionalProperties": True}
+    tools = form([Tool("f", parameters=schema)])
+    assert allows(call_text(form, "f", a=1, b="x"), tools=tools)
+    assert not allows(call_text(form, "f", a="x"), tools=tools)
+
+
+@FORMATS
+def test_a_string_that_nothing_can_satisfy_is_noticed_before_the_answer(allows, form):
+    impossible = {"type": "string", "pattern": "^[0-9]{5}$", "maxLength": 4}
+    assert allows(call_text(form, "f", a="12345"), tools=form([tool(a=impossible)]))
+    with pytest.raises(GatewayError, match="cannot be enforced"):
+        allows("", tools=form([tool(strict=True, a=impossible)]))

@@ -36,3 +36,7 @@ def test_any_shape_fits_its_tokens(width, height, max_tokens):
     picture = decoded(PIL.Image.new("1", (width, height)), max_tokens=max_tokens)
     assert picture.width % 32 == picture.height % 32 == 0
     assert 1 <= picture.width * picture.height / 32**2 <= max_tokens
+
+
+def test_damaged_exif_leaves_the_picture_as_it_is():
+    assert decoded(PIL.Image.new("RGB", (128, 64)), exif=b"Exif\0\0garbage!").size == (128, 64)

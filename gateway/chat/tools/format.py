@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 
+from gateway.chat.lark import Check
 from gateway.chat.reader import Emit, Reader, Reading
 from gateway.generation.requests import Tool
 
@@ -19,8 +20,8 @@ class ToolFormat(ABC):
         """Give `begin` the name, then `arguments` the pieces of a JSON object. Was it whole?"""
 
     @abstractmethod
-    def rules(self, rule: str, tool: Tool, *, exact: bool) -> str:
-        """Lark for a call of the tool: with its schema if `exact`, else with any arguments.
+    def rules(self, rule: str, tool: Tool, check: Check) -> str:
+        """Lark for a call of the tool.
 
         It defines `rule`, and names that start with it. It may raise Unenforceable.
         """

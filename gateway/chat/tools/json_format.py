@@ -1,9 +1,9 @@
 """Qwen2.5 and Qwen3: `{"name": "f", "arguments": {"a": 1}}`."""
 
-from gateway.chat.lark import json_value, literal
+from gateway.chat.lark import Check, json_value, literal
 from gateway.chat.reader import Emit, Reader, Reading
+from gateway.chat.tools.branches import ASSERTIONS, OBJECT_KEYWORDS
 from gateway.chat.tools.format import END_CALL, ToolFormat
-from gateway.chat.tools.schemas import ANNOTATIONS, OBJECT_KEYWORDS
 from gateway.generation.requests import Schema, Tool
 
 
@@ -22,10 +22,10 @@ class JsonFormat(ToolFormat):
             arguments("{}")
         return bool(marker)
 
-    def rules(self, rule: str, tool: Tool, *, exact: bool) -> str:
+    def rules(self, rule: str, tool: Tool, check: Check) -> str:
         head = literal(f'\n{{"name": "{tool.name}", "arguments": ')
         tail = literal(f"}}\n{END_CALL}")
-        schema = _arguments_schema(tool) if exact else {"type": "object"}
+        schema = _arguments_schema(tool)
         return f"{rule}: {head} {rule}_json {tail}\n{rule}_json: {json_value(schema)}"
 
 
@@ -34,7 +34,7 @@ def _arguments_schema(tool: Tool) -> Schema:
     schema: Schema = {**(tool.parameters or {"properties": {}}), "type": "object"}
     match schema.get("properties"), schema.get("required", []):
         case dict(listed), list(required) if all(str(name) in listed for name in required):
-            if schema.keys() <= OBJECT_KEYWORDS | ANNOTATIONS:
+            if schema.keys() & ASSERTIONS <= OBJECT_KEYWORDS:
                 schema.setdefault("additionalProperties", False)
     return schema
 

@@ -2,10 +2,11 @@
 
 import json
 
-from gateway.chat.lark import Unenforceable, literal
+from gateway.chat.lark import Check, literal
 from gateway.chat.reader import Emit, Reader, Reading
+from gateway.chat.schemas import Unenforceable
+from gateway.chat.tools.branches import OBJECT_KEYWORDS, branches
 from gateway.chat.tools.format import END_CALL, ToolFormat
-from gateway.chat.tools.schemas import OBJECT_KEYWORDS, branches
 from gateway.chat.tools.xml_values import END_PARAMETER, Parameter
 from gateway.generation.requests import Schema, Tool
 
@@ -33,28 +34,34 @@ class XmlFormat(ToolFormat):
             arguments("{}" if opening == "{" else "}")
         return bool((yield from reader.until([END_CALL])))
 
-    def rules(self, rule: str, tool: Tool, *, exact: bool) -> str:
+    def rules(self, rule: str, tool: Tool, check: Check) -> str:
         head, tail = literal(f"\n<function={tool.name}>\n"), literal(f"{END_FUNCTION}\n{END_CALL}")
-        schema = _object_schema(tool) if exact else {}
-        is_open = "properties" not in schema or schema.get("additionalProperties")
-        if not exact or (is_open and not tool.strict and not schema.get("required")):
-            pair = f'"<parameter=" /[^<>\\n]{{1,256}}/ ">\\n" {rule}_any'
-            value = Parameter({}, {}, strict=False).rules(f"{rule}_any")
-            return f"{rule}: {head} ({pair})* {tail}\n{value}"
-
+        schema = _object_schema(tool)
         # Each parameter at most once, in any order, since a model does not keep to the schema's.
         required = schema.get("required", [])
         names = list(dict.fromkeys([*schema.get("properties", {}), *required]))
         if len(names) > MAX_PARAMETERS or any(">" in name for name in names):
             raise Unenforceable(f"properties: over {MAX_PARAMETERS}, or a name with >")
+        others = schema.get("additionalProperties", "properties" not in schema)
+        if schema.get("additionalProperties") is False and len(names) > len(
+            schema.get("properties", {})
+        ):
+            raise Unenforceable("required names a property that additionalProperties forbids")
         complete = "true"
         choices, values = [], []
         for bit, name in enumerate(names):
             tag = literal(f"<parameter={name}>\n")
             choices.append(f"{tag} {rule}_{bit} {rule}_rest::set_bit({bit}) %if bit_clear({bit})")
-            values.append(_parameter(tool, name).rules(f"{rule}_{bit}"))
+            values.append(_parameter(tool, name).rules(f"{rule}_{bit}", check))
             if name in required:
                 complete = f"and({complete}, bit_set({bit}))"
+        if others is not False:
+            unlisted = "".join(f" & ~{literal(name)}" for name in names)
+            values.append(f'{rule.upper()}: "<parameter=" (/[^<>\\n]{{1,256}}/{unlisted}) ">\\n"')
+            values.append(_parameter(tool, None).rules(f"{rule}_other", check))
+            if not names:
+                return "\n".join([f"{rule}: {head} ({rule.upper()} {rule}_other)* {tail}", *values])
+            choices.append(f"{rule.upper()} {rule}_other {rule}_rest::_")
         if not names:
             return f"{rule}: {head} {tail}"
         rest = f"{rule}_rest::_ : " + "\n | ".join([f"{tail} %if {complete}", *choices])
@@ -74,16 +81,22 @@ def _object_schema(tool: Tool) -> Schema:
     raise Unenforceable("anyOf, oneOf or $ref, at the top of a tool in this model's format")
 
 
-def _parameter(tool: Tool, name: str) -> Parameter:
+def _parameter(tool: Tool, name: str | None) -> Parameter:
     root = tool.parameters or {}
-    for schema in branches(root, root)[0]:
+    schemas = branches(root, root)[0]
+    for schema in schemas:
         if isinstance(listed := schema.get("properties"), dict) and name in listed:
             return Parameter(listed[name], root, strict=tool.strict)
-    return Parameter(root.get("additionalProperties") or {}, root, strict=tool.strict)
+    others = next((each.get("additionalProperties") for each in schemas), None)
+    return Parameter(others or {}, root, strict=tool.strict)
 
 
 def _read_value(reader: Reader, parameter: Parameter, emit: Emit) -> Reading[bool]:
     if parameter.is_text:
+        for word in parameter.nulls:
+            if (yield from reader.skip(word + END_PARAMETER)):
+                emit("null")
+                return True
         emit('"')
         whole = yield from reader.until([END_PARAMETER], lambda text: emit(_dumps(text)[1:-1]))
         emit('"' if whole else "")

@@ -1,13 +1,13 @@
 """A parameter's value in the XML format, where only the schema tells `4400` from `"4400"`."""
 
 import json
-import re
 from typing import Any
 
 from pydantic_core import from_json
 
-from gateway.chat.lark import ANY_TEXT, json_value, literal, text_without
-from gateway.chat.tools.schemas import branches, type_of
+from gateway.chat.lark import ANY_TEXT, Check, containing, json_value, literal, text_without
+from gateway.chat.schemas import Unenforceable, rewritten
+from gateway.chat.tools.branches import branches, type_of
 from gateway.generation.requests import Schema
 
 END_PARAMETER = "\n</parameter>"
@@ -25,7 +25,9 @@ class Parameter:
         unambiguous = not self._strings or self._types <= {"string", "null"}
         # Where bare text could break a strict schema, the grammar makes the model write JSON.
         self._as_json = strict and not (exact and plain and unambiguous)
-        self.is_text = self._types == {"string"} and not self._as_json
+        self.is_text = self._types - {"null"} == {"string"} and not self._as_json
+        """Whether it can be passed on as it is generated, once it is none of the `nulls`."""
+        self.nulls = [word for word in ("None", "null") if self.to_json(word) == "null"]
 
     def to_json(self, text: str) -> str:
         if self._as_json or not any(text in _enum(branch) for branch in self._strings):
@@ -39,11 +41,15 @@ class Parameter:
                 return source
         return json.dumps(text, ensure_ascii=False)
 
-    def rules(self, rule: str) -> str:
+    def rules(self, rule: str, check: Check) -> str:
         """Lark for the value and the line that ends it."""
         end = literal(f"{END_PARAMETER}\n")
         if self._as_json:
             return f"{rule}: {rule}_json {end}\n{rule}_json: {self._json(self._schema)}"
+        for branch in filter(_is_bare, self._strings):
+            # Two conditions can contradict each other, which only the JSON compiler notices.
+            if len(branch) > 2 and (cause := check(f"start: {json_value(branch)}")):
+                raise Unenforceable(f"{', '.join(branch)}: {cause}")
         words = [_bare_string(branch) for branch in self._strings]
         others = []
         for branch in self._branches:
@@ -62,20 +68,14 @@ class Parameter:
 
     def _json(self, schema: Any) -> str:
         """The schema on its own, with the tool's whole schema where its references can reach it."""
-        moved = _rebased({"allOf": [schema], "$defs": {"tool": self._root}})
+        moved = rewritten({"allOf": [schema], "$defs": {"tool": self._root}}, _rebased)
         return json_value(moved if '"$ref"' in json.dumps(schema) else {"allOf": [schema]})
 
 
-def _rebased(node: Any) -> Any:
-    match node:
-        case list():
-            return [_rebased(item) for item in node]
-        case dict():
-            result = {k: v if k in ("const", "enum") else _rebased(v) for k, v in node.items()}
-            if isinstance(reference := node.get("$ref"), str) and reference.startswith("#"):
-                result["$ref"] = f"#/$defs/tool{reference[1:]}"
-            return result
-    return node
+def _rebased(schema: Schema) -> Schema:
+    if isinstance(reference := schema.get("$ref"), str) and reference.startswith("#"):
+        return schema | {"$ref": f"#/$defs/tool{reference[1:]}"}
+    return schema
 
 
 def _enum(branch: Schema) -> list[str]:
@@ -110,16 +110,5 @@ def _bare_string(branch: Schema) -> str:
     if "enum" in branch:
         conditions.append(f"({' | '.join(map(literal, _enum(branch)))})")
     if pattern := branch.get("pattern"):
-        conditions.append(_whole_match(pattern))
+        conditions.append(containing(pattern))
     return f"({' & '.join(conditions)})"
-
-
-def _whole_match(pattern: str) -> str:
-    """A schema's pattern searches, with ASCII classes; a grammar's matches the whole text."""
-    respelled = {r"\d": "[0-9]", r"\w": "[0-9A-Za-z_]", "/": r"\/", "\n": r"\n", "\\": "("}
-    pieces = [respelled.get(piece, piece) for piece in re.findall(r"(?s)\\.|.", pattern)]
-    starts, ends = pieces[0] == "^", pieces[-1] == "$"
-    inner = "".join(pieces[starts : len(pieces) - ends])
-    if "|" in pieces and starts != ends:  # the anchor holds for one alternative; take it for all
-        starts = ends = True
-    return f"({'' if starts else ANY_TEXT} /(?:{inner})/ {'' if ends else ANY_TEXT})"

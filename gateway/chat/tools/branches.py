@@ -4,11 +4,28 @@ from typing import Any
 
 from gateway.generation.requests import Schema
 
-ANNOTATIONS = {
-    *("title", "description", "default", "examples", "deprecated", "readOnly", "writeOnly"),
-    *("$schema", "$id", "$comment", "$defs", "definitions", "nullable", "discriminator"),
-}
 OBJECT_KEYWORDS = {"type", "properties", "required", "additionalProperties"}
+# Any other keyword is an annotation, and allows every value.
+ASSERTIONS = OBJECT_KEYWORDS | {
+    *(
+        "$ref",
+        "$dynamicRef",
+        "$recursiveRef",
+        "allOf",
+        "anyOf",
+        "oneOf",
+        "not",
+        "if",
+        "enum",
+        "const",
+    ),
+    *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"),
+    *("minLength", "maxLength", "pattern", "format"),
+    *("items", "prefixItems", "additionalItems", "unevaluatedItems", "minItems", "maxItems"),
+    *("uniqueItems", "contains", "minContains", "maxContains"),
+    *("patternProperties", "unevaluatedProperties", "propertyNames", "minProperties"),
+    *("maxProperties", "dependencies", "dependentRequired", "dependentSchemas"),
+}
 MAX_SCHEMAS_VISITED = 256  # references can branch without end
 
 _TYPES = {
@@ -38,12 +55,15 @@ def branches(schema: Any, root: Schema) -> tuple[list[Schema], bool]:
             current = {}
         if current.get("nullable") is True:
             found.append({"type": "null"})
-        current = {key: value for key, value in current.items() if key not in ANNOTATIONS}
+        current = {key: value for key, value in current.items() if key in ASSERTIONS}
         match current:
             case {"$ref": str(reference), **rest}:
                 inner = [_referenced(reference, root)]
             case {"anyOf": list(inner), **rest} | {"allOf": [_] as inner, **rest}:
                 inner = list(inner)
+            case {"allOf": list(parts), **rest} if all(isinstance(part, dict) for part in parts):
+                inner = [{key: value for part in parts for key, value in part.items()}]
+                exact = False
             case {"oneOf": list(inner), **rest}:
                 exact = False
             case {"type": list(kinds)}:
