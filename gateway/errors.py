@@ -46,3 +46,7 @@ def missing(param: str) -> GatewayError:
 
 def unsupported(param: str, what: str = "This field") -> GatewayError:
     return invalid(param, f"{what} is not supported by this server", "unsupported_parameter")
+
+
+def stopping() -> GatewayError:
+    return GatewayError("The server is stopping.", 503, code="draining", retry_after=1)

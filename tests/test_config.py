@@ -30,6 +30,7 @@ def test_a_file_loads_however_an_editor_saved_it(tmp_path, encoding, newline):
         ({"source": "hf:Qwen"}, "source: a hub source is written hf:OWNER/REPO"),
         ({"source": "hf:a/b/../../c"}, "source: a hub source is written"),
         ({"revision": "main"}, "revision applies only to an hf: source"),
+        ({"stages": ["ngrams"]}, "stages does not apply to the engine llama.cpp"),
         ({"id": None}, "models[0].id: Field required"),
     ],
 )
@@ -46,6 +47,7 @@ def test_a_mistake_names_the_entry_the_key_and_the_cause(tmp_path, change, messa
         (json.dumps({"version": 2, "models": [ENTRY]}), "version: Input should be 1"),
         (json.dumps({"version": 1, "models": [ENTRY, ENTRY]}), "more than one entry"),
         (json.dumps({"version": 1, "models": [ENTRY], "default_model": "x"}), "default_model 'x'"),
+        (json.dumps({"version": 1, "models": [ENTRY], "memory_limit": "1,5GB"}), "memory_limit: a"),
         ("[]", "valid dictionary"),
         pytest.param(" " * 2**21, "larger than the limit", id="huge"),
     ],

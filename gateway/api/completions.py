@@ -115,7 +115,7 @@ def routes(services: Services) -> APIRouter:
     async def create_completion(body: CompletionRequest, http: Request) -> Response:
         entry = await services.model_for(body.model, "completion")
         request, logprobs = body.to_request(entry.sampling), body.logprobs is not None
-        async with Call(services, http, body, entry).generate(request, "prompt") as answer:
+        async with Call(services, http, body, entry).generate(request, messages="prompt") as answer:
             if body.stream:
                 writers: dict[int, _Writer] = defaultdict(_Writer)
                 items = chunks(

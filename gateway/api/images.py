@@ -53,8 +53,9 @@ def _decode(image: Image) -> bytes:
     try:
         if not header.lower().endswith(";base64"):
             raise ValueError("it should begin as data:image/png;base64,")
-        # Clients escape or drop the padding, and nothing else.
-        return binascii.a2b_base64(data[:-6] + unquote(data[-6:]) + "==")
+        for escape in ("%2B", "%2b", "%2F", "%2f", "%3D", "%3d", "%0A", "%0a"):
+            data = data.replace(escape, unquote(escape))  # unquote(data) would take far more memory
+        return binascii.a2b_base64(data + "==")  # some clients drop the padding
     except ValueError as error:
         raise bad_image(image.param, f"The data URL is not base64: {error}") from error
 

@@ -81,15 +81,15 @@ class Call:
                 return await session.ask(request, kind), origin
 
     @asynccontextmanager
-    async def generate(self, request: Request, param: str) -> AsyncIterator[Answering]:
-        """`param` is the field that holds the prompt."""
+    async def generate(self, request: Request, **fields: str) -> AsyncIterator[Answering]:
+        """`fields` are this route's own names for those of chat that an error may name."""
         async with while_connected(self._http), AsyncExitStack() as claims:
             try:
                 request = await self._admitted(request)
                 async with self.session() as (session, origin):
                     events = await claims.enter_async_context(session.generate(request))
             except GatewayError as error:
-                error.param = param if error.param == "messages" else error.param
+                error.param = fields.get(error.param or "", error.param)
                 raise
             created, model = int(time.time()), self._entry.id
             envelope: Envelope = {"id": request.id, "created": created, "model": model, **origin}
@@ -106,7 +106,9 @@ class Call:
             for policy in policies(config, asked):
                 texts, param = await self._user_texts(request)
                 prefilter = self._services.prefilter
-                self.verdict = await prefilter.screen(policy, texts, request.caller, param)
+                verdict = await prefilter.screen(policy, texts, request.caller, param)
+                if not (isinstance(self.verdict, Verdict) and self.verdict.flagged):
+                    self.verdict = verdict  # a request's own classifier cannot clear a flag
         if isinstance(request, ChatRequest) and request.images:
             request = await with_images(request, config.image_hosts)
         return request

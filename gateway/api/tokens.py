@@ -4,14 +4,14 @@ from fastapi import APIRouter, Request
 from pydantic import Field
 
 from gateway.api.chat.messages import WireMessage
-from gateway.api.chat.request import ChatCompletionRequest, FunctionTool
+from gateway.api.chat.request import TEMPLATE_OVERRIDES, ChatCompletionRequest, FunctionTool
 from gateway.api.pipeline import Call
 from gateway.api.provenance import Provenance
 from gateway.api.services import Services
 from gateway.api.transport.body import JsonRoute
 from gateway.api.wire.base import RequestBody
 from gateway.api.wire.texts import TokenId
-from gateway.api.wire.tools import MAX_TOOLS, JsonObject
+from gateway.api.wire.tools import MAX_TOOLS, Effort, JsonObject
 from gateway.chat.raw_text import MAX_TOTAL_TOKENS
 from gateway.errors import invalid, unsupported
 from gateway.generation.events import Detokenized, Tokenized
@@ -21,16 +21,13 @@ from gateway.storage.ids import new_id
 
 
 class TokenizeBody(RequestBody):
-    UNSUPPORTED = {
-        "add_generation_prompt": [True],
-        "continue_final_message": [False],
-        "chat_template": [],
-    }
+    UNSUPPORTED = TEMPLATE_OVERRIDES
 
     prompt: str | None = None
     messages: list[WireMessage] | None = Field(None, min_length=1, max_length=8192, fail_fast=True)
     tools: list[FunctionTool] = Field([], max_length=MAX_TOOLS, fail_fast=True)
     chat_template_kwargs: JsonObject = {}
+    reasoning_effort: Effort | None = None
     add_special_tokens: bool = True
     return_token_strs: bool = False
 
@@ -39,9 +36,8 @@ class TokenizeBody(RequestBody):
             raise invalid("prompt", "Give either this or messages")
         if self.prompt is not None:
             return self.prompt
-        fields = {
-            name: getattr(self, name) for name in ("messages", "tools", "chat_template_kwargs")
-        }
+        names = "messages", "tools", "chat_template_kwargs", "reasoning_effort"
+        fields = {name: getattr(self, name) for name in names}
         chat = ChatCompletionRequest(**fields).to_request("", Sampling())
         if chat.images:
             raise unsupported(chat.images[0].param, "Tokenizing an image")

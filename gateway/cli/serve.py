@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import signal
 
 from gateway import logs
 from gateway.cli.arguments import DEFAULT, Commands, add_config, between, command, read_config
@@ -28,6 +29,7 @@ def register(commands: Commands) -> None:
 
 def _serve(arguments: argparse.Namespace) -> None:
     """Run the server."""
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # until there is something to reload
     from gateway.api.operating.server import serve
 
     os.environ[logs.FORMAT_VARIABLE] = arguments.log_format

@@ -1,12 +1,14 @@
 """One entry of models.json."""
 
+import os
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BaseModel,
     ConfigDict,
     Field,
+    PrivateAttr,
     StringConstraints,
     ValidationInfo,
     field_validator,
@@ -18,6 +20,8 @@ from gateway.sampling.settings import Sampling
 HUB_PREFIX = "hf:"
 BUILTIN_ADS = "builtin:ads"
 DEFAULT_CONTEXT = 8192
+_CLASSIFIER_KEYS = {"ad_label", "stages"}
+_LANGUAGE_KEYS = {"mmproj", "sampling", "pooling", "kv_tokens", "rpc_servers"}
 
 BackendName = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True, max_length=64)]
 
@@ -53,6 +57,13 @@ class ModelEntry(Section):
     ad_label: str = "ad"
     stages: list[Literal["ngrams", "encoder"]] | None = Field(None, min_length=1)
 
+    _modified: list[float] = PrivateAttr([])
+    """When its local files last changed. It counts in `==`, so a reload notices new weights."""
+
+    def model_post_init(self, _: Any) -> None:
+        files = filter(os.path.exists, filter(None, [self.source, self.mmproj]))
+        self._modified = [Path(file).stat().st_mtime for file in files]
+
     @property
     def is_classifier(self) -> bool:
         return self.engine == "classifier"
@@ -84,7 +95,7 @@ class ModelEntry(Section):
             return source
         if not source.startswith(HUB_PREFIX):
             folder = info.context["folder"] if info.context else Path()
-            return str((folder / Path(source).expanduser()).absolute())
+            return str((folder / os.path.expanduser(source)).absolute())  # noqa: PTH111
         parts = source.removeprefix(HUB_PREFIX).rstrip("/").split("/")
         if len(parts) < 2 or {"", ".", ".."} & set(parts):
             raise ValueError("a hub source is written hf:OWNER/REPO[/FILE_OR_FOLDER]")
@@ -94,6 +105,11 @@ class ModelEntry(Section):
     def _check_together(self) -> Self:
         if self.context and self.kv_tokens and self.kv_tokens < self.context:
             raise ValueError(f"kv_tokens ({self.kv_tokens}) is below context ({self.context})")
+        foreign = _CLASSIFIER_KEYS if self.engine == "llama.cpp" else set()
+        foreign = _LANGUAGE_KEYS if self.is_classifier else foreign
+        for key in sorted(foreign):
+            if getattr(self, key) != ModelEntry.model_fields[key].default:
+                raise ValueError(f"{key} does not apply to the engine {self.engine}")
         if self.revision and not self.source.startswith(HUB_PREFIX):
             raise ValueError("revision applies only to an hf: source")
         if self.backends and "rpc" in self.backends and not self.rpc_servers:

@@ -1,5 +1,6 @@
 """The top level of models.json, and how a request finds its entry."""
 
+import re
 from collections import Counter
 from typing import Annotated, Literal, Self
 
@@ -7,6 +8,7 @@ from pydantic import (
     ByteSize,
     Field,
     StringConstraints,
+    field_validator,
     model_validator,
 )
 
@@ -41,6 +43,14 @@ class Config(Section):
     hang_seconds: float = Field(60, ge=2)
     drain_seconds: float = Field(30, ge=0)
     retention_days: float | None = Field(None, gt=0, le=100_000)
+
+    @field_validator("memory_limit", mode="before")
+    @classmethod
+    def _check_size(cls, size: object) -> object:
+        """ByteSize would read "1,5GB" as 1 byte."""
+        if size is not None and not re.fullmatch(r"(?!0+$)\d+(\.\d+)? ?[A-Za-z]*", str(size)):
+            raise ValueError('a size is written as a number of bytes, or as "12GB" or "1.5GiB"')
+        return size
 
     @model_validator(mode="after")
     def _check_ids(self) -> Self:

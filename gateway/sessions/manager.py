@@ -12,7 +12,7 @@ from functools import partial
 
 from gateway.config.entry import ModelEntry
 from gateway.config.settings import Config
-from gateway.errors import GatewayError
+from gateway.errors import GatewayError, stopping
 from gateway.sessions.backoff import Setback, setback
 from gateway.sessions.catalogue import Catalogue
 from gateway.sessions.placement import usable_backends
@@ -56,6 +56,8 @@ class SessionManager:
                 if session.has_loaded:
                     yield session
                     return
+            if self._closed:
+                raise stopping()
             if not session.failure:
                 message = f"The model {entry.id!r} was unloaded while it was loading."
                 raise GatewayError(message, 503, "model", "model_unloaded")
@@ -124,7 +126,7 @@ class SessionManager:
 
     def _open(self, entry: ModelEntry, backend: str, *, may_evict: bool) -> Session:
         if self._closed:
-            raise GatewayError("The server is stopping.", 503, code="draining", retry_after=1)
+            raise stopping()
         make_room = partial(self._room.make, may_evict=may_evict)
         session = Session(entry, backend, lambda: self.config, make_room, self._note)
         self.sessions.append(session)

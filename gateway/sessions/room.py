@@ -25,7 +25,9 @@ class Room:
 
     async def make(self, session: Session, *, may_evict: bool) -> None:
         entry, memory = session.entry, session.details.memory
-        if not entry.is_classifier:  # a new pre-filter loads while the old one serves
+        if entry.is_classifier and entry not in self._config().models:
+            return  # a reload's pre-filter, which loads while the old one and its limits stand
+        if not entry.is_classifier:
             older = self._sessions[: self._sessions.index(session)]
             place = entry.id, session.target
             replaced = [each for each in older if (each.entry.id, each.target) == place]

@@ -1,6 +1,7 @@
 """The SQLite file: its format, and the one thread that uses it."""
 
 import asyncio
+import logging
 import os
 import sqlite3
 from collections.abc import Callable
@@ -14,6 +15,8 @@ import platformdirs
 from gateway.errors import GatewayError
 
 Result = TypeVar("Result")
+
+logger = logging.getLogger(__name__)
 
 # The script at index n takes a file from format n to n + 1. Released ones are never edited.
 MIGRATIONS = [
@@ -48,12 +51,15 @@ class Database:
         except (sqlite3.Error, OSError) as error:
             full = getattr(error, "sqlite_errorname", "") == "SQLITE_FULL"
             message = f"The store in GATEWAY_DATA_DIR failed: {getattr(error, 'strerror', error)}."
+            logger.error("%s", message)
             raise GatewayError(message, 507 if full else 500, code="storage_failed") from error
 
     async def close(self) -> None:
         await asyncio.wrap_future(self._thread.submit(self._close))
 
     def _run(self, work: Callable[[sqlite3.Connection], Result]) -> Result:
+        if not self.path.exists():  # SQLite would go on writing to a file that has been deleted
+            self._close()
         self._connection = self._connection or self._open()
         with self._connection:
             return work(self._connection)

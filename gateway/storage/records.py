@@ -39,6 +39,10 @@ class Store:
 
         return await self._database.run(work)
 
+    async def flush_log(self) -> None:
+        """Deleted text stays in the write-ahead log until then."""
+        await self._database.run(lambda db: db.execute("PRAGMA wal_checkpoint(TRUNCATE)").close())
+
     async def check(self) -> None:
         """Open it, and delete what has expired."""
         await self.query("SELECT 1")
@@ -74,6 +78,7 @@ class Records:
         await self._one("id", record_id, None)
         statement = f"DELETE FROM records WHERE {_MINE} AND id = ?"
         await self.store.query(statement, self.owner, self.kind, record_id)
+        await self.store.flush_log()
 
     async def find(self, page: Page, model: str | None, metadata: dict[str, str]) -> list[Document]:
         """One more than the page's limit, if there is one."""

@@ -1,12 +1,16 @@
 import shutil
+import signal
 import subprocess
 import sys
 
+import numpy as np
 import openai
 import psutil
 import pytest
 
 import gateway
+from gateway.engines.classifier.folder import MANIFEST, NGRAMS, Manifest
+from gateway.engines.classifier.ngrams import BITS, NgramModel
 from tests.support.encoder import AD, PLAIN, make_encoder
 from tests.support.material import assert_matches_openai
 from tests.support.server import echo_entry, error_of, serve, user, wait_until, write_config
@@ -172,3 +176,36 @@ def test_every_route_is_screened_even_when_an_ad_comes_as_tokens(blocking):
     assert blocking.metric("gateway_moderation_verdicts_total", verdict="blocked") == before + 4
     served = blocking.sdk.responses.create(model="tiny", input=PLAIN, max_output_tokens=1)
     assert served.moderation.input.flagged is False
+
+
+def constant_classifier(folder, logit):
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    NgramModel(np.zeros(2**BITS, np.float32), logit).save(folder / NGRAMS)
+    (folder / MANIFEST).write_text(Manifest(version=1, held_out=0, band=(0, 1)).model_dump_json())
+    return {"id": folder.name, "engine": "classifier", "source": str(folder)}
+
+
+def test_a_requests_own_classifier_cannot_clear_a_flag(tmp_path):
+    models = [BUILTIN, constant_classifier(tmp_path / "mild", -9), echo_entry(tmp_path, "echo")]
+    with serve(tmp_path, models, moderation={"model": "ads"}) as server:
+        verdict = server.chat(messages=user(AD), moderation={"model": "mild"})["moderation"]
+        assert verdict["input"]["results"][0]["flagged"]
+
+
+def test_sighup_loads_a_retrained_classifier_where_only_one_fits(tmp_path):
+    models = [constant_classifier(tmp_path / "mine", -9)]
+    with serve(tmp_path, models, moderation={"model": "mine"}, memory_limit="100MB") as server:
+
+        def label():
+            return server.http.post("/predict", json={"texts": ["a"]}).json()["results"][0]["label"]
+
+        assert label() == "normal"
+        constant_classifier(tmp_path / "mine", 9)
+        server.process.send_signal(signal.SIGHUP)
+        wait_until(lambda: label() == "ad")
+
+
+def test_the_log_says_why_a_request_was_refused(blocking):
+    error_of(blocking.post(messages=user(AD)), 400)
+    wait_until(lambda: "content_filter" in blocking.log.read_text())

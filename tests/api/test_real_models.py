@@ -27,7 +27,9 @@ SCHEMAS = [
 
 @pytest.fixture(scope="module")
 def real(tmp_path_factory, smollm2):
-    with serve(tmp_path_factory.mktemp("real"), [{"id": "smollm2", "source": smollm2}]) as server:
+    with serve(
+        tmp_path_factory.mktemp("real"), [{"id": "smollm2", "source": smollm2, "threads": 1}]
+    ) as server:
         yield server
 
 

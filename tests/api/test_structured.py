@@ -84,3 +84,19 @@ def test_a_schema_that_cannot_be_enforced_is_a_400(server, schema, cause, stream
     wanted = {"type": "json_schema", "json_schema": {"name": "a", "schema": schema}}
     response = server.post(response_format=wanted, stream=stream)
     assert cause in error_of(response, 400, param="response_format")
+
+
+def test_results_reach_the_prompt_in_the_order_of_their_calls(server):
+    calls = [{"id": name, "function": {"name": "time"}} for name in "ab"]
+    results = [{"role": "tool", "tool_call_id": name, "content": name * 9} for name in "ba"]
+    messages = [*HELLO, {"role": "assistant", "tool_calls": calls}, *results]
+    body = {"model": "json", "messages": messages, "return_token_strs": True}
+    prompt = "".join(server.http.post("/tokenize", json=body).json()["token_strs"])
+    assert prompt.index("a" * 9) < prompt.index("b" * 9)
+
+
+def test_a_long_chain_of_references_does_not_overflow_the_stack(server):
+    chain = {str(link): {"$ref": f"#/$defs/{link + 1}"} for link in range(9000)}
+    schema = {"$ref": "#/$defs/0", "$defs": chain | {"9000": {"const": 1}}}
+    wanted = {"type": "json_schema", "json_schema": {"schema": schema}}
+    assert server.text(model="json", response_format=wanted, **PLAIN) == "1"

@@ -96,5 +96,5 @@ def test_sighup_reloads_and_a_bad_file_changes_nothing(tmp_path):
         server.process.send_signal(signal.SIGHUP)
         wait_until(lambda: server.post(model="added").is_success)
         assert server.chat(model="changed")["backend"] == "cpu"
-        assert len(server.sessions("changed")) == 1
+        wait_until(lambda: len(server.sessions("changed")) == 1)
         assert server.sessions("same") == [before]

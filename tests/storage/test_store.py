@@ -71,3 +71,23 @@ def test_a_full_disk_is_an_error_and_loses_nothing(path):
         return await records.find(ALL, None, {})
 
     assert using(path, fill) == [answer("kept")]
+
+
+def test_deleted_text_is_in_no_file(path):
+    async def work(records):
+        await records.add(answer("a", 500), [])
+        await records.delete("a")
+        return b"".join(file.read_bytes() for file in path.parent.iterdir())
+
+    assert b"a" * 100 not in using(path, work)
+
+
+def test_what_is_stored_after_the_file_was_removed_is_kept(path):
+    async def work(records):
+        await records.add(answer("a"), [])
+        for file in path.parent.iterdir():
+            file.unlink()
+        await records.add(answer("b"), [])
+
+    using(path, work)
+    assert using(path, lambda records: records.answer("b")) == answer("b")

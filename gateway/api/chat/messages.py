@@ -43,7 +43,7 @@ class WireMessage(WireModel):
         for field in ("function_call", "audio"):
             if getattr(self, field):
                 raise unsupported(f"{param}.{field}")
-        if self.content is None and self.role not in ("assistant", "tool"):
+        if self.content is None and self.role == "user":
             raise missing(f"{param}.content")
         if self.tool_calls and self.role != "assistant":
             raise invalid(f"{param}.tool_calls", "Only an assistant message can have these")

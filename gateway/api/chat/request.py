@@ -22,10 +22,18 @@ from gateway.api.wire.tools import (
     JsonObject,
     JsonSchema,
     answer_format,
+    results_in_call_order,
     tool_fields,
 )
 from gateway.generation.requests import ChatRequest
 from gateway.sampling.settings import Sampling
+
+# vLLM's. They change the prompt, so they cannot be ignored.
+TEMPLATE_OVERRIDES: dict[str, list[Any]] = {
+    "add_generation_prompt": [True],
+    "continue_final_message": [False],
+    "chat_template": [],
+}
 
 
 class FunctionTool(WireModel):
@@ -60,7 +68,7 @@ class Prediction(WireModel):
 
 
 class ChatCompletionRequest(GenerationBody):
-    UNSUPPORTED = {
+    UNSUPPORTED = TEMPLATE_OVERRIDES | {
         "functions": [[]],
         "function_call": ["none", "auto"],
         "modalities": [["text"], []],
@@ -95,12 +103,10 @@ class ChatCompletionRequest(GenerationBody):
 
     def to_request(self, request_id: str, defaults: Sampling) -> ChatRequest:
         wanted = self.response_format
+        messages = [each.to_message(f"messages[{i}]") for i, each in enumerate(self.messages)]
         return ChatRequest(
             id=request_id,
-            messages=[
-                message.to_message(f"messages[{index}]")
-                for index, message in enumerate(self.messages)
-            ],
+            messages=results_in_call_order(messages),
             choices=self.n,
             max_tokens=self.max_completion_tokens or self.max_tokens,
             top_logprobs=self.top_logprobs if self.logprobs else None,

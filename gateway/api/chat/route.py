@@ -29,7 +29,7 @@ def routes(services: Services) -> APIRouter:
         records = completions_of(services, http)
         if body.store:
             await services.store.check()
-        async with Call(services, http, body, entry).generate(request, "messages") as answer:
+        async with Call(services, http, body, entry).generate(request) as answer:
             if not body.stream:
                 events = [event async for event in answer.events]
                 return JsonResponse(await _whole(answer, events, body, records))

@@ -14,6 +14,7 @@ from gateway.api.services import Services
 def routes(services: Services) -> APIRouter:
     router = APIRouter()
 
+    @router.head("/health", include_in_schema=False)
     @router.get("/health")
     async def health(http: Request, response: Response) -> dict[str, Any]:
         """503 while the server is `starting` or `draining`."""

@@ -2,9 +2,12 @@
 
 import hashlib
 import hmac
+import logging
 import os
 
 from gateway.errors import GatewayError
+
+logger = logging.getLogger(__name__)
 
 
 class Keys:
@@ -27,6 +30,8 @@ def _digests(variable: str) -> list[bytes]:
     keys = [key.strip() for key in (value or "").split(",") if key.strip()]
     if value and not keys:
         raise GatewayError(f"{variable} is set, but holds no key. Give it one, or unset it.")
+    if value == "":
+        logger.warning("%s is empty, which counts as unset: it protects nothing", variable)
     return [hashlib.sha256(os.fsencode(key)).digest() for key in keys]
 
 

@@ -12,7 +12,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from gateway.api.services import Services
 from gateway.api.transport.errors import error_response
-from gateway.errors import GatewayError
+from gateway.errors import GatewayError, stopping
 from gateway.logs import without_message
 
 REQUEST_ID = re.compile(r"[\w.:-]{1,128}", re.ASCII)
@@ -58,9 +58,7 @@ class Visits:
         try:
             app = self._app
             if self._services.status == "draining" and scope["path"] not in PROBES:
-                app = error_response(
-                    GatewayError("The server is stopping.", 503, None, "draining", 1)
-                )
+                app = error_response(stopping())
             await app(scope, receive, send_with_id)
         except Exception as error:
             logger.error("%s failed: %s", request_id, without_message(error))
@@ -73,6 +71,8 @@ class Visits:
 
     def _record(self, scope: Scope, request_id: str, status: int, seconds: float) -> None:
         notes, route = visit(scope).notes, getattr(scope.get("route"), "path_format", "other")
+        if code := scope.get("gateway.error"):
+            notes["error"] = code
         fields = {"id": request_id, "method": scope["method"], "route": route, "status": status}
         logger.info("request", extra={"fields": fields | {"ms": round(1000 * seconds, 1)} | notes})
         labels = route, status, notes.get("model", ""), notes.get("backend", "")

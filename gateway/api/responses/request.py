@@ -16,6 +16,7 @@ from gateway.api.wire.tools import (
     JsonObject,
     JsonSchema,
     answer_format,
+    results_in_call_order,
     tool_fields,
 )
 from gateway.errors import missing, unsupported
@@ -49,10 +50,17 @@ class Chosen(WireModel):
     mode: Literal["auto", "required"] = "auto"
     tools: list["Chosen"] = Field([], max_length=MAX_TOOLS, fail_fast=True)
 
+    def echoed(self) -> dict[str, Any]:
+        return {"type": self.type} | self.model_dump(exclude_unset=True)
+
 
 class TextFormat(JsonSchema):
     type: Literal["text", "json_object", "json_schema"]
     strict: bool | None = None
+
+    def echoed(self) -> dict[str, Any]:
+        named = {"name": "response"} if self.type == "json_schema" else {}
+        return named | self.model_dump(by_alias=True, exclude_none=True)
 
 
 class TextOptions(WireModel):
@@ -125,7 +133,7 @@ class ResponseRequest(GenerationBody):
         logprobs = self.top_logprobs or "message.output_text.logprobs" in self.include
         return ChatRequest(
             id=request_id,
-            messages=messages,
+            messages=results_in_call_order(messages),
             max_tokens=self.max_output_tokens,
             top_logprobs=self.top_logprobs if logprobs else None,
             template_arguments=self.chat_template_kwargs,
@@ -137,6 +145,8 @@ class ResponseRequest(GenerationBody):
 
     def _tool_fields(self) -> dict[str, Any]:
         tools = []
+        # Templates have no place for a namespace, so its first function carries its description.
+        about = {tool.name: tool.description for tool in self.tools if tool.type == "namespace"}
         for space, tool, param in self.flat_tools:
             if tool.type == "function":
                 if not tool.name:
@@ -144,6 +154,8 @@ class ResponseRequest(GenerationBody):
                 fields = {
                     key: getattr(tool, key) for key in ("description", "parameters", "strict")
                 }
+                if shared := about.pop(space, None):
+                    fields["description"] = f"{space}: {shared}\n\n{tool.description or ''}".strip()
                 function = Function.model_construct(name=qualified(space, tool.name), **fields)
                 tools.append(function.to_tool(param))
         choice, parallel = self.tool_choice, self.parallel_tool_calls

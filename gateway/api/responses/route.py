@@ -42,7 +42,9 @@ def routes(services: Services) -> APIRouter:
                 inputs = [item.model_dump(exclude_defaults=True) for _, item in own]
                 await records.add(dict(response), inputs)
 
-        async with Call(services, http, body, entry).generate(request, "input") as answer:
+        async with Call(services, http, body, entry).generate(
+            request, messages="input", reasoning_effort="reasoning.effort"
+        ) as answer:
             response, output = (
                 begun(body, request.sampling, answer),
                 Output(request.id, body.functions),

@@ -37,7 +37,8 @@ def error_body(error: GatewayError) -> ErrorBody:
 
 def handle_errors(app: FastAPI) -> None:
     @app.exception_handler(GatewayError)
-    async def known(_: Request, error: GatewayError) -> JSONResponse:
+    async def known(request: Request, error: GatewayError) -> JSONResponse:
+        request.scope["gateway.error"] = error.code  # for the request's line in the log
         return error_response(error)
 
     @app.exception_handler(RequestValidationError)

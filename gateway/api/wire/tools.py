@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from itertools import groupby
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
@@ -9,7 +10,7 @@ from pydantic_core import from_json
 
 from gateway.api.wire.base import Name, WireModel
 from gateway.errors import invalid, missing
-from gateway.generation.requests import AnswerFormat, Schema, Tool
+from gateway.generation.requests import AnswerFormat, Message, Schema, Tool
 
 MAX_TOOLS = 512
 MAX_SCHEMA_BYTES = 2**20
@@ -87,6 +88,16 @@ def read_arguments(arguments: Any, param: str) -> dict[str, Any]:
     if not isinstance(arguments, dict | None):
         raise invalid(param, "It should be a JSON object")
     return arguments or {}
+
+
+def results_in_call_order(messages: list[Message]) -> list[Message]:
+    """Templates print no ids, so only its place tells a model which call a result answers."""
+    ordered: list[Message] = []
+    for is_result, run in groupby(messages, lambda message: message.role == "tool"):
+        calls = ordered[-1].tool_calls if is_result and ordered else []
+        places: dict[str | None, int] = {call.id: place for place, call in enumerate(calls)}
+        ordered += sorted(run, key=lambda result: places.get(result.tool_call_id, len(places)))
+    return ordered
 
 
 def _check_size(schemas: list[Schema], param: str) -> None:

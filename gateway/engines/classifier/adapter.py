@@ -13,7 +13,7 @@ from gateway.generation.requests import ClassifyRequest
 from gateway.progress import Report
 from gateway.scheduling.packing import Packer
 
-MAX_QUEUED_WINDOWS = 4096  # minutes of work; an empty queue takes any one request
+MAX_QUEUED_WINDOWS = 4096  # for each caller: minutes of work. Below it, any one request is taken
 PROCESS_BYTES, TORCH_BYTES = 70 * 10**6, 300 * 10**6
 
 
@@ -27,6 +27,7 @@ class _Window:
 @dataclass(slots=True)
 class Job:
     request_id: str
+    caller: str
     scores: list[float]
     unscored: dict[_Window, None]
 
@@ -54,7 +55,8 @@ class ClassifierAdapter(Adapter[ClassifyRequest, Job]):
 
     def __init__(self, entry: ModelEntry, backend: str, report: Report) -> None:
         self._cascade = Cascade.load(entry, ClassifierFolder.find(entry, report), report)
-        self._packer: Packer[_Window] = Packer(BATCH_TOKENS)
+        self._packers: dict[str, Packer[_Window]] = {}
+        """By caller, in the order of their turns."""
         self._jobs: dict[str, Job] = {}
 
     def backend(self) -> str:
@@ -75,7 +77,7 @@ class ClassifierAdapter(Adapter[ClassifyRequest, Job]):
         return ModelDetails(offloaded_layers=0, capabilities=("moderation",), settings=settings)
 
     def prepare(self, request: ClassifyRequest) -> Job:
-        job = Job(request.id, [], {})
+        job = Job(request.id, request.caller, [], {})
         for index, text in enumerate(request.texts):
             settled, unsure = self._cascade.triage(text)
             job.scores.append(settled)
@@ -83,17 +85,20 @@ class ClassifierAdapter(Adapter[ClassifyRequest, Job]):
         return job
 
     def submit(self, job: Job) -> None:
-        if job.unscored and len(self._packer) >= MAX_QUEUED_WINDOWS:
+        packer = self._packers.setdefault(job.caller, Packer(BATCH_TOKENS))
+        if job.unscored and len(packer) >= MAX_QUEUED_WINDOWS:
             message = f"The classifier already has {MAX_QUEUED_WINDOWS} pieces of text to score."
             raise GatewayError(message, status=429, code="queue_full", retry_after=5)
         self._jobs[job.request_id] = job
         for window in job.unscored:
-            self._packer.add(window, len(window.tokens))
+            packer.add(window, len(window.tokens))
 
     def step(self) -> list[Event]:
         # What the n-grams settled does not wait for a batch.
         if not (done := self._take_done()) and self._cascade.encoder:
-            batch = self._packer.take()
+            caller = next(caller for caller, packer in self._packers.items() if len(packer))
+            self._packers[caller] = self._packers.pop(caller)
+            batch = self._packers[caller].take()
             scores = self._cascade.encoder.score([window.tokens for window in batch])
             for window, score in zip(batch, scores, strict=True):
                 job = self._jobs[window.request_id]
@@ -103,11 +108,12 @@ class ClassifierAdapter(Adapter[ClassifyRequest, Job]):
         return [Scored(job.request_id, job.scores) for job in done]
 
     def cancel(self, request_id: str) -> None:
-        for window in self._jobs.pop(request_id).unscored:
-            self._packer.discard(window)
+        job = self._jobs.pop(request_id)
+        for window in job.unscored:
+            self._packers[job.caller].discard(window)
 
     def occupancy(self) -> Occupancy:
-        return Occupancy(waiting=len(self._packer))
+        return Occupancy(waiting=sum(map(len, self._packers.values())))
 
     def _take_done(self) -> list[Job]:
         done = [request_id for request_id, job in self._jobs.items() if not job.unscored]

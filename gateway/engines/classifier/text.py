@@ -7,11 +7,15 @@ from gateway.unicode import normalised
 # In UTF-8 bytes, which track tokens across scripts far better than characters do.
 WINDOW, OVERLAP, EDGE = 320, 80, 96
 
-_INVISIBLE = regex.compile(r"[\p{Default_Ignorable_Code_Point}\p{Cf}\p{Cs}\x00-\x08\x0e-\x1b\x7f]+")
+_INVISIBLE = regex.compile(
+    r"(?V1)[[\p{Default_Ignorable_Code_Point}\p{Cf}\p{Cs}\p{Cc}\ufffd]--\s]+"
+)
+_BRAILLE_BLANK = "\u2800"
 
 
 def normalise(text: str) -> str:
-    return " ".join(normalised("NFKC", _INVISIBLE.sub("", text)).split())
+    visible = _INVISIBLE.sub("", text).replace(_BRAILLE_BLANK, " ")
+    return " ".join(normalised("NFKC", visible).split())
 
 
 def windows(text: str) -> list[str]:

@@ -16,8 +16,8 @@ from gateway.moderation.limits import MAX_TEXT_CHARACTERS
 MAX_FILE_BYTES = 256 * 2**20
 HEADER_WITHIN = 20  # rows of titles and notes
 LABELS = {
-    **dict.fromkeys(["ad", "spam", "1", "1.0", "true", "yes"], True),
-    **dict.fromkeys(["normal", "ham", "0", "0.0", "false", "no"], False),
+    **dict.fromkeys(["ad", "spam", "1", "1.0", "1.00", "true", "yes"], True),
+    **dict.fromkeys(["normal", "ham", "0", "0.0", "0.00", "false", "no"], False),
 }
 
 
@@ -125,5 +125,6 @@ def _reader(content: str, delimiter: str, *, strict: bool = False) -> Iterator[l
 def _no_columns(place: str, columns: list[str]) -> GatewayError:
     return GatewayError(
         f"{place}: found no {columns[0]!r} with a {columns[1]!r}. "
+        "It should be CSV, or a .jsonl file with one object a line. "
         "Name other columns with --text-column and --label-column"
     )

@@ -48,6 +48,8 @@ def replacing(target: Path) -> Iterator[Path]:
 
 
 def _check_replaceable(target: Path) -> None:
-    names = {path.name for path in target.iterdir()} if target.exists() else set()
+    if target == Path.cwd():
+        raise GatewayError("the output folder is replaced whole, so it cannot be the current one")
+    names = {path.name for path in target.iterdir()} - {".DS_Store"} if target.exists() else set()
     if foreign := sorted(names - OUR_FILES if MANIFEST in names else names):
         raise GatewayError(f"{target} holds {foreign[0]}, which would be lost. Name another folder")

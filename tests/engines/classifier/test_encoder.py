@@ -106,3 +106,12 @@ def test_a_full_queue_refuses_until_it_has_room(tiny_encoder, monkeypatch):
     engine.cancel("a")
     engine.submit(second)
     assert [event.request_id for event in engine.step()] == ["b"]
+
+
+def test_one_callers_flood_neither_refuses_nor_starves_another(tiny_encoder, monkeypatch):
+    monkeypatch.setattr(adapter, "MAX_QUEUED_WINDOWS", 2)
+    entry = ModelEntry(id="ads", engine="classifier", source=str(tiny_encoder), threads=1)
+    engine = adapter.ClassifierAdapter(entry, "cpu", lambda _: None)
+    for caller, texts in {"flood": list(map(str, range(999))), "other": [PLAIN]}.items():
+        engine.submit(engine.prepare(ClassifyRequest(id=caller, caller=caller, texts=texts)))
+    assert [event.request_id for event in engine.step() + engine.step()] == ["other"]

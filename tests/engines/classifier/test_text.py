@@ -11,7 +11,12 @@ from gateway.engines.classifier.text import OVERLAP, WINDOW, normalise, windows
 
 @pytest.mark.parametrize(
     "disguised",
-    ["ｆｒｅｅ　ｃａｓｈ", "f\u200br\u2060e\u00ade\ufe0f ca\u3164s\U000e0041h", " free\r\n\tcash "],
+    [
+        "ｆｒｅｅ　ｃａｓｈ",
+        "f\u200br\u2060e\u00ade\ufe0f ca\u3164s\U000e0041h",
+        " free\r\n\tcash ",
+        "f\x81r\ufffdee\u2800cash",
+    ],
 )
 def test_disguises_are_removed(disguised):
     assert normalise(disguised) == "free cash"
