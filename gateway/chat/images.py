@@ -38,7 +38,9 @@ def decode(image: Image, token_side: int, max_tokens: int) -> PIL.Image.Image:
         if picture.size != file.size:
             columns, rows = rows, columns
         if picture.mode.startswith("I"):  # 16-bit grey, which convert() would clip
-            picture = picture.point(lambda value: value / 256)
+            clear = picture.info.pop("transparency", None)
+            greys = [255 if value == clear else value >> 8 for value in range(2**16)]
+            picture = picture.convert("I").point(greys, "L")
         size = (columns * token_side, rows * token_side)
         picture = picture.convert("RGBA" if picture.has_transparency_data else "RGB")
         picture = picture.resize(size, PIL.Image.Resampling.BICUBIC).convert("RGBA")

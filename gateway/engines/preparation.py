@@ -60,6 +60,8 @@ class SequenceMaker:
                 if request.echo:
                     choice.echo = text if isinstance(text, str) else spelled(tokens, vocabulary)
                 if request.echo and request.top_logprobs is not None:
+                    if isinstance(text, str):  # the tokens' offsets count in the text as read
+                        choice.echo = vocabulary.normalise(text)
                     added = isinstance(text, str) and bool(vocabulary.opening)
                     first = Logprob(b"" if added else vocabulary.spelling(tokens[0]), None)
                     choice.logprobs, sequences[-1].unscored = [TokenLogprobs(first, [])], 0

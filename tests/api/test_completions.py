@@ -31,6 +31,13 @@ def test_prompt_logprobs_agree_with_transformers(server, tiny_checkpoint, tiny_t
             assert choice["logprobs"]["text_offset"][-1] == len(TEXT) - 1
 
 
+def test_offsets_point_into_the_echo_where_the_tokenizer_composes_accents(server):
+    body = {"model": "json", "prompt": "Cafe\u0301 ole\u0301.", "echo": True, "max_tokens": 0}
+    [choice] = complete(server, logprobs=0, **body)["choices"]
+    assert choice["text"][choice["logprobs"]["text_offset"][-1] :] == "."
+    assert complete(server, **body)["choices"][0]["text"] == body["prompt"]
+
+
 def test_the_end_token_has_logprobs_so_that_a_harness_can_count(server, tiny_tokenizer):
     bias = {tiny_tokenizer.eos_token_id: 100}
     answer = complete(

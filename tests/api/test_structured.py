@@ -8,7 +8,7 @@ import pydantic
 import pytest
 
 from tests.support.answers import function, outcome
-from tests.support.server import HELLO, error_of
+from tests.support.server import HELLO, error_of, user
 
 BOTH = pytest.mark.parametrize("model", ["json", "xml"])
 FIELDS = {
@@ -93,6 +93,18 @@ def test_results_reach_the_prompt_in_the_order_of_their_calls(server):
     body = {"model": "json", "messages": messages, "return_token_strs": True}
     prompt = "".join(server.http.post("/tokenize", json=body).json()["token_strs"])
     assert prompt.index("a" * 9) < prompt.index("b" * 9)
+
+
+def test_a_result_for_an_unknown_call_is_refused(server):
+    turn = {"role": "assistant", "tool_calls": [{"id": "a", "function": {"name": "time"}}]}
+    result = {"role": "tool", "tool_call_id": "b", "content": "Noon"}
+    response = server.post(model="json", messages=[*user("Hi"), turn, result])
+    assert "'b'" in error_of(response, 400, param="messages[2]")
+    items = [*user("Hi"), {"call_id": "a", "name": "time", "arguments": "{}"}]
+    body = {"model": "json", "input": [*items, {"call_id": "b", "output": "Noon"}]}
+    assert "'b'" in error_of(server.http.post("/v1/responses", json=body), 400, param="input[2]")
+    trimmed = server.post(model="json", messages=[result, *user("Hi")], max_tokens=1)
+    assert trimmed.status_code == 200
 
 
 def test_a_long_chain_of_references_does_not_overflow_the_stack(server):

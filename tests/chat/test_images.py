@@ -31,6 +31,12 @@ def test_sixteen_bit_grey_is_not_clipped():
     assert decoded(PIL.Image.new("I;16", (32, 32), 0x8000)).getpixel((5, 5)) == (128, 128, 128)
 
 
+@pytest.mark.parametrize(("grey", "seen"), [(0x1234, 255), (0x1235, 0x12)])
+def test_sixteen_bit_grey_has_exactly_one_transparent_value(grey, seen):
+    picture = decoded(PIL.Image.new("I;16", (32, 32), grey), transparency=0x1234)
+    assert picture.getpixel((5, 5)) == (seen, seen, seen)
+
+
 @given(st.integers(1, 4000), st.integers(1, 300), st.integers(16, 100))
 def test_any_shape_fits_its_tokens(width, height, max_tokens):
     picture = decoded(PIL.Image.new("1", (width, height)), max_tokens=max_tokens)

@@ -92,12 +92,23 @@ def read_arguments(arguments: Any, param: str) -> dict[str, Any]:
 
 def results_in_call_order(messages: list[Message]) -> list[Message]:
     """Templates print no ids, so only its place tells a model which call a result answers."""
+    _check_call_ids(messages)
     ordered: list[Message] = []
     for is_result, run in groupby(messages, lambda message: message.role == "tool"):
         calls = ordered[-1].tool_calls if is_result and ordered else []
         places: dict[str | None, int] = {call.id: place for place, call in enumerate(calls)}
         ordered += sorted(run, key=lambda result: places.get(result.tool_call_id, len(places)))
     return ordered
+
+
+def _check_call_ids(messages: list[Message]) -> None:
+    """Calls may lack ids, and a trimmed history may begin with a result. Neither is ambiguous."""
+    known: set[str] = set()
+    for message in messages:
+        known.update(call.id for call in message.tool_calls)
+        named = message.tool_call_id if message.role == "tool" else None
+        if named and known and known.isdisjoint((named, "")):
+            raise invalid(message.param, f"It answers {named!r}, but no earlier call has that id")
 
 
 def _check_size(schemas: list[Schema], param: str) -> None:
