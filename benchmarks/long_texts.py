@@ -8,7 +8,7 @@ from gateway.config.file import single_model_config
 from gateway.config.settings import DEFAULT_THRESHOLD
 from gateway.engines.classifier.cascade import Cascade
 from gateway.engines.classifier.folder import ClassifierFolder
-from gateway.moderation.training.dataset import Example, read_examples
+from gateway.moderation.training.dataset import read_examples
 from gateway.moderation.training.evaluate import score_all
 
 CHARACTERS = 4000
@@ -33,7 +33,7 @@ def main() -> None:
         "the ordinary text alone": covers,
     }
     for name, texts in cases.items():
-        scores = score_all(cascade, [Example(text, False, Path(), 0) for text in texts], name)
+        scores = score_all(cascade, texts, name)
         flagged = sum(score >= DEFAULT_THRESHOLD for score in scores)
         print(f"{name}: {flagged / len(texts):.0%} of {len(texts)} flagged")
 

@@ -3,7 +3,7 @@
 from fastapi import APIRouter, Request
 from pydantic import Field
 
-from gateway.api.chat.messages import WireMessage
+from gateway.api.chat.messages import MAX_MESSAGES, WireMessage
 from gateway.api.chat.request import TEMPLATE_OVERRIDES, ChatCompletionRequest, FunctionTool
 from gateway.api.pipeline import Call
 from gateway.api.provenance import Provenance
@@ -24,7 +24,9 @@ class TokenizeBody(RequestBody):
     UNSUPPORTED = TEMPLATE_OVERRIDES
 
     prompt: str | None = None
-    messages: list[WireMessage] | None = Field(None, min_length=1, max_length=8192, fail_fast=True)
+    messages: list[WireMessage] | None = Field(
+        None, min_length=1, max_length=MAX_MESSAGES, fail_fast=True
+    )
     tools: list[FunctionTool] = Field([], max_length=MAX_TOOLS, fail_fast=True)
     chat_template_kwargs: JsonObject = {}
     reasoning_effort: Effort | None = None

@@ -20,8 +20,10 @@ from gateway.sampling.settings import Sampling
 HUB_PREFIX = "hf:"
 BUILTIN_ADS = "builtin:ads"
 DEFAULT_CONTEXT = 8192
-_CLASSIFIER_KEYS = {"ad_label", "stages"}
-_LANGUAGE_KEYS = {"mmproj", "sampling", "pooling", "kv_tokens", "rpc_servers"}
+_FOREIGN_KEYS = {
+    "llama.cpp": ["ad_label", "stages"],
+    "classifier": ["kv_tokens", "mmproj", "pooling", "rpc_servers", "sampling"],
+}
 
 BackendName = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True, max_length=64)]
 
@@ -105,9 +107,7 @@ class ModelEntry(Section):
     def _check_together(self) -> Self:
         if self.context and self.kv_tokens and self.kv_tokens < self.context:
             raise ValueError(f"kv_tokens ({self.kv_tokens}) is below context ({self.context})")
-        foreign = _CLASSIFIER_KEYS if self.engine == "llama.cpp" else set()
-        foreign = _LANGUAGE_KEYS if self.is_classifier else foreign
-        for key in sorted(foreign):
+        for key in _FOREIGN_KEYS.get(self.engine, []):
             if getattr(self, key) != ModelEntry.model_fields[key].default:
                 raise ValueError(f"{key} does not apply to the engine {self.engine}")
         if self.revision and not self.source.startswith(HUB_PREFIX):

@@ -14,7 +14,7 @@ from gateway.chat.vocabulary import Vocabulary
 from gateway.engines.choice import Choice
 from gateway.engines.text_choice import TextChoice
 from gateway.generation.events import Logprob, TokenLogprobs
-from gateway.generation.requests import ChatRequest, GenerationRequest, TextRequest
+from gateway.generation.requests import ChatRequest, GenerationRequest, Text, TextRequest
 from gateway.sampling.constraint import GrammarCompiler
 from gateway.sampling.sampler import Sampler
 from gateway.scheduling.drafts import Drafter, StepCosts, as_characters
@@ -52,20 +52,25 @@ class SequenceMaker:
     def for_text(self, request: TextRequest) -> Generation:
         vocabulary, most = self.vocabulary, self.context - (request.max_tokens != 0)
         prompts = read_texts(request.prompts, "prompt", vocabulary, self.context, most)
+        scored = request.echo and request.top_logprobs is not None
         sequences: list[Sequence[Choice]] = []
         for text, tokens in zip(request.prompts, prompts, strict=True):
             prompt = Prompt(tokens, AnswerShape())
+            echo = self._echo(text, scored=scored) if request.echo else ""
             for choice in self._choices(TextChoice, request, prompt, first=len(sequences)):
                 sequences.append(_sequence(choice, tokens, [len(tokens) - 1]))
-                if request.echo:
-                    choice.echo = text if isinstance(text, str) else spelled(tokens, vocabulary)
-                if request.echo and request.top_logprobs is not None:
-                    if isinstance(text, str):  # the tokens' offsets count in the text as read
-                        choice.echo = vocabulary.normalise(text)
+                choice.echo = echo
+                if scored:
                     added = isinstance(text, str) and bool(vocabulary.opening)
                     first = Logprob(b"" if added else vocabulary.spelling(tokens[0]), None)
                     choice.logprobs, sequences[-1].unscored = [TokenLogprobs(first, [])], 0
         return Generation(request.id, sum(map(len, prompts)), sequences, len(sequences))
+
+    def _echo(self, text: Text, *, scored: bool) -> str:
+        if not isinstance(text, str):
+            return spelled(text, self.vocabulary)
+        # The offsets of scored tokens count in the text as the tokenizer reads it.
+        return self.vocabulary.normalise(text) if scored else text
 
     def _choices(
         self, kind: type[Kind], request: GenerationRequest, prompt: Prompt, first: int

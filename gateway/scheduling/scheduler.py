@@ -68,10 +68,8 @@ class Scheduler(Generic[Owner]):
             spans[sequence] = self._span(sequence, tokens, draft)
         # Kernels work in tiles, so the budget is for the whole step, if that leaves enough.
         taken = sum(len(span.tokens) for span in spans.values())
-        left, scores = (
-            min(left, prefill - taken if 2 * taken <= prefill else prefill),
-            limits.scored,
-        )
+        left = min(left, prefill - taken if 2 * taken <= prefill else prefill)
+        scores = limits.scored
         for sequence in self.running:
             most = left if sequence.unscored is None else min(left, scores)
             if most and not sequence.streaming:

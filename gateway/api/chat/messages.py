@@ -10,6 +10,8 @@ from gateway.api.wire.tools import FunctionName, read_arguments
 from gateway.errors import invalid, missing, unsupported
 from gateway.generation.requests import Message, ToolCall
 
+MAX_MESSAGES = 8192
+
 
 class CalledFunction(WireModel):
     name: FunctionName

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import Field, ValidationInfo, field_validator
 
-from gateway.api.chat.messages import WireMessage
+from gateway.api.chat.messages import MAX_MESSAGES, WireMessage
 from gateway.api.wire.base import Name, WireModel
 from gateway.api.wire.content import Content, read_content
 from gateway.api.wire.generation import (
@@ -77,7 +77,7 @@ class ChatCompletionRequest(GenerationBody):
         "web_search_options": [],
     }
 
-    messages: list[WireMessage] = Field(min_length=1, max_length=8192, fail_fast=True)
+    messages: list[WireMessage] = Field(min_length=1, max_length=MAX_MESSAGES, fail_fast=True)
     stream_options: StreamOptions = StreamOptions()
     n: Choices = 1
     max_tokens: MaxTokens | None = None

@@ -38,14 +38,12 @@ class XmlFormat(ToolFormat):
         head, tail = literal(f"\n<function={tool.name}>\n"), literal(f"{END_FUNCTION}\n{END_CALL}")
         schema = _object_schema(tool)
         # Each parameter at most once, in any order, since a model does not keep to the schema's.
-        required = schema.get("required", [])
-        names = list(dict.fromkeys([*schema.get("properties", {}), *required]))
+        listed, required = schema.get("properties", {}), schema.get("required", [])
+        names = list(dict.fromkeys([*listed, *required]))
         if len(names) > MAX_PARAMETERS or any(">" in name for name in names):
             raise Unenforceable(f"properties: over {MAX_PARAMETERS}, or a name with >")
         others = schema.get("additionalProperties", "properties" not in schema)
-        if schema.get("additionalProperties") is False and len(names) > len(
-            schema.get("properties", {})
-        ):
+        if schema.get("additionalProperties") is False and len(names) > len(listed):
             raise Unenforceable("required names a property that additionalProperties forbids")
         complete = "true"
         choices, values = [], []

@@ -20,10 +20,10 @@ MISTAKES_SHOWN = 10
 Scores = list[tuple[Example, float]]
 
 
-def score_all(cascade: Cascade, examples: list[Example], name: str) -> list[float]:
+def score_all(cascade: Cascade, texts: list[str], name: str) -> list[float]:
     scores = []
-    for example in tqdm(examples, f"scoring with {name}", leave=False, disable=None):
-        settled, unsure = cascade.triage(example.text)
+    for text in tqdm(texts, f"scoring with {name}", leave=False, disable=None):
+        settled, unsure = cascade.triage(text)
         rest = cascade.encoder.score(unsure) if cascade.encoder and unsure else []
         scores.append(max([settled, *rest]))
     return scores
@@ -45,8 +45,9 @@ def evaluation(
         paths = {"fp32": replace(exact, ngrams=None), "int8": replace(served, ngrams=None)}
         if served.ngrams:
             paths |= {"n-grams": replace(served, encoder=None), "as served": served}
+    texts = [example.text for example in examples]
     results = {
-        name: list(zip(examples, score_all(cascade, examples, name), strict=True))
+        name: list(zip(examples, score_all(cascade, texts, name), strict=True))
         for name, cascade in paths.items()
     }
     final = list(results.values())[-1]
@@ -70,7 +71,7 @@ def evaluation(
         changed = sum((exact > 0.5) != (rounded > 0.5) for (_, exact), (_, rounded) in pairs)
         yield f"int8 changes {changed} verdicts; {served.encoder.float_layers} layers are in float."
     if served.encoder and served.ngrams:
-        settled = sum(not served.triage(example.text)[1] for example in examples)
+        settled = sum(not served.triage(text)[1] for text in texts)
         yield f"The n-grams settle {settled / len(examples):.1%}, outside the band {served.band}."
     yield _mistakes(final)
 

@@ -44,10 +44,11 @@ def train(
             finetune(checkpoint.path, material, folder, epochs=epochs, layers=layers)
             encoder = Encoder(folder, "ad", usable_cores(), report, int8=False)
             spare = [example for example in examples if held_out <= example.lot < unseen]
+            texts = [example.text for example in spare]
             if len({example.is_ad for example in spare}) == 2:
                 band = choose_band(
-                    score_all(Cascade(ngrams, None, band), spare, "n-grams"),
-                    score_all(Cascade(None, encoder, band), spare, "encoder"),
+                    score_all(Cascade(ngrams, None, band), texts, "n-grams"),
+                    score_all(Cascade(None, encoder, band), texts, "encoder"),
                     [example.is_ad for example in spare],
                 )
         manifest = Manifest(version=1, held_out=held_out, band=band)
