@@ -15,7 +15,7 @@ from gateway.chat.tools.json_format import JsonFormat
 from gateway.chat.tools.xml_format import XmlFormat
 from gateway.engines.llamacpp.model import LlamaModel
 from gateway.engines.llamacpp.vocabulary import LlamaVocabulary
-from gateway.generation.requests import AnswerFormat, Tool
+from gateway.neutral.requests import AnswerFormat, Tool
 from gateway.sampling.constraint import GrammarCompiler
 from gateway.scheduling.plan import Sequence
 from gateway.scheduling.pool import KvPool

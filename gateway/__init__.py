@@ -7,8 +7,8 @@ from gateway.config.entry import ModelEntry
 from gateway.config.file import load_config
 from gateway.engines.adapter import Adapter, ModelDetails, Occupancy
 from gateway.errors import GatewayError
-from gateway.generation.events import Delta, Event, Failed, Finished, Logprob, TokenLogprobs
-from gateway.generation.requests import ChatRequest, Message
+from gateway.neutral.events import Delta, Event, Failed, Finished, Logprob, TokenLogprobs
+from gateway.neutral.requests import ChatRequest, Message
 from gateway.progress import Progress
 
 if TYPE_CHECKING:

@@ -20,8 +20,8 @@ from gateway.api.wire.generation import Choices, GenerationBody, StreamOptions, 
 from gateway.api.wire.texts import Texts
 from gateway.api.wire.usage import Usage, usage
 from gateway.errors import invalid, unsupported
-from gateway.generation.events import Delta, FinishReason, Logprob
-from gateway.generation.requests import TextRequest
+from gateway.neutral.events import Delta, FinishReason, Logprob
+from gateway.neutral.requests import TextRequest
 from gateway.sampling.settings import Sampling
 from gateway.storage.ids import new_id
 

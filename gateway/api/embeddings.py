@@ -18,8 +18,8 @@ from gateway.api.transport.body import JsonRoute
 from gateway.api.transport.json_response import JsonResponse
 from gateway.api.wire.generation import ScreenedBody
 from gateway.api.wire.texts import Texts
-from gateway.generation.events import Embedded
-from gateway.generation.requests import EmbedRequest
+from gateway.neutral.events import Embedded
+from gateway.neutral.requests import EmbedRequest
 from gateway.storage.ids import new_id
 
 

@@ -8,7 +8,7 @@ import httpx2
 from msgspec.structs import replace
 
 from gateway.chat.images import bad_image, check_header
-from gateway.generation.requests import ChatRequest, Image
+from gateway.neutral.requests import ChatRequest, Image
 
 MAX_IMAGES = 16
 MAX_IMAGE_BYTES = 20 * 2**20

@@ -20,15 +20,15 @@ from gateway.api.wire.generation import ScreenedBody
 from gateway.chat.length import check_characters
 from gateway.config.entry import DEFAULT_CONTEXT, ModelEntry
 from gateway.errors import GatewayError
-from gateway.generation.events import Delta, Detokenized, Ending, Finished
-from gateway.generation.requests import (
+from gateway.moderation.prefilter import Unscored, Verdict, new_user_texts, policies
+from gateway.neutral.events import Delta, Detokenized, Ending, Finished
+from gateway.neutral.requests import (
     ChatRequest,
     DetokenizeRequest,
     EmbedRequest,
     Request,
     TextRequest,
 )
-from gateway.moderation.prefilter import Unscored, Verdict, new_user_texts, policies
 from gateway.sessions.session import Session
 
 Result = TypeVar("Result", bound=Ending)

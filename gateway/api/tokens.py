@@ -14,8 +14,8 @@ from gateway.api.wire.texts import TokenId
 from gateway.api.wire.tools import MAX_TOOLS, Effort, JsonObject
 from gateway.chat.raw_text import MAX_TOTAL_TOKENS
 from gateway.errors import invalid, unsupported
-from gateway.generation.events import Detokenized, Tokenized
-from gateway.generation.requests import ChatRequest, DetokenizeRequest, TokenizeRequest
+from gateway.neutral.events import Detokenized, Tokenized
+from gateway.neutral.requests import ChatRequest, DetokenizeRequest, TokenizeRequest
 from gateway.sampling.settings import Sampling
 from gateway.storage.ids import new_id
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from gateway.chat.reader import Reader, Reading
 from gateway.chat.shape import CALL, END_THINK, THINK, AnswerShape, Thinking
-from gateway.generation.events import CallDelta, TokenLogprobs
+from gateway.neutral.events import CallDelta, TokenLogprobs
 
 
 @dataclass(slots=True)

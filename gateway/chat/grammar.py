@@ -5,7 +5,7 @@ from gateway.chat.schemas import Unenforceable
 from gateway.chat.shape import CALL, END_THINK, THINK, AnswerShape, Thinking
 from gateway.chat.tools.format import ToolFormat
 from gateway.errors import GatewayError
-from gateway.generation.requests import Tool
+from gateway.neutral.requests import Tool
 
 
 def answer_grammar(shape: AnswerShape, check: Check) -> str | None:

@@ -6,7 +6,7 @@ from typing import Any
 from gateway.chat.dialect import Dialect
 from gateway.chat.vocabulary import Vocabulary
 from gateway.errors import GatewayError
-from gateway.generation.requests import Message, Tool
+from gateway.neutral.requests import Message, Tool
 
 # Lone surrogates, which no valid text holds.
 CUT = "\udfff"

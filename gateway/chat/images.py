@@ -10,7 +10,7 @@ import PIL.Image
 import PIL.ImageOps
 
 from gateway.errors import GatewayError, invalid
-from gateway.generation.requests import Image
+from gateway.neutral.requests import Image
 
 FORMATS = ["PNG", "JPEG", "WEBP", "GIF"]
 MAX_PIXELS = 50_000_000

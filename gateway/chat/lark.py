@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 
 from gateway.chat.schemas import enforceable
-from gateway.generation.requests import Schema
+from gateway.neutral.requests import Schema
 
 Check = Callable[[str], str | None]  # why a grammar cannot be compiled, if it cannot
 

@@ -9,7 +9,7 @@ from gateway.chat.shape import AnswerShape, Thinking
 from gateway.chat.template import ChatTemplate
 from gateway.chat.vocabulary import Vocabulary
 from gateway.errors import GatewayError
-from gateway.generation.requests import ChatRequest
+from gateway.neutral.requests import ChatRequest
 
 
 @dataclass(frozen=True)

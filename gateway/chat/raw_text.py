@@ -3,7 +3,7 @@
 from gateway.chat.length import check_characters, too_long
 from gateway.chat.vocabulary import Vocabulary
 from gateway.errors import invalid
-from gateway.generation.requests import Text
+from gateway.neutral.requests import Text
 
 MAX_TOTAL_TOKENS = 2**20
 

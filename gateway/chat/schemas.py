@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from decimal import Decimal
 from typing import Any
 
-from gateway.generation.requests import Schema
+from gateway.neutral.requests import Schema
 
 MAX_PARTS = 10_000  # its compiler recurses over them,
 MAX_MEMBERS, MAX_PATTERNS = 1000, 64  # takes quadratic time over an object's,

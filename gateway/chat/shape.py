@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from gateway.chat.tools.format import ToolFormat
-from gateway.generation.requests import AnswerFormat
+from gateway.neutral.requests import AnswerFormat
 
 THINK, END_THINK, CALL = "<think>", "</think>", "<tool_call>"
 MARKERS = [THINK, END_THINK, CALL, "</tool_call>"]

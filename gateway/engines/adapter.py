@@ -7,8 +7,8 @@ from typing import Any, Generic, TypeVar
 from msgspec import Struct
 
 from gateway.config.entry import ModelEntry
-from gateway.generation.events import Ending, Event
-from gateway.generation.requests import Request
+from gateway.neutral.events import Ending, Event
+from gateway.neutral.requests import Request
 from gateway.progress import Report
 
 Asked = TypeVar("Asked", bound=Request)

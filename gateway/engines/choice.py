@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from gateway.chat.answer import Answer
 from gateway.chat.vocabulary import Vocabulary
-from gateway.generation.events import Delta, FinishReason, Logprob, TokenLogprobs
-from gateway.generation.requests import GenerationRequest
+from gateway.neutral.events import Delta, FinishReason, Logprob, TokenLogprobs
+from gateway.neutral.requests import GenerationRequest
 from gateway.sampling.distribution import Row, best_tokens, log_normaliser
 from gateway.sampling.sampler import Sampler
 from gateway.scheduling.drafts import Drafter

@@ -13,8 +13,8 @@ from gateway.chat.shape import AnswerShape
 from gateway.chat.vocabulary import Vocabulary
 from gateway.engines.choice import Choice
 from gateway.engines.text_choice import TextChoice
-from gateway.generation.events import Logprob, TokenLogprobs
-from gateway.generation.requests import ChatRequest, GenerationRequest, Text, TextRequest
+from gateway.neutral.events import Logprob, TokenLogprobs
+from gateway.neutral.requests import ChatRequest, GenerationRequest, Text, TextRequest
 from gateway.sampling.constraint import GrammarCompiler
 from gateway.sampling.sampler import Sampler
 from gateway.scheduling.drafts import Drafter, StepCosts, as_characters

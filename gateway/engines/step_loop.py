@@ -7,7 +7,7 @@ from gateway.engines.choice import Choice
 from gateway.engines.preparation import Generation
 from gateway.engines.text_choice import TextChoice
 from gateway.errors import GatewayError
-from gateway.generation.events import Event, Failed, Finished
+from gateway.neutral.events import Event, Failed, Finished
 from gateway.sampling.distribution import Row
 from gateway.scheduling.plan import Edit, Sequence, Span
 from gateway.scheduling.scheduler import Scheduler

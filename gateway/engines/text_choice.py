@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from gateway.engines.choice import Choice, token_logprobs
-from gateway.generation.events import Delta, TokenLogprobs
+from gateway.neutral.events import Delta, TokenLogprobs
 from gateway.sampling.distribution import Row
 
 

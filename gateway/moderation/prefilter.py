@@ -7,8 +7,8 @@ from itertools import takewhile
 
 from gateway.config.settings import Config, Moderation
 from gateway.errors import GatewayError
-from gateway.generation.requests import Message
 from gateway.moderation.scorer import Scorer
+from gateway.neutral.requests import Message
 from gateway.sessions.manager import SessionManager
 
 logger = logging.getLogger(__name__)

@@ -6,8 +6,8 @@ from weakref import WeakKeyDictionary
 
 from cachetools import LRUCache
 
-from gateway.generation.events import Scored
-from gateway.generation.requests import ClassifyRequest
+from gateway.neutral.events import Scored
+from gateway.neutral.requests import ClassifyRequest
 from gateway.sessions.session import Session
 
 REMEMBERED_TEXTS = 16_384

@@ -3,7 +3,7 @@
 from gateway.config.entry import ModelEntry
 from gateway.engines.adapter import ModelDetails
 from gateway.errors import invalid
-from gateway.generation.requests import Request
+from gateway.neutral.requests import Request
 
 LACKS = {
     "chat": "is not a chat model",

@@ -6,8 +6,8 @@ from collections.abc import AsyncIterator
 from dataclasses import replace
 
 from gateway.errors import GatewayError
-from gateway.generation.events import Delta, Ending, Event, Failed, Finished
-from gateway.generation.requests import Request
+from gateway.neutral.events import Delta, Ending, Event, Failed, Finished
+from gateway.neutral.requests import Request
 from gateway.sessions.protocol import Accepted
 
 MAX_UNREAD_EVENTS = 16_384

@@ -5,7 +5,7 @@ quicker than a screen's refresh share a message. A first token and an end never 
 """
 
 from gateway.engines.adapter import Occupancy
-from gateway.generation.events import Delta, Event
+from gateway.neutral.events import Delta, Event
 from gateway.sessions.protocol import Accepted, Update
 
 GATHER_SECONDS = 0.033

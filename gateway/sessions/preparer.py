@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 from gateway.engines.adapter import Adapter
-from gateway.generation.requests import Request
+from gateway.neutral.requests import Request
 
 THREADS = 4
 STACK_BYTES = 64 * 2**20  # llguidance recurses over a schema's parts

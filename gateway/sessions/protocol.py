@@ -9,8 +9,8 @@ from pydantic import BaseModel
 
 from gateway.config.entry import ModelEntry
 from gateway.engines.adapter import ModelDetails, Occupancy
-from gateway.generation.events import Event
-from gateway.generation.requests import Request
+from gateway.neutral.events import Event
+from gateway.neutral.requests import Request
 from gateway.progress import Progress
 
 HEADER = struct.Struct("!I")  # the length of what follows

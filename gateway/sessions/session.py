@@ -14,9 +14,9 @@ from gateway.config.entry import ModelEntry
 from gateway.config.settings import Config
 from gateway.engines.adapter import ModelDetails, Occupancy
 from gateway.errors import GatewayError
-from gateway.generation.events import Delta, Ending, Failed, Finished
-from gateway.generation.requests import Request
 from gateway.logs import without_message
+from gateway.neutral.events import Delta, Ending, Failed, Finished
+from gateway.neutral.requests import Request
 from gateway.progress import Progress
 from gateway.sessions import protocol
 from gateway.sessions.capabilities import check_capabilities

@@ -17,8 +17,8 @@ from gateway import logs
 from gateway.engines.adapter import Adapter
 from gateway.engines.registry import adapter_class
 from gateway.errors import GatewayError
-from gateway.generation.events import Ending, Event, Failed
-from gateway.generation.requests import Request
+from gateway.neutral.events import Ending, Event, Failed
+from gateway.neutral.requests import Request
 from gateway.progress import Progress, progress_bars
 from gateway.sessions import protocol
 from gateway.sessions.outbox import HEARTBEAT_SECONDS, Outbox

@@ -11,7 +11,7 @@ from gateway.chat.answer import Answer
 from gateway.chat.shape import AnswerShape, Thinking
 from gateway.chat.tools.json_format import JsonFormat
 from gateway.chat.tools.xml_format import XmlFormat
-from gateway.generation.requests import AnswerFormat, Tool
+from gateway.neutral.requests import AnswerFormat, Tool
 from tests.support.answers import call_text
 
 LETTERS = st.sampled_from("ab 你🦩")

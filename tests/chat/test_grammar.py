@@ -8,7 +8,7 @@ from gateway.chat.grammar import answer_grammar
 from gateway.chat.shape import AnswerShape, Thinking
 from gateway.chat.tools.json_format import JsonFormat
 from gateway.chat.tools.xml_format import XmlFormat
-from gateway.generation.requests import AnswerFormat, Tool
+from gateway.neutral.requests import AnswerFormat, Tool
 from gateway.sampling.constraint import GrammarCompiler
 from tests.support.answers import call_text
 

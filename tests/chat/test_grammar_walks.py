@@ -14,7 +14,7 @@ from gateway.chat.grammar import answer_grammar
 from gateway.chat.shape import AnswerShape
 from gateway.chat.tools.json_format import JsonFormat
 from gateway.chat.tools.xml_format import XmlFormat
-from gateway.generation.requests import Tool
+from gateway.neutral.requests import Tool
 from gateway.sampling.constraint import GrammarCompiler
 
 

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gateway.chat.images import decode
-from gateway.generation.requests import Image
+from gateway.neutral.requests import Image
 from tests.support.images import image_file
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from gateway.api.chat.completion import choice_logprobs
 from gateway.api.pipeline import Answering
 from gateway.api.wire.chunks import Chunk, chunks
-from gateway.generation.events import CallDelta, Delta
+from gateway.neutral.events import CallDelta, Delta
 
 
 def chat_chunks(answer: Answering, *, choices: int, with_usage: bool) -> AsyncIterator[Chunk]:

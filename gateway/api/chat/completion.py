@@ -8,7 +8,7 @@ from gateway.api.pipeline import Answering, Envelope, by_choice
 from gateway.api.screening import moderation_field
 from gateway.api.timings import Timings
 from gateway.api.wire.usage import TokenLogprob, Usage, token_logprobs, usage
-from gateway.generation.events import Delta, Finished, FinishReason, TokenLogprobs
+from gateway.neutral.events import Delta, Finished, FinishReason, TokenLogprobs
 
 
 class ChoiceLogprobs(TypedDict):

@@ -8,7 +8,7 @@ from gateway.api.wire.base import Name, WireModel
 from gateway.api.wire.content import Content, read_content
 from gateway.api.wire.tools import FunctionName, read_arguments
 from gateway.errors import invalid, missing, unsupported
-from gateway.generation.requests import Message, ToolCall
+from gateway.neutral.requests import Message, ToolCall
 
 MAX_MESSAGES = 8192
 

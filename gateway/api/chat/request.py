@@ -25,7 +25,7 @@ from gateway.api.wire.tools import (
     results_in_call_order,
     tool_fields,
 )
-from gateway.generation.requests import ChatRequest
+from gateway.neutral.requests import ChatRequest
 from gateway.sampling.settings import Sampling
 
 # vLLM's. They change the prompt, so they cannot be ignored.

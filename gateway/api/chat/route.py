@@ -14,7 +14,7 @@ from gateway.api.services import Services
 from gateway.api.transport.body import JsonRoute
 from gateway.api.transport.event_stream import EventStream
 from gateway.api.transport.json_response import JsonResponse
-from gateway.generation.events import Delta, Finished
+from gateway.neutral.events import Delta, Finished
 from gateway.storage.ids import new_id
 from gateway.storage.records import Records
 

@@ -6,8 +6,8 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from gateway.generation.events import Finished
 from gateway.moderation.prefilter import Prefilter
+from gateway.neutral.events import Finished
 from gateway.sessions.manager import SessionManager
 
 PLACE = ["model", "backend"]

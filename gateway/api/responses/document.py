@@ -10,7 +10,7 @@ from gateway.api.provenance import Provenance
 from gateway.api.responses.request import ResponseRequest
 from gateway.api.screening import response_moderation
 from gateway.api.timings import Timings
-from gateway.generation.events import Finished
+from gateway.neutral.events import Finished
 from gateway.sampling.settings import Sampling
 
 

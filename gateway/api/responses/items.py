@@ -9,7 +9,7 @@ from gateway.api.wire.base import Name, WireModel
 from gateway.api.wire.content import Content, read_content
 from gateway.api.wire.tools import FunctionName, read_arguments
 from gateway.errors import missing, unsupported
-from gateway.generation.requests import Message, ToolCall
+from gateway.neutral.requests import Message, ToolCall
 
 MAX_ITEMS = 8192
 _TELLTALES = {

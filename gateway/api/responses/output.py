@@ -6,7 +6,7 @@ from typing import Any
 
 from gateway.api.responses.history import item_id
 from gateway.api.wire.usage import TokenLogprob, token_logprobs
-from gateway.generation.events import Delta
+from gateway.neutral.events import Delta
 
 Event = dict[str, Any]
 

@@ -20,7 +20,7 @@ from gateway.api.wire.tools import (
     tool_fields,
 )
 from gateway.errors import missing, unsupported
-from gateway.generation.requests import ChatRequest, Message
+from gateway.neutral.requests import ChatRequest, Message
 from gateway.sampling.settings import Sampling
 
 

@@ -17,7 +17,7 @@ from gateway.api.transport.event_stream import EventStream
 from gateway.api.transport.json_response import JsonResponse
 from gateway.api.wire.paging import Deleted
 from gateway.errors import GatewayError, unsupported
-from gateway.generation.events import Delta
+from gateway.neutral.events import Delta
 from gateway.storage.ids import new_id
 from gateway.storage.records import Records
 

@@ -6,7 +6,7 @@ from typing import Any
 from gateway.api.pipeline import Answering
 from gateway.api.screening import moderation_field
 from gateway.api.wire.usage import usage
-from gateway.generation.events import Delta, Finished
+from gateway.neutral.events import Delta, Finished
 
 Chunk = dict[str, Any]
 

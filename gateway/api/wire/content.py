@@ -6,7 +6,7 @@ from pydantic import BeforeValidator, Field
 
 from gateway.api.wire.base import Name, WireModel
 from gateway.errors import invalid, missing, unsupported
-from gateway.generation.requests import Image
+from gateway.neutral.requests import Image
 
 Detail = Literal["auto", "low", "high", "original"]
 TEXT_TYPES = ("text", "input_text", "output_text", "reasoning_text", "summary_text")

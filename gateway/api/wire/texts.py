@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import Field, PlainValidator
 
-from gateway.generation.requests import Text
+from gateway.neutral.requests import Text
 
 MAX_TEXTS = 2048
 MAX_CHARACTERS = 2**22  # of all its texts together

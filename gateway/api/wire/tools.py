@@ -10,7 +10,7 @@ from pydantic_core import from_json
 
 from gateway.api.wire.base import Name, WireModel
 from gateway.errors import invalid, missing
-from gateway.generation.requests import AnswerFormat, Message, Schema, Tool
+from gateway.neutral.requests import AnswerFormat, Message, Schema, Tool
 
 MAX_TOOLS = 512
 MAX_SCHEMA_BYTES = 2**20

@@ -2,7 +2,7 @@
 
 from typing_extensions import TypedDict
 
-from gateway.generation.events import Finished, Logprob, TokenLogprobs
+from gateway.neutral.events import Finished, Logprob, TokenLogprobs
 
 
 class PromptTokensDetails(TypedDict):

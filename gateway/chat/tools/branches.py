@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gateway.generation.requests import Schema
+from gateway.neutral.requests import Schema
 
 OBJECT_KEYWORDS = {"type", "properties", "required", "additionalProperties"}
 # Any other keyword is an annotation, and allows every value.

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 
 from gateway.chat.lark import Check
 from gateway.chat.reader import Emit, Reader, Reading
-from gateway.generation.requests import Tool
+from gateway.neutral.requests import Tool
 
 END_CALL = "</tool_call>"
 

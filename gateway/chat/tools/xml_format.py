@@ -8,7 +8,7 @@ from gateway.chat.schemas import Unenforceable
 from gateway.chat.tools.branches import OBJECT_KEYWORDS, branches
 from gateway.chat.tools.format import END_CALL, ToolFormat
 from gateway.chat.tools.xml_values import END_PARAMETER, Parameter
-from gateway.generation.requests import Schema, Tool
+from gateway.neutral.requests import Schema, Tool
 
 MAX_PARAMETERS = 64  # the grammar notes those already written in one 64-bit word
 END_FUNCTION = "</function>"

@@ -8,7 +8,7 @@ from pydantic_core import from_json
 from gateway.chat.lark import ANY_TEXT, Check, containing, json_value, literal, text_without
 from gateway.chat.schemas import Unenforceable, rewritten
 from gateway.chat.tools.branches import branches, type_of
-from gateway.generation.requests import Schema
+from gateway.neutral.requests import Schema
 
 END_PARAMETER = "\n</parameter>"
 PYTHON_SPELLINGS = {"True": "true", "False": "false", "None": "null"}  # as Qwen's template writes

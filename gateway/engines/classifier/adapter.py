@@ -8,8 +8,8 @@ from gateway.engines.classifier.cascade import BATCH_TOKENS, Cascade
 from gateway.engines.classifier.folder import ClassifierFolder
 from gateway.engines.classifier.text import OVERLAP, WINDOW
 from gateway.errors import GatewayError
-from gateway.generation.events import Event, Scored
-from gateway.generation.requests import ClassifyRequest
+from gateway.neutral.events import Event, Scored
+from gateway.neutral.requests import ClassifyRequest
 from gateway.progress import Report
 from gateway.scheduling.packing import Packer
 

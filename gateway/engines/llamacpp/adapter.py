@@ -23,8 +23,8 @@ from gateway.engines.llamacpp.model import LlamaModel
 from gateway.engines.llamacpp.vision import Vision
 from gateway.engines.llamacpp.vocabulary import LlamaVocabulary
 from gateway.errors import GatewayError
-from gateway.generation.events import Detokenized, Event, Tokenized
-from gateway.generation.requests import DetokenizeRequest, TokenizeRequest
+from gateway.neutral.events import Detokenized, Event, Tokenized
+from gateway.neutral.requests import DetokenizeRequest, TokenizeRequest
 from gateway.progress import Report
 from gateway.weights.prepare import is_prepared, prepare_gguf
 

@@ -14,8 +14,8 @@ from gateway.engines.llamacpp import library
 from gateway.engines.llamacpp.description import POOLINGS, Description
 from gateway.engines.llamacpp.vocabulary import LlamaVocabulary
 from gateway.errors import GatewayError, invalid
-from gateway.generation.events import Embedded, Event, Failed
-from gateway.generation.requests import EmbedRequest
+from gateway.neutral.events import Embedded, Event, Failed
+from gateway.neutral.requests import EmbedRequest
 
 STEP_TOKENS = 256
 SLOTS = 32

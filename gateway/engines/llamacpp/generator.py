@@ -10,7 +10,7 @@ from gateway.engines.llamacpp.vision import Vision
 from gateway.engines.llamacpp.vocabulary import LlamaVocabulary
 from gateway.engines.preparation import Generation, SequenceMaker
 from gateway.engines.step_loop import StepLoop
-from gateway.generation.requests import ChatRequest, TextRequest
+from gateway.neutral.requests import ChatRequest, TextRequest
 from gateway.sampling.constraint import GrammarCompiler
 from gateway.scheduling.pool import KvPool
 from gateway.scheduling.scheduler import Scheduler

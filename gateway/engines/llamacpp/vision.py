@@ -22,7 +22,7 @@ from gateway.engines.llamacpp import library
 from gateway.engines.llamacpp.devices import Device, Kind
 from gateway.engines.llamacpp.model import LlamaModel
 from gateway.errors import GatewayError
-from gateway.generation.requests import Image
+from gateway.neutral.requests import Image
 
 CACHE_BYTES = 512 * 2**20
 PROBE_SIDE = 896  # a whole number of tokens, at 28 pixels a token and at 32

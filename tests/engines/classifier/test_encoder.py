@@ -8,7 +8,7 @@ import transformers
 from gateway import GatewayError, ModelEntry
 from gateway.engines.classifier import adapter, linear
 from gateway.engines.classifier.encoder import Encoder
-from gateway.generation.requests import ClassifyRequest
+from gateway.neutral.requests import ClassifyRequest
 from tests.support.encoder import AD, MMBERT, PLAIN, make_encoder
 from tests.support.material import hub_snapshot
 from tests.support.tiny import edit_json

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from gateway import Message
 from gateway.engines.llamacpp.context import LlamaContext
 from gateway.engines.llamacpp.vision import Vision
-from gateway.generation.requests import Image
+from gateway.neutral.requests import Image
 from gateway.scheduling.plan import Restore
 from tests.support.engine import load, request, run
 from tests.support.images import image_file

@@ -5,7 +5,7 @@ from unittest.mock import patch
 import pytest
 
 from gateway.engines.llamacpp.context import LlamaContext
-from gateway.generation.requests import AnswerFormat
+from gateway.neutral.requests import AnswerFormat
 from gateway.sampling.settings import Sampling
 from gateway.scheduling.drafts import StepCosts
 from tests.support.engine import load, request, run
