@@ -5,13 +5,18 @@ from typing import Any, Self
 
 from pydantic import BaseModel, PositiveInt
 
-from gateway.weights.description import cannot_import, read_json
+from gateway.errors import GatewayError
+from gateway.weights.json_file import read_json
 
 GGUF_ARCHITECTURES = {
     "LlamaForCausalLM": "llama",
     "Qwen2ForCausalLM": "qwen2",
     "Qwen3ForCausalLM": "qwen3",
 }
+
+
+def cannot_import(what: str) -> GatewayError:
+    return GatewayError(f"{what} cannot be imported. Use a GGUF of this model instead")
 
 
 class _Family(BaseModel):

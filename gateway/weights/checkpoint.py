@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from gateway.errors import GatewayError
 from gateway.weights.architecture import Architecture
-from gateway.weights.description import read_json
+from gateway.weights.json_file import read_json
 
 INDEX_FILE = "model.safetensors.index.json"
 DESCRIPTION_FILES = [

@@ -14,9 +14,8 @@ from safetensors import SafetensorError, safe_open
 
 from gateway.errors import GatewayError
 from gateway.progress import Progress, Report
-from gateway.weights.architecture import Architecture
+from gateway.weights.architecture import Architecture, cannot_import
 from gateway.weights.checkpoint import Checkpoint
-from gateway.weights.description import cannot_import
 from gateway.weights.tokenizer import tokenizer_metadata
 
 Q8_0, F32 = gguf.GGMLQuantizationType.Q8_0, gguf.GGMLQuantizationType.F32

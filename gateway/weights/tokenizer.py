@@ -10,7 +10,8 @@ from typing import Any
 from pydantic import BaseModel, NonNegativeInt
 
 from gateway.errors import GatewayError
-from gateway.weights.description import cannot_import, read_json
+from gateway.weights.architecture import cannot_import
+from gateway.weights.json_file import read_json
 from gateway.weights.keys import NFC_KEY, SPECIAL_TOKEN_KEYS
 
 NORMAL, CONTROL, USER_DEFINED, UNUSED = 1, 3, 4, 5  # llama_token_type

@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, PositiveInt
 
 from gateway.errors import GatewayError
-from gateway.weights.description import read_json
+from gateway.weights.json_file import read_json
 
 LayerType = Literal["full_attention", "sliding_attention"]
 Activation = Literal["gelu", "silu", "relu"]

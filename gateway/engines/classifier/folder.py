@@ -11,8 +11,8 @@ from gateway.config.entry import BUILTIN_ADS, HUB_PREFIX, ModelEntry
 from gateway.errors import GatewayError
 from gateway.progress import Report
 from gateway.weights.checkpoint import INDEX_FILE, require_weights, weight_names
-from gateway.weights.description import read_json
 from gateway.weights.hub import HubRepository
+from gateway.weights.json_file import read_json
 
 MANIFEST, NGRAMS = "classifier.json", "ngrams.safetensors"
 ENCODER_FILES = ["config.json", "tokenizer.json", "tokenizer_config.json", INDEX_FILE]

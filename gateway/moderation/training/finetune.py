@@ -13,7 +13,7 @@ from gateway.engines.classifier.architecture import Architecture
 from gateway.engines.classifier.encoder import load_tokenizer
 from gateway.errors import GatewayError
 from gateway.moderation.training.fit import Lesson
-from gateway.weights.description import read_json
+from gateway.weights.json_file import read_json
 
 BATCH = 16
 LEARNING_RATE = 1e-4

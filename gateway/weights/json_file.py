@@ -19,7 +19,3 @@ def read_json(path: Path, shape: type[Shape]) -> Shape:
         raise GatewayError(f"{place}: {mistake['msg']}") from error
     except (OSError, UnicodeDecodeError) as error:
         raise GatewayError(f"cannot read {path}: {error}") from error
-
-
-def cannot_import(what: str) -> GatewayError:
-    return GatewayError(f"{what} cannot be imported. Use a GGUF of this model instead")
