@@ -34,8 +34,9 @@ def progress_bars(label: str, *, hidden: bool = False) -> Iterator[Report]:
 
     def report(progress: Progress) -> None:
         nonlocal last
-        if last == (last := progress):
+        if progress == last:
             return
+        last = progress
         if progress.stage not in bars:
             close_bars()
             bars[progress.stage] = tqdm(

@@ -119,8 +119,10 @@ def routes(services: Services) -> APIRouter:
             if body.stream:
                 writers: dict[int, _Writer] = defaultdict(_Writer)
                 items = chunks(
-                    *(answer, "text_completion", []),
-                    lambda delta: [writers[delta.choice].write([delta], logprobs)],
+                    answer,
+                    kind="text_completion",
+                    openings=[],
+                    write=lambda delta: [writers[delta.choice].write([delta], logprobs)],
                     choices=request.places,
                     with_usage=body.stream_options.include_usage,
                 )

@@ -61,8 +61,13 @@ class Choice:
         parts = self.answer.take()
         if parts.text or parts.reasoning or parts.calls or parts.logprobs or self.finish_reason:
             return Delta(
-                *(self.request.id, self.index, parts.text, parts.logprobs),
-                *(self.finish_reason, parts.reasoning, parts.calls),
+                request_id=self.request.id,
+                choice=self.index,
+                text=parts.text,
+                logprobs=parts.logprobs,
+                finish_reason=self.finish_reason,
+                reasoning=parts.reasoning,
+                calls=parts.calls,
             )
         return None
 

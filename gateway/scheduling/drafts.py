@@ -22,10 +22,8 @@ class StepCosts:
 
     def of(self, tokens: int) -> float:
         high = min(max(bisect_left(self.sizes, tokens), 1), len(self.sizes) - 1)
-        (left, right), (less, more) = (
-            self.sizes[high - 1 : high + 1],
-            self.seconds[high - 1 : high + 1],
-        )
+        left, right = self.sizes[high - 1], self.sizes[high]
+        less, more = self.seconds[high - 1], self.seconds[high]
         return less + (more - less) * (tokens - left) / (right - left)
 
 

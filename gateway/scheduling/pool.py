@@ -64,9 +64,10 @@ class KvPool:
         node = prefix.node.split(prefix.length)
         if ending_here := self._idle_at(node):  # a conversation's next turn goes on in place
             slot = ending_here[0]
-        elif self._empty or (slot := next(iter(self._idle))) not in node.holders:
+        elif self._empty or self._least_recent() not in node.holders:
             slot = self._share(node, prefix.salt)
-        else:
+        else:  # the slot that would be evicted holds this prefix, so it is cut back instead
+            slot = self._least_recent()
             self._restore(slot, node)
             self._cut(slot, node)
         self._idle.pop(slot, None)
@@ -90,7 +91,7 @@ class KvPool:
         self.used += len(tokens)
         self.pinned += len(tokens)
         while self.used > self.capacity:
-            self._evict(next(iter(self._idle)))
+            self._evict(self._least_recent())
 
     def rewind(self, slot: int, length: int) -> None:
         """Take back the cells of a failed draft, which are all in the slot's last node."""
@@ -115,12 +116,15 @@ class KvPool:
         edits, self._edits = self._edits, []
         return edits
 
+    def _least_recent(self) -> int:
+        return next(iter(self._idle))
+
     def _idle_at(self, node: Node) -> list[int]:
         return [slot for slot in node.holders if self._tips[slot] is node and slot in self._idle]
 
     def _share(self, node: Node, salt: str) -> int:
         if not self._empty:
-            self._evict(next(iter(self._idle)))
+            self._evict(self._least_recent())
         slot = self._empty.pop()
         if node.parent:
             self._edits.append(Share(min(node.holders), slot, node.end))

@@ -58,9 +58,16 @@ class Records:
 
     async def add(self, answer: Document, inputs: list[Document]) -> None:
         await self.store.query(
-            "INSERT INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-            *(answer["id"], self.kind, self.owner, time.time(), answer["model"]),
-            *(json.dumps(answer["metadata"]), *map(msgspec.json.encode, (answer, inputs))),
+            "INSERT INTO records (id, kind, owner, created, model, metadata, answer, input) "
+            "VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+            answer["id"],
+            self.kind,
+            self.owner,
+            time.time(),
+            answer["model"],
+            json.dumps(answer["metadata"]),
+            msgspec.json.encode(answer),
+            msgspec.json.encode(inputs),
         )
 
     async def answer(self, record_id: str, param: str | None = None) -> Document:
@@ -82,17 +89,21 @@ class Records:
 
     async def find(self, page: Page, model: str | None, metadata: dict[str, str]) -> list[Document]:
         """One more than the page's limit, if there is one."""
-        conditions: list[tuple[str, ...]] = [(_MINE, self.owner, self.kind)]
-        conditions += [("model = ?", model)] if model else []
-        conditions += [(_HAS_PAIR, *pair) for pair in metadata.items()]
+        conditions, values = [_MINE], [self.owner, self.kind]
+        if model:
+            conditions.append("model = ?")
+            values.append(model)
+        for key, value in metadata.items():
+            conditions.append(_HAS_PAIR)
+            values += [key, value]
         if page.after:
-            conditions.append(("id < ?" if page.newest_first else "id > ?", page.after))
-        rows = await self.store.query(
-            f"SELECT answer, metadata FROM records WHERE {' AND '.join(c[0] for c in conditions)} "
-            f"ORDER BY id {'DESC' if page.newest_first else 'ASC'} LIMIT ?",
-            *(value for condition in conditions for value in condition[1:]),
-            page.limit + 1,
+            conditions.append("id < ?" if page.newest_first else "id > ?")
+            values.append(page.after)
+        statement = (
+            f"SELECT answer, metadata FROM records WHERE {' AND '.join(conditions)} "
+            f"ORDER BY id {'DESC' if page.newest_first else 'ASC'} LIMIT ?"
         )
+        rows = await self.store.query(statement, *values, page.limit + 1)
         return list(map(_answer, rows))
 
     async def _one(self, columns: str, record_id: str, param: str | None) -> Any:

@@ -31,7 +31,9 @@ def serve(read_config: Callable[[], Config], host: str, port: int, *, open_to_al
         )
     logger.info("Models: %s", ", ".join(entry.id for entry in services.config.models))
     settings = uvicorn.Config(
-        *(build_app(services), host, port),
+        build_app(services),
+        host=host,
+        port=port,
         http=Connection,
         ws="none",
         lifespan="off",

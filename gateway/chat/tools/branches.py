@@ -7,18 +7,8 @@ from gateway.neutral.requests import Schema
 OBJECT_KEYWORDS = {"type", "properties", "required", "additionalProperties"}
 # Any other keyword is an annotation, and allows every value.
 ASSERTIONS = OBJECT_KEYWORDS | {
-    *(
-        "$ref",
-        "$dynamicRef",
-        "$recursiveRef",
-        "allOf",
-        "anyOf",
-        "oneOf",
-        "not",
-        "if",
-        "enum",
-        "const",
-    ),
+    *("$ref", "$dynamicRef", "$recursiveRef"),
+    *("allOf", "anyOf", "oneOf", "not", "if", "enum", "const"),
     *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"),
     *("minLength", "maxLength", "pattern", "format"),
     *("items", "prefixItems", "additionalItems", "unevaluatedItems", "minItems", "maxItems"),

@@ -31,8 +31,19 @@ class Int8Linear:
         scales = _row_scales(rows, 127)
         quantised = (rows / scales).add_(ZERO_POINT + 0.5).to(torch.uint8)
         result: Tensor = torch.ops.onednn.qlinear_pointwise(
-            *(quantised, 1.0, ZERO_POINT, self._packed, self._scales, self._zero_points),
-            *(None, 1.0, 0, torch.float32, "none", [], ""),  # no bias or activation, float output
+            qx=quantised,
+            x_scale=1.0,
+            x_zero_point=ZERO_POINT,
+            qw=self._packed,
+            w_scale=self._scales,
+            w_zero_point=self._zero_points,
+            bias=None,
+            output_scale=1.0,
+            output_zero_point=0,
+            output_dtype=torch.float32,
+            post_op_name="none",
+            post_op_args=[],
+            post_op_algorithm="",
         )
         result *= scales
         return result if self._bias is None else result.add_(self._bias)

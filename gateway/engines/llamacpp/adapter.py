@@ -69,7 +69,9 @@ class LlamaCppAdapter(Adapter[Any, Any]):
         if described.context > model.trained_context:
             logger.warning(
                 "%s: context is %d, but the model was trained on %d tokens and degrades past them",
-                *(entry.id, entry.context, model.trained_context),
+                entry.id,
+                entry.context,
+                model.trained_context,
             )
         self._vocabulary = vocabulary = LlamaVocabulary(model)
         self._prompts = vision = None
