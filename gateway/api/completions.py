@@ -123,7 +123,7 @@ def routes(services: Services) -> APIRouter:
                     kind="text_completion",
                     openings=[],
                     write=lambda delta: [writers[delta.choice].write([delta], logprobs)],
-                    choices=request.places,
+                    choices=len(request.prompts) * request.choices,
                     with_usage=body.stream_options.include_usage,
                 )
                 return EventStream(items, cleanup=answer.claims.pop_all())

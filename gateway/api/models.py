@@ -19,7 +19,7 @@ from gateway.errors import GatewayError
 from gateway.sessions.session import Session
 
 
-class Model(TypedDict):
+class ModelCard(TypedDict):
     id: str
     object: Literal["model"]
     created: int
@@ -35,10 +35,10 @@ class Model(TypedDict):
 
 class Models(TypedDict):
     object: Literal["list"]
-    data: list[Model]
+    data: list[ModelCard]
 
 
-class LoadedModel(Model, Provenance):
+class LoadedModel(ModelCard, Provenance):
     pass
 
 
@@ -72,7 +72,7 @@ def routes(services: Services) -> APIRouter:
     router = APIRouter(prefix="/v1", route_class=JsonRoute)
     started = int(time.time())
 
-    def model(entry: ModelEntry, details: ModelDetails | None) -> Model:
+    def model(entry: ModelEntry, details: ModelDetails | None) -> ModelCard:
         by_state = {session.state: session for session in manager.sessions_of(entry)}
         session = by_state.get("loaded") or by_state.get("loading") or by_state.get("unloading")
         loading = by_state.get("loading")
@@ -103,7 +103,7 @@ def routes(services: Services) -> APIRouter:
         return {"object": "list", "data": list(map(model, entries, details))}
 
     @router.get("/models/{model_id:path}")
-    async def retrieve_model(model_id: str) -> Model:
+    async def retrieve_model(model_id: str) -> ModelCard:
         entry = manager.config.entry(model_id)
         return model(entry, *await manager.catalogue.describe([entry]))
 
@@ -119,7 +119,7 @@ def routes(services: Services) -> APIRouter:
             return {**model(entry, session.details), **origin}
 
     @router.post("/models/{model_id:path}/unload")
-    async def unload_model(model_id: str, http: Request) -> Model:
+    async def unload_model(model_id: str, http: Request) -> ModelCard:
         await manager.unload(administered(model_id, http))
         return await retrieve_model(model_id)
 

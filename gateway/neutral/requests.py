@@ -9,8 +9,8 @@ from gateway.sampling.settings import Sampling
 Schema = dict[str, Any]
 Text = str | list[int]  # or its tokens
 
-IMAGE_PLACES = 16  # a request's images wait in the queue as embeddings, which are large
-INPUTS_A_PLACE = 64
+IMAGE_QUEUE_COST = 16  # a request's images wait in the queue as embeddings, which are large
+INPUTS_PER_QUEUE_COST = 64
 
 
 class Image(Struct, frozen=True):
@@ -70,9 +70,14 @@ class BaseRequest(Struct, frozen=True, kw_only=True, tag=True):
         raise NotImplementedError
 
     @property
-    def places(self) -> int:
-        """How much of a queue it takes."""
+    def queue_cost(self) -> int:
+        """What it counts as, towards `max_queue`."""
         return 1
+
+    @property
+    def places(self) -> int:
+        """The name that `queue_cost` was released under."""
+        return self.queue_cost
 
 
 class GenerationRequest(BaseRequest, frozen=True, kw_only=True):
@@ -90,7 +95,7 @@ class GenerationRequest(BaseRequest, frozen=True, kw_only=True):
     cache_salt: str = ""
 
     @property
-    def places(self) -> int:
+    def queue_cost(self) -> int:
         return self.choices
 
 
@@ -114,8 +119,8 @@ class ChatRequest(GenerationRequest, frozen=True, kw_only=True):
         return described + sum(message.characters for message in self.messages)
 
     @property
-    def places(self) -> int:
-        return max(self.choices, IMAGE_PLACES if self.images else 1)
+    def queue_cost(self) -> int:
+        return max(self.choices, IMAGE_QUEUE_COST if self.images else 1)
 
     @property
     def needs(self) -> dict[str, str]:
@@ -136,7 +141,7 @@ class TextRequest(GenerationRequest, frozen=True, kw_only=True):
         return {"completion": "model"}
 
     @property
-    def places(self) -> int:
+    def queue_cost(self) -> int:
         return len(self.prompts) * self.choices
 
 
@@ -149,8 +154,8 @@ class EmbedRequest(BaseRequest, frozen=True, kw_only=True):
         return {"embedding": "model"}
 
     @property
-    def places(self) -> int:
-        return 1 + len(self.inputs) // INPUTS_A_PLACE
+    def queue_cost(self) -> int:
+        return 1 + len(self.inputs) // INPUTS_PER_QUEUE_COST
 
 
 class TokenizeRequest(BaseRequest, frozen=True, kw_only=True):

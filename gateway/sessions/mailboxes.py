@@ -18,27 +18,27 @@ Mailbox = asyncio.Queue[Accepted | Event]
 class Mailboxes:
     def __init__(self) -> None:
         self._open: dict[str, tuple[Mailbox, str, int]] = {}
-        self._places: Counter[str] = Counter()
+        self._queued: Counter[str] = Counter()
 
     def __len__(self) -> int:
         return len(self._open)
 
-    def open(self, request: Request, most_places: int) -> Mailbox:
+    def open(self, request: Request, max_queue: int) -> Mailbox:
         """Each caller has a queue of its own. An empty one takes a request of any size."""
-        taken = self._places[request.caller]
-        if taken and taken + request.places > most_places:
-            message = f"This model's queue is full: it has {most_places} places for each key."
+        taken = self._queued[request.caller]
+        if taken and taken + request.queue_cost > max_queue:
+            message = f"This model's queue is full: max_queue is {max_queue} for each key."
             raise GatewayError(message, status=429, code="queue_full", retry_after=1)
         mailbox = Mailbox()
-        self._open[request.id] = mailbox, request.caller, request.places
-        self._places[request.caller] += request.places
+        self._open[request.id] = mailbox, request.caller, request.queue_cost
+        self._queued[request.caller] += request.queue_cost
         return mailbox
 
     def close(self, request_id: str) -> bool:
         """Was it still open?"""
         if opened := self._open.pop(request_id, None):
-            _, caller, places = opened
-            self._places[caller] -= places
+            _, caller, cost = opened
+            self._queued[caller] -= cost
         return bool(opened)
 
     def deliver(self, event: Accepted | Event) -> bool:

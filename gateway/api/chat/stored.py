@@ -13,10 +13,10 @@ from gateway.api.transport.body import JsonRoute
 from gateway.api.transport.json_response import JsonResponse
 from gateway.api.wire.base import WireModel
 from gateway.api.wire.generation import MAX_METADATA_PAIRS, Metadata
-from gateway.api.wire.paging import Deleted, Item, ListPage, Paging
+from gateway.api.wire.paging import Deleted, ListPage, Paging
 from gateway.errors import invalid
 from gateway.storage import ids
-from gateway.storage.records import Page, Records
+from gateway.storage.records import Document, Page, Records
 
 ID_PREFIX = "chatcmpl-"
 
@@ -68,7 +68,7 @@ def routes(services: Services) -> APIRouter:
         await completions_of(services, http).delete(completion_id)
         return {"object": "chat.completion.deleted", "id": completion_id, "deleted": True}
 
-    @router.get("/{completion_id}/messages", response_model=ListPage[Item])
+    @router.get("/{completion_id}/messages", response_model=ListPage[Document])
     async def list_messages(
         completion_id: str, query: Annotated[Paging, Query()], http: Request
     ) -> JsonResponse:

@@ -8,7 +8,7 @@ from gateway.api.responses.history import item_id
 from gateway.api.wire.usage import TokenLogprob, token_logprobs
 from gateway.neutral.events import Delta
 
-Event = dict[str, Any]
+StreamEvent = dict[str, Any]
 
 # For each type of item: the prefix of its id, the name of its text's events, and its text's key.
 KINDS = {
@@ -46,7 +46,7 @@ class Output:
         self._response_id, self._functions = response_id, functions
         self._open: _OpenItem | None = None
 
-    def add(self, delta: Delta) -> Iterator[Event]:
+    def add(self, delta: Delta) -> Iterator[StreamEvent]:
         if delta.reasoning:
             yield from self._write("reasoning", delta.reasoning, [])
         if delta.text:
@@ -62,7 +62,7 @@ class Output:
         if delta.finish_reason:
             yield from self._end("incomplete" if delta.finish_reason == "length" else "completed")
 
-    def _write(self, kind: str, text: str, logprobs: list[TokenLogprob]) -> Iterator[Event]:
+    def _write(self, kind: str, text: str, logprobs: list[TokenLogprob]) -> Iterator[StreamEvent]:
         if not self._open or self._open.kind != kind:
             yield from self._begin(
                 kind, {"role": "assistant"} if kind == "message" else {"summary": []}
@@ -73,7 +73,7 @@ class Output:
         event = {"type": f"response.{KINDS[kind][1]}.delta", **self._open.place, "delta": text}
         yield event | ({"logprobs": logprobs} if kind == "message" else {})
 
-    def _begin(self, kind: str, fields: dict[str, Any]) -> Iterator[Event]:
+    def _begin(self, kind: str, fields: dict[str, Any]) -> Iterator[StreamEvent]:
         yield from self._end("completed")
         index = len(self.items)
         place = {
@@ -87,7 +87,7 @@ class Output:
             place["content_index"] = 0
             yield {"type": "response.content_part.added", **place, "part": opened.part()}
 
-    def _end(self, status: str) -> Iterator[Event]:
+    def _end(self, status: str) -> Iterator[StreamEvent]:
         if not (opened := self._open):
             return
         _, name, key = KINDS[opened.kind]

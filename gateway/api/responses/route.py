@@ -8,7 +8,7 @@ from gateway.api.operating.visit import visit
 from gateway.api.pipeline import Answering, Call
 from gateway.api.responses.document import ResponseObject, begun, ended
 from gateway.api.responses.history import ID_PREFIX, earlier_items, own_items
-from gateway.api.responses.output import Event, Output
+from gateway.api.responses.output import Output, StreamEvent
 from gateway.api.responses.request import ResponseRequest
 from gateway.api.services import Services
 from gateway.api.transport.body import JsonRoute
@@ -75,7 +75,7 @@ async def _events(
     response: ResponseObject,
     output: Output,
     keep: Callable[[ResponseObject], Awaitable[None]],
-) -> AsyncIterator[Event]:
+) -> AsyncIterator[StreamEvent]:
     yield {"type": "response.created", "response": response}
     yield {"type": "response.in_progress", "response": response}
     async for event in answer.events:
@@ -90,7 +90,9 @@ async def _events(
         yield {"type": f"response.{response['status']}", "response": response}
 
 
-async def _numbered(events: AsyncIterator[Event], response: ResponseObject) -> AsyncIterator[Event]:
+async def _numbered(
+    events: AsyncIterator[StreamEvent], response: ResponseObject
+) -> AsyncIterator[StreamEvent]:
     shared = {
         "engine": response["engine"],
         "backend": response["backend"],

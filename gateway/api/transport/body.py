@@ -14,7 +14,7 @@ from starlette.requests import ClientDisconnect
 from gateway.errors import GatewayError
 
 MAX_BODY_BYTES = 80 * 2**20  # 48 MB of images, as base64
-MAX_MARKS = 2_000_000  # values and escapes cost far more to parse than other bytes
+MAX_PUNCTUATION = 2_000_000  # values and escapes cost far more to parse than other bytes
 SMALL_BODY_BYTES = 2**20
 MAX_HELD_BYTES = 256 * 2**20  # of one route's larger bodies together
 READ_SECONDS = 300
@@ -85,8 +85,8 @@ def _too_large(limit: str) -> GatewayError:
 
 
 def _parse(body: bytearray) -> Any:
-    if len(body) > MAX_MARKS and sum(map(body.count, b"{[,\\")) > MAX_MARKS:
-        raise _too_large(f"{MAX_MARKS:,} commas, brackets and backslashes")
+    if len(body) > MAX_PUNCTUATION and sum(map(body.count, b"{[,\\")) > MAX_PUNCTUATION:
+        raise _too_large(f"{MAX_PUNCTUATION:,} commas, brackets and backslashes")
     if body.startswith(codecs.BOM_UTF8):
         body = body[len(codecs.BOM_UTF8) :]
     try:

@@ -12,7 +12,7 @@ from starlette.types import Receive, Scope, Send
 from gateway.api.transport.errors import error_body
 from gateway.errors import GatewayError
 
-Items = AsyncIterator[dict[str, Any]]
+Payloads = AsyncIterator[dict[str, Any]]
 
 
 class EventStream(EventSourceResponse):
@@ -21,7 +21,7 @@ class EventStream(EventSourceResponse):
     Chunks end in `[DONE]` or one error. Events that are `named` for their type end themselves.
     """
 
-    def __init__(self, items: Items, cleanup: AsyncExitStack, *, named: bool = False) -> None:
+    def __init__(self, items: Payloads, cleanup: AsyncExitStack, *, named: bool = False) -> None:
         frames = _named_frames(items) if named else _frames(items)
         # By default a shutdown ends the stream cleanly, and half an answer would pass for a whole.
         super().__init__(frames, sep="\n", shutdown_grace_period=math.inf)
@@ -32,7 +32,7 @@ class EventStream(EventSourceResponse):
             await super().__call__(scope, receive, send)
 
 
-async def _frames(items: Items) -> AsyncIterator[bytes]:
+async def _frames(items: Payloads) -> AsyncIterator[bytes]:
     try:
         async for item in items:
             yield _frame(item)
@@ -42,7 +42,7 @@ async def _frames(items: Items) -> AsyncIterator[bytes]:
         yield b"data: [DONE]\n\n"
 
 
-async def _named_frames(items: Items) -> AsyncIterator[bytes]:
+async def _named_frames(items: Payloads) -> AsyncIterator[bytes]:
     async for item in items:
         yield b"event: %b\n%b" % (item["type"].encode(), _frame(item))
 

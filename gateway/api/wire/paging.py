@@ -1,13 +1,13 @@
 """Lists in pages, as the SDKs' iterators follow them."""
 
-from typing import Any, Generic, Literal, TypeVar
+from typing import Generic, Literal, TypeVar
 
 from pydantic import BaseModel, Field
 from typing_extensions import TypedDict
 
 from gateway.errors import invalid
+from gateway.storage.records import Document
 
-Item = dict[str, Any]
 Entry = TypeVar("Entry")
 
 
@@ -30,7 +30,7 @@ class Paging(BaseModel):
     limit: int = Field(20, ge=1, le=100)
     order: Literal["asc", "desc"] = "asc"
 
-    def page(self, items: list[Item]) -> ListPage[Item]:
+    def page(self, items: list[Document]) -> ListPage[Document]:
         """Of items that are in order, and begin after the cursor."""
         data = items[: self.limit]
         first, last = (data[0]["id"], data[-1]["id"]) if data else ("", "")
@@ -43,7 +43,7 @@ class Paging(BaseModel):
             "has_more": more,
         }
 
-    def page_of_all(self, items: list[Item]) -> ListPage[Item]:
+    def page_of_all(self, items: list[Document]) -> ListPage[Document]:
         items = items[::-1] if self.order == "desc" else items
         ids = [None, *(item["id"] for item in items)]
         if self.after not in ids:

@@ -24,7 +24,7 @@ Vector = NDArray[np.float32]
 
 
 @dataclass(eq=False)
-class Batch:
+class EmbeddingJob:
     """A request's inputs."""
 
     request_id: str
@@ -36,7 +36,7 @@ class Batch:
 
 @dataclass(eq=False)
 class _Input:
-    batch: Batch
+    job: EmbeddingJob
     tokens: list[int]
     slot: int
     done: int = 0
@@ -57,27 +57,27 @@ class Embedder:
         batch = llama_cpp.llama_batch_ext_init(self._handle)
         assert batch
         self._batch = batch
-        self._waiting: OrderedDict[str, Batch] = OrderedDict()
+        self._waiting: OrderedDict[str, EmbeddingJob] = OrderedDict()
         self._unfinished: _Input | None = None
 
-    def prepare(self, request: EmbedRequest) -> Batch:
+    def prepare(self, request: EmbedRequest) -> EmbeddingJob:
         if (request.dimensions or 0) > self._width:
             raise invalid("dimensions", f"This model's vectors have only {self._width}")
         length = self._length
         inputs = read_texts(request.inputs, "input", self._vocabulary, length, length, whole=True)
-        return Batch(request.id, inputs, request.dimensions or self._width)
+        return EmbeddingJob(request.id, inputs, request.dimensions or self._width)
 
-    def submit(self, batch: Batch) -> None:
-        self._waiting[batch.request_id] = batch
+    def submit(self, job: EmbeddingJob) -> None:
+        self._waiting[job.request_id] = job
 
     def cancel(self, request_id: str) -> None:
         self._waiting.pop(request_id, None)
-        if self._unfinished and self._unfinished.batch.request_id == request_id:
+        if self._unfinished and self._unfinished.job.request_id == request_id:
             self._clear(self._unfinished.slot)
             self._unfinished = None
 
     def occupancy(self) -> Occupancy:
-        waiting = sum(len(batch.inputs) - batch.begun for batch in self._waiting.values())
+        waiting = sum(len(job.inputs) - job.begun for job in self._waiting.values())
         return Occupancy(running=int(bool(self._unfinished)), waiting=waiting)
 
     def step(self) -> list[Event]:
@@ -95,10 +95,10 @@ class Embedder:
             if each.done < len(each.tokens):
                 self._unfinished = each
             else:
-                each.batch.vectors.append(self._whole(each))
+                each.job.vectors.append(self._whole(each))
                 self._clear(each.slot)
-        batches = dict.fromkeys(each.batch for each in shares)
-        return [_result(batch) for batch in batches if len(batch.vectors) == len(batch.inputs)]
+        jobs = dict.fromkeys(each.job for each in shares)
+        return [_result(job) for job in jobs if len(job.vectors) == len(job.inputs)]
 
     def close(self) -> None:
         llama_cpp.llama_batch_ext_free(self._batch)
@@ -122,16 +122,16 @@ class Embedder:
             shares[each], self._unfinished = min(len(each.tokens) - each.done, STEP_TOKENS), None
         slots = [slot for slot in range(SLOTS) if not each or slot != each.slot]
         while self._waiting and slots and (left := STEP_TOKENS - sum(shares.values())) > 0:
-            batch = next(iter(self._waiting.values()))
-            tokens = batch.inputs[batch.begun]
+            job = next(iter(self._waiting.values()))
+            tokens = job.inputs[job.begun]
             if shares and len(tokens) > left:
                 break
             count = min(len(tokens), left) if self._causal else len(tokens)
-            shares[_Input(batch, tokens, slots.pop(0))] = count
-            batch.begun += 1
-            self._waiting.move_to_end(batch.request_id)
-            if batch.begun == len(batch.inputs):
-                del self._waiting[batch.request_id]
+            shares[_Input(job, tokens, slots.pop(0))] = count
+            job.begun += 1
+            self._waiting.move_to_end(job.request_id)
+            if job.begun == len(job.inputs):
+                del self._waiting[job.request_id]
         return shares
 
     def _whole(self, each: _Input) -> Vector:
@@ -145,11 +145,11 @@ class Embedder:
             llama_cpp.llama_memory_seq_rm(memory, slot, -1, -1)
 
 
-def _result(batch: Batch) -> Event:
-    vectors = np.stack(batch.vectors)[:, : batch.dimensions]
+def _result(job: EmbeddingJob) -> Event:
+    vectors = np.stack(job.vectors)[:, : job.dimensions]
     lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
     if not np.isfinite(lengths).all():
         message = "The model computed values that are not numbers. Its weights may be damaged."
-        return Failed(batch.request_id, GatewayError(message, 500, code="invalid_logits"))
+        return Failed(job.request_id, GatewayError(message, 500, code="invalid_logits"))
     units = (vectors / np.maximum(lengths, 1e-12)).astype("<f4")
-    return Embedded(batch.request_id, [v.tobytes() for v in units], sum(map(len, batch.inputs)))
+    return Embedded(job.request_id, [v.tobytes() for v in units], sum(map(len, job.inputs)))
