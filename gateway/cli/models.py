@@ -30,7 +30,7 @@ def _models(arguments: argparse.Namespace) -> None:
     """List the models, their state and the backends of this machine."""
     from tabulate import tabulate
 
-    from gateway.sessions.probe import describe_engine
+    from gateway.sessions.worker.probe import describe_engine
 
     config = read_config(arguments)
     engines = {name: describe_engine(name) for name in engine_names()}

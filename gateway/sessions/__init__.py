@@ -1,1 +1,1 @@
-"""Which models are loaded where, each in a worker process of its own."""
+"""The server's side of its workers: which models are loaded where, and one handle for each."""

@@ -6,7 +6,8 @@ from functools import cached_property
 from gateway.config.entry import ModelEntry
 from gateway.config.settings import Config
 from gateway.engines.adapter import ModelDetails
-from gateway.sessions.probe import EngineInfo, probe_engines, probe_models
+from gateway.sessions.probe import probe_engines, probe_models
+from gateway.sessions.protocol import EngineInfo
 
 
 class Catalogue:

@@ -1,7 +1,7 @@
 """Which backends an entry can run on. Pure."""
 
 from gateway.config.entry import ModelEntry
-from gateway.sessions.probe import EngineInfo
+from gateway.sessions.protocol import EngineInfo
 from gateway.sessions.session import load_failure
 
 

@@ -1,23 +1,15 @@
 """Asks engines about backends and models, in a process that exits with what it imported."""
 
 import asyncio
-import os
-import sys
-from contextlib import suppress
 
 import msgspec
 
 from gateway.config.entry import ModelEntry
 from gateway.engines.adapter import ModelDetails
-from gateway.engines.registry import adapter_class, engine_names
+from gateway.engines.registry import engine_names
 from gateway.errors import GatewayError
 from gateway.sessions.process import python_module
-
-
-class EngineInfo(msgspec.Struct, frozen=True, omit_defaults=True):
-    name: str
-    backends: list[str]
-    error: str | None = None
+from gateway.sessions.protocol import EngineInfo
 
 
 async def probe_engines() -> dict[str, EngineInfo]:
@@ -36,31 +28,8 @@ async def probe_models(entries: list[ModelEntry]) -> list[ModelDetails | None]:
 async def _probe(subject: str, questions: list[bytes]) -> list[bytes]:
     """A line for each line. Those after a crash are empty."""
     pipe = asyncio.subprocess.PIPE
-    command = [*python_module(__name__), subject]
+    command = [*python_module("gateway.sessions.worker.probe"), subject]
     process = await asyncio.create_subprocess_exec(*command, stdin=pipe, stdout=pipe)
     output, _ = await process.communicate(b"\n".join(questions))
     answers = output.splitlines()
     return answers + [b""] * (len(questions) - len(answers))
-
-
-def describe_engine(name: str) -> EngineInfo:
-    try:
-        return EngineInfo(name, [backend.lower() for backend in adapter_class(name).backends()])
-    except Exception as error:  # one broken engine must not hide the others
-        return EngineInfo(name, [], repr(error))
-
-
-def _describe_model(line: str) -> ModelDetails | None:
-    entry = ModelEntry.model_validate_json(line)
-    with suppress(Exception):  # its load will name the cause
-        if (adapter := adapter_class(entry.engine)).is_pulled(entry):
-            return adapter.describe(entry, lambda _: None)
-    return None
-
-
-if __name__ == "__main__":
-    describe = describe_engine if sys.argv[1] == "engines" else _describe_model
-    with os.fdopen(os.dup(sys.stdout.fileno()), "wb", buffering=0) as result:
-        os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # drivers print as they start
-        for question in sys.stdin.buffer.read().splitlines():
-            result.write(msgspec.json.encode(describe(question.decode())) + b"\n")

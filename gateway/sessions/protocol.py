@@ -58,6 +58,14 @@ class Update(Struct, tag=True):
     occupancy: Occupancy
 
 
+class EngineInfo(Struct, frozen=True, omit_defaults=True):
+    """What the probe finds out about an engine."""
+
+    name: str
+    backends: list[str]
+    error: str | None = None
+
+
 ToWorker = Load | Proceed | Request | Cancel
 FromWorker = Progress | Described | Loaded | LoadFailed | Update
 

@@ -2,8 +2,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gateway import Delta, Finished, Occupancy
-from gateway.sessions.outbox import GATHER_SECONDS, Outbox
 from gateway.sessions.protocol import Accepted
+from gateway.sessions.worker.outbox import GATHER_SECONDS, Outbox
 
 
 @given(st.floats(0.0001, 0.2), st.integers(1, 50))

@@ -1,11 +1,8 @@
 """A session's process: it loads one adapter, then steps it for as long as there is work."""
 
-import ctypes
 import logging
 import os
-import signal
 import socket
-import sys
 import threading
 import time
 from contextlib import suppress
@@ -21,15 +18,13 @@ from gateway.neutral.events import Ending, Event, Failed
 from gateway.neutral.requests import Request
 from gateway.progress import Progress, progress_bars
 from gateway.sessions import protocol
-from gateway.sessions.outbox import HEARTBEAT_SECONDS, Outbox
-from gateway.sessions.preparer import Preparer
 from gateway.sessions.protocol import Accepted, Cancel, Described, Load, Loaded, LoadFailed
+from gateway.sessions.worker.outbox import HEARTBEAT_SECONDS, Outbox
+from gateway.sessions.worker.preparer import Preparer
 
 logger = logging.getLogger("gateway.worker")
 
 EXIT_GRACE_SECONDS = 2
-SWITCH_SECONDS = 0.0002  # a step takes the GIL many times, and would wait 5 ms for it each time
-PR_SET_PDEATHSIG = 1
 
 
 @dataclass(frozen=True)
@@ -153,11 +148,3 @@ class Worker:
             return [Failed(request_id, GatewayError("The engine failed on this request.", 500))]
         self._active.add(request_id)
         return [Accepted(request_id)]
-
-
-if __name__ == "__main__":
-    logs.start_logging()
-    sys.setswitchinterval(SWITCH_SECONDS)
-    if sys.platform == "linux":  # ends even a worker that is too stuck to see its socket close
-        ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
-    Worker(socket.socket(fileno=int(sys.argv[1]))).run()
