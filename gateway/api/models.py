@@ -129,7 +129,7 @@ def routes(services: Services) -> APIRouter:
 
     @router.get("/sessions")
     async def list_sessions() -> Sessions:
-        data = [_describe_session(session) for session in manager.sessions if session.has_room]
+        data = [_describe_session(session) for session in manager.sessions if session.resident]
         return {"object": "list", "data": data}
 
     return router

@@ -16,7 +16,7 @@ from gateway.errors import GatewayError, stopping
 from gateway.sessions.backoff import Setback, setback
 from gateway.sessions.catalogue import Catalogue
 from gateway.sessions.placement import usable_backends
-from gateway.sessions.room import NO_SPARE_ROOM, Room, all_gone
+from gateway.sessions.residency import WOULD_EVICT, Residency, all_gone
 from gateway.sessions.session import DIED, Session
 
 RETRY_LOAD_SECONDS = 5
@@ -33,7 +33,7 @@ class SessionManager:
         """Every session whose worker may still exist, oldest first."""
         self.events: Counter[tuple[str, str, str]] = Counter()
         """How often each model on each backend has `loaded`, `failed` to, or `died`."""
-        self._room = Room(self.sessions, lambda: self.config)
+        self._residency = Residency(self.sessions, lambda: self.config)
         self._setbacks: dict[tuple[str, str], Setback] = {}
         self._closed = False
 
@@ -110,7 +110,7 @@ class SessionManager:
         attempts = [(backend, True) for backend in backends]
         if preferred is not None and preferred in fallbacks:
             memory = self.catalogue.known(entry).memory
-            if self._session(entry, preferred) or self._room.is_spare(entry, memory):
+            if self._session(entry, preferred) or self._residency.fits_now(entry, memory):
                 attempts.insert(0, (preferred, False))
         return attempts
 
@@ -127,8 +127,8 @@ class SessionManager:
     def _open(self, entry: ModelEntry, backend: str, *, may_evict: bool) -> Session:
         if self._closed:
             raise stopping()
-        make_room = partial(self._room.make, may_evict=may_evict)
-        session = Session(entry, backend, lambda: self.config, make_room, self._note)
+        reserve = partial(self._residency.reserve, may_evict=may_evict)
+        session = Session(entry, backend, lambda: self.config, reserve, self._note)
         self.sessions.append(session)
         return session
 
@@ -142,7 +142,7 @@ class SessionManager:
                 del self._setbacks[key]
             return
         self.sessions.remove(session)
-        if failure and failure.code != NO_SPARE_ROOM:
+        if failure and failure.code != WOULD_EVICT:
             logger.error("%s", failure)
             self.events["died" if session.has_loaded else "failed", *key] += 1
             self._setbacks[key] = setback(failure, self._setbacks.get(key), time.monotonic())

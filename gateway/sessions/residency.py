@@ -1,56 +1,77 @@
-"""Which sessions must go so that another fits. Pure."""
+"""Reserves memory for sessions in the order that they ask, so models which take turns all run."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from typing import TypeVar
+import asyncio
+from collections.abc import Callable
 
-Key = TypeVar("Key")
+from pydantic import ByteSize
 
+from gateway.config.entry import ModelEntry
+from gateway.config.settings import Config
+from gateway.sessions.eviction import Budget, Resident, victims
+from gateway.sessions.session import Session, load_failure
 
-@dataclass(frozen=True)
-class Resident:
-    memory: int
-    counted: bool = True
-    """Whether it is one of `max_loaded_models`. A classifier is not."""
-    pinned: bool = False
-    leaving: bool = False
-    busy: bool = False
-    last_used: float = 0
+WOULD_EVICT = "would_evict"
 
 
-@dataclass(frozen=True)
-class Budget:
-    models: int | None
-    memory: int | None
+class Residency:
+    def __init__(self, sessions: list[Session], config: Callable[[], Config]) -> None:
+        self._sessions, self._config = sessions, config
+        self._turn = asyncio.Lock()
 
-    def too_many(self, residents: Iterable[Resident]) -> bool:
-        return self.models is not None and sum(each.counted for each in residents) > self.models
+    def fits_now(self, entry: ModelEntry, memory: int) -> bool:
+        """Whether it fits now, and takes nothing that another waits for."""
+        may_pass = entry.is_classifier or not self._turn.locked()
+        return may_pass and self._victims(entry, memory) == []
 
-    def too_large(self, residents: Iterable[Resident]) -> bool:
-        return self.memory is not None and sum(each.memory for each in residents) > self.memory
+    async def reserve(self, session: Session, *, may_evict: bool) -> None:
+        entry, memory = session.entry, session.details.memory
+        if entry.is_classifier and entry not in self._config().models:
+            return  # a reload's pre-filter, which loads while the old one and its limits stand
+        if not entry.is_classifier:
+            older = self._sessions[: self._sessions.index(session)]
+            place = entry.id, session.target
+            replaced = [each for each in older if (each.entry.id, each.target) == place]
+            await all_gone(replaced if entry in self._config().models else [])
+        if self.fits_now(entry, memory):
+            return
+        if not may_evict:
+            raise load_failure(entry, "it would evict another", WOULD_EVICT)
+        async with self._turn:
+            while going := self._victims(entry, memory):
+                for victim in going:
+                    await victim.settled.wait()  # those who waited for it are served first
+                    victim.unload()
+                await all_gone(going)
+        if going is None:
+            pinned = sum(each.memory for each in self._residents().values() if each.pinned)
+            cause = f"it needs about {_size(memory)}, and memory_limit is "
+            cause += _size(self._config().memory_limit or 0)
+            cause += f", of which the pre-filter has {_size(pinned)}" if pinned else ""
+            raise load_failure(entry, cause, "model_too_large")
 
-    def holds(self, residents: list[Resident]) -> bool:
-        return not (self.too_many(residents) or self.too_large(residents))
+    def _victims(self, entry: ModelEntry, memory: int) -> list[Session] | None:
+        budget = Budget(self._config().max_loaded_models, self._config().memory_limit)
+        return victims(self._residents(), Resident(memory, not entry.is_classifier), budget)
+
+    def _residents(self) -> dict[Session, Resident]:
+        return {
+            session: Resident(
+                session.details.memory,
+                counted=not session.entry.is_classifier,
+                pinned=self._config().is_prefilter(session.entry) and session.state != "unloading",
+                leaving=session.state == "unloading",
+                busy=session.busy,
+                last_used=session.last_used,
+            )
+            for session in self._sessions
+            if session.resident
+        }
 
 
-def victims(
-    residents: Mapping[Key, Resident], newcomer: Resident, budget: Budget
-) -> list[Key] | None:
-    """Those already leaving, then the idle, then the busy, least recently used first.
+async def all_gone(sessions: list[Session]) -> None:
+    if sessions:
+        await asyncio.wait([session.gone for session in sessions])
 
-    None means that the newcomer can never fit.
-    """
-    staying = [newcomer, *(each for each in residents.values() if each.pinned)]
-    if not budget.holds(staying):
-        return None
 
-    def worth(key: Key) -> tuple[bool, bool, float]:
-        return not residents[key].leaving, residents[key].busy, residents[key].last_used
-
-    going = []
-    for key in sorted((key for key in residents if not residents[key].pinned), key=worth)[::-1]:
-        if budget.holds([*staying, residents[key]]):
-            staying.append(residents[key])
-        else:
-            going.append(key)
-    return going
+def _size(size: int) -> str:
+    return ByteSize(size).human_readable(decimal=True, separator=" ")

@@ -37,7 +37,7 @@ class Session:
         entry: ModelEntry,
         backend: str,
         config: Callable[[], Config],
-        make_room: Callable[["Session"], Awaitable[None]],
+        reserve: Callable[["Session"], Awaitable[None]],
         on_change: Callable[["Session"], None],
     ) -> None:
         """Start to load. The load outlives the request that began it."""
@@ -49,14 +49,14 @@ class Session:
         self.occupancy = Occupancy()
         self.progress = Progress("starting")
         self.state: Literal["loading", "loaded", "unloading"] = "loading"
-        self.has_room = self.has_loaded = False
+        self.resident = self.has_loaded = False
         self.failure: GatewayError | None = None
         """Why it did not load, or why it died."""
         self.settled = asyncio.Event()
         """Set when the load has succeeded or failed."""
         self.holders = 0
         self.last_used = time.monotonic()
-        self._config, self._make_room, self._on_change = config, make_room, on_change
+        self._config, self._reserve, self._on_change = config, reserve, on_change
         self._worker: WorkerProcess | None = None
         self._mailboxes = Mailboxes()
         self._closed = asyncio.Event()
@@ -156,8 +156,8 @@ class Session:
             elif isinstance(reply, protocol.Described):
                 self.details, self.progress = reply.details, Progress("waiting for room")
                 with worker.unwatched():
-                    await self._make_room(self)
-                self.has_room = True
+                    await self._reserve(self)
+                self.resident = True
                 worker.send(protocol.Proceed())
             elif isinstance(reply, protocol.LoadFailed):
                 raise load_failure(self.entry, reply.cause)

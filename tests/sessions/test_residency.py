@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gateway.sessions.residency import Budget, Resident, victims
+from gateway.sessions.eviction import Budget, Resident, victims
 from tests.support.server import echo_entry, error_of, events, joined, serve, user, wait_until
 
 RESIDENTS = st.builds(Resident, st.integers(0, 9), *[st.booleans()] * 4, st.integers(0, 9))

@@ -1,0 +1,56 @@
+"""Which sessions must go so that another fits. Pure."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import TypeVar
+
+Key = TypeVar("Key")
+
+
+@dataclass(frozen=True)
+class Resident:
+    memory: int
+    counted: bool = True
+    """Whether it is one of `max_loaded_models`. A classifier is not."""
+    pinned: bool = False
+    leaving: bool = False
+    busy: bool = False
+    last_used: float = 0
+
+
+@dataclass(frozen=True)
+class Budget:
+    models: int | None
+    memory: int | None
+
+    def too_many(self, residents: Iterable[Resident]) -> bool:
+        return self.models is not None and sum(each.counted for each in residents) > self.models
+
+    def too_large(self, residents: Iterable[Resident]) -> bool:
+        return self.memory is not None and sum(each.memory for each in residents) > self.memory
+
+    def holds(self, residents: list[Resident]) -> bool:
+        return not (self.too_many(residents) or self.too_large(residents))
+
+
+def victims(
+    residents: Mapping[Key, Resident], newcomer: Resident, budget: Budget
+) -> list[Key] | None:
+    """Those already leaving, then the idle, then the busy, least recently used first.
+
+    None means that the newcomer can never fit.
+    """
+    staying = [newcomer, *(each for each in residents.values() if each.pinned)]
+    if not budget.holds(staying):
+        return None
+
+    def worth(key: Key) -> tuple[bool, bool, float]:
+        return not residents[key].leaving, residents[key].busy, residents[key].last_used
+
+    going = []
+    for key in sorted((key for key in residents if not residents[key].pinned), key=worth)[::-1]:
+        if budget.holds([*staying, residents[key]]):
+            staying.append(residents[key])
+        else:
+            going.append(key)
+    return going
