@@ -1,1 +1,1 @@
-"""The adapter interface, its registry, and the step loop that generating engines share."""
+"""The adapter interface, its registry, and the built-in engines."""

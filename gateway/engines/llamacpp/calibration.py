@@ -3,8 +3,8 @@
 import time
 from itertools import accumulate
 
+from gateway.decoding.drafter import StepCosts
 from gateway.engines.llamacpp.context import LlamaContext
-from gateway.scheduling.drafts import StepCosts
 from gateway.scheduling.plan import Span, Truncate
 
 SIZES = [1, 2, 4, 8, 16, 32]

@@ -3,20 +3,22 @@
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from gateway.chat.prompt import PromptBuilder
+from gateway.decoding.loop import StepLoop
+from gateway.decoding.preparation import Generation, SequenceMaker
+from gateway.engines.adapter import Occupancy
 from gateway.engines.llamacpp.calibration import SIZES, affordable_states, step_costs
 from gateway.engines.llamacpp.context import LlamaContext
 from gateway.engines.llamacpp.description import Description
 from gateway.engines.llamacpp.vision import Vision
 from gateway.engines.llamacpp.vocabulary import LlamaVocabulary
-from gateway.engines.preparation import Generation, SequenceMaker
-from gateway.engines.step_loop import StepLoop
+from gateway.neutral.events import Event
 from gateway.neutral.requests import ChatRequest, TextRequest
 from gateway.sampling.constraint import GrammarCompiler
 from gateway.scheduling.pool import KvPool
 from gateway.scheduling.scheduler import Scheduler
 
 
-class Generator(StepLoop):
+class Generator:
     def __init__(
         self,
         described: Description,
@@ -40,7 +42,8 @@ class Generator(StepLoop):
         )
         states = affordable_states(context) if model.saves_states and entry.prefix_cache else 0
         pool = KvPool(described.cells, described.slots, rewindable=model.rewindable, states=states)
-        super().__init__(context, Scheduler(pool, limits))
+        self._scheduler = Scheduler(pool, limits)
+        self._loop = StepLoop(context, self._scheduler)
         self._maker = SequenceMaker(
             vocabulary,
             GrammarCompiler(vocabulary.grammar_tokenizer),
@@ -55,6 +58,25 @@ class Generator(StepLoop):
         if request.images:
             return self._vision_thread.submit(self._prepare_chat, request)
         return self._prepare_chat(request)
+
+    def submit(self, generation: Generation) -> None:
+        self._loop.submit(generation)
+
+    def step(self) -> list[Event]:
+        return self._loop.step()
+
+    def cancel(self, request_id: str) -> None:
+        self._loop.cancel(request_id)
+
+    def occupancy(self) -> Occupancy:
+        pool = self._scheduler.pool
+        return Occupancy(
+            running=len(self._scheduler.running),
+            waiting=len(self._scheduler.waiting),
+            kv_in_use=pool.pinned,
+            kv_cached=pool.used - pool.pinned,
+            kv_capacity=pool.capacity,
+        )
 
     def close(self) -> None:
         self._vision_thread.shutdown(cancel_futures=True)

@@ -4,10 +4,10 @@ from unittest.mock import patch
 
 import pytest
 
+from gateway.decoding.drafter import StepCosts
 from gateway.engines.llamacpp.context import LlamaContext
 from gateway.neutral.requests import AnswerFormat
 from gateway.sampling.settings import Sampling
-from gateway.scheduling.drafts import StepCosts
 from tests.support.engine import load, request, run
 
 STORY = "The quick brown fox jumps over the lazy dog. " * 10

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from gateway.engines.choice import Choice, token_logprobs
+from gateway.decoding.choice import Choice, token_logprobs
 from gateway.neutral.events import Delta, TokenLogprobs
 from gateway.sampling.distribution import Row
 

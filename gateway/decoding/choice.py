@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 from gateway.chat.answer import Answer
 from gateway.chat.vocabulary import Vocabulary
+from gateway.decoding.drafter import Drafter
 from gateway.neutral.events import Delta, FinishReason, Logprob, TokenLogprobs
 from gateway.neutral.requests import GenerationRequest
 from gateway.sampling.distribution import Row, best_tokens, log_normaliser
 from gateway.sampling.sampler import Sampler
-from gateway.scheduling.drafts import Drafter
 
 LEAST_LOGPROB = -9999.0  # OpenAI's stand-in for minus infinity, which JSON lacks
 

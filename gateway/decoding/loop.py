@@ -2,10 +2,9 @@
 
 from typing import Protocol
 
-from gateway.engines.adapter import Occupancy
-from gateway.engines.choice import Choice
-from gateway.engines.preparation import Generation
-from gateway.engines.text_choice import TextChoice
+from gateway.decoding.choice import Choice
+from gateway.decoding.preparation import Generation
+from gateway.decoding.text_choice import TextChoice
 from gateway.errors import GatewayError
 from gateway.neutral.events import Event, Failed, Finished
 from gateway.sampling.distribution import Row
@@ -13,7 +12,7 @@ from gateway.scheduling.plan import Edit, Sequence, Span
 from gateway.scheduling.scheduler import Scheduler
 
 
-class Model(Protocol):
+class ModelRunner(Protocol):
     def forward(self, spans: list[Span]) -> list[list[Row]]:
         """The logits that each span wants, valid until the next call."""
 
@@ -21,7 +20,7 @@ class Model(Protocol):
 
 
 class StepLoop:
-    def __init__(self, model: Model, scheduler: Scheduler[Choice]) -> None:
+    def __init__(self, model: ModelRunner, scheduler: Scheduler[Choice]) -> None:
         self._model = model
         self._scheduler = scheduler
         self._generations: dict[str, Generation] = {}
@@ -34,11 +33,6 @@ class StepLoop:
     def cancel(self, request_id: str) -> None:
         for sequence in self._generations.pop(request_id).sequences:
             self._scheduler.remove(sequence)
-
-    def occupancy(self) -> Occupancy:
-        scheduler, pool = self._scheduler, self._scheduler.pool
-        cells = pool.pinned, pool.used - pool.pinned, pool.capacity
-        return Occupancy(len(scheduler.running), len(scheduler.waiting), *cells)
 
     def step(self) -> list[Event]:
         plan = self._scheduler.plan()

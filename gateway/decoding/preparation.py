@@ -11,13 +11,13 @@ from gateway.chat.prompt import Prompt
 from gateway.chat.raw_text import check_ids, read_texts, spelled
 from gateway.chat.shape import AnswerShape
 from gateway.chat.vocabulary import Vocabulary
-from gateway.engines.choice import Choice
-from gateway.engines.text_choice import TextChoice
+from gateway.decoding.choice import Choice
+from gateway.decoding.drafter import Drafter, StepCosts, as_characters
+from gateway.decoding.text_choice import TextChoice
 from gateway.neutral.events import Logprob, TokenLogprobs
 from gateway.neutral.requests import ChatRequest, GenerationRequest, Text, TextRequest
 from gateway.sampling.constraint import GrammarCompiler
 from gateway.sampling.sampler import Sampler
-from gateway.scheduling.drafts import Drafter, StepCosts, as_characters
 from gateway.scheduling.plan import Sequence
 
 Kind = TypeVar("Kind", bound=Choice)
