@@ -102,3 +102,7 @@ class Adapter(ABC, Generic[Asked, Job]):
 
     def close(self) -> None:
         """Release what the exit of the process would not."""
+
+
+AnyAdapter = Adapter[Request, object]
+"""An adapter as its worker sees it. A job is opaque there: it goes from `prepare` to `submit`."""

@@ -1,10 +1,9 @@
 """Engines by name. Built-in ones register as plugins do, through an entry point."""
 
 from importlib.metadata import entry_points
-from typing import Any
 
 from gateway.config.settings import Config
-from gateway.engines.adapter import Adapter
+from gateway.engines.adapter import AnyAdapter
 from gateway.errors import GatewayError
 
 GROUP = "gateway.engines"
@@ -14,9 +13,9 @@ def engine_names() -> list[str]:
     return sorted(entry_points(group=GROUP).names)
 
 
-def adapter_class(engine: str) -> type[Adapter[Any, Any]]:
+def adapter_class(engine: str) -> type[AnyAdapter]:
     """Import an engine. The HTTP process never calls this."""
-    adapter: type[Adapter[Any, Any]] = entry_points(group=GROUP)[engine].load()
+    adapter: type[AnyAdapter] = entry_points(group=GROUP)[engine].load()
     return adapter
 
 

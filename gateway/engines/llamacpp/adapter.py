@@ -1,13 +1,15 @@
 """The llama.cpp engine as a session sees it."""
 
 import logging
+from concurrent.futures import Future
 from contextlib import closing
-from typing import Any
+from typing import cast
 
 from gateway.chat.length import check_characters
 from gateway.chat.prompt import PromptBuilder
 from gateway.chat.raw_text import check_ids, encoded, spelled
 from gateway.config.entry import ModelEntry
+from gateway.decoding.preparation import Generation
 from gateway.engines.adapter import Adapter, ModelDetails, Occupancy
 from gateway.engines.cores import usable_cores
 from gateway.engines.llamacpp.description import Description
@@ -17,21 +19,30 @@ from gateway.engines.llamacpp.devices import (
     register_rpc_server,
     registered_devices,
 )
-from gateway.engines.llamacpp.embedder import Embedder
+from gateway.engines.llamacpp.embedder import Embedder, EmbeddingJob
 from gateway.engines.llamacpp.generator import Generator
 from gateway.engines.llamacpp.model import LlamaModel
 from gateway.engines.llamacpp.vision import Vision
 from gateway.engines.llamacpp.vocabulary import LlamaVocabulary
 from gateway.errors import GatewayError
-from gateway.neutral.events import Detokenized, Event, Tokenized
-from gateway.neutral.requests import DetokenizeRequest, TokenizeRequest
+from gateway.neutral.events import Detokenized, Ending, Event, Tokenized
+from gateway.neutral.requests import (
+    ChatRequest,
+    DetokenizeRequest,
+    EmbedRequest,
+    Request,
+    TextRequest,
+    TokenizeRequest,
+)
 from gateway.progress import Report
 from gateway.weights.prepare import is_prepared, prepare_gguf
 
 logger = logging.getLogger(__name__)
 
+Job = Generation | EmbeddingJob
 
-class LlamaCppAdapter(Adapter[Any, Any]):
+
+class LlamaCppAdapter(Adapter[Request, Job]):
     @classmethod
     def backends(cls) -> list[str]:
         return backend_order(registered_devices())
@@ -75,17 +86,17 @@ class LlamaCppAdapter(Adapter[Any, Any]):
             )
         self._vocabulary = vocabulary = LlamaVocabulary(model)
         self._prompts = vision = None
-        self._loop: Generator | Embedder
+        self._runner: Generator | Embedder
         threads = entry.threads or usable_cores()
         if described.pooling:
-            self._loop = Embedder(described, vocabulary, threads)
+            self._runner = Embedder(described, vocabulary, threads)
             return
         if template := model.chat_template():
             self._prompts = PromptBuilder(template, vocabulary, described.context)
         if projector := entry.projector:
             path, device = prepare_gguf(projector, report), self._devices[0]
             vision = Vision(path, model, device, threads=threads, max_tokens=entry.image_max_tokens)
-        self._loop = Generator(described, vocabulary, self._prompts, vision, threads)
+        self._runner = Generator(described, vocabulary, self._prompts, vision, threads)
 
     def backend(self) -> str:
         return self._devices[0].backend
@@ -98,33 +109,43 @@ class LlamaCppAdapter(Adapter[Any, Any]):
             capabilities=self._described.capabilities,
         )
 
-    def prepare(self, request: Any) -> Any:
-        match request:
-            case TokenizeRequest():
-                tokens = self._tokenize(request)
-                return Tokenized(
-                    request.id, tokens, [spelled([t], self._vocabulary) for t in tokens]
-                )
-            case DetokenizeRequest(token_lists=lists):
+    def prepare(self, request: Request) -> Job | Future[Job] | Ending:
+        match request, self._runner:
+            case ChatRequest() | TextRequest() as asked, Generator() as generator:
+                # A future is only read, but its type is invariant.
+                return cast(Job | Future[Job], generator.prepare(asked))
+            case EmbedRequest() as asked, Embedder() as embedder:
+                return embedder.prepare(asked)
+            case TokenizeRequest() as asked, _:
+                tokens = self._tokenize(asked)
+                spellings = [spelled([token], self._vocabulary) for token in tokens]
+                return Tokenized(asked.id, tokens, spellings)
+            case DetokenizeRequest(token_lists=lists, param=param), _:
                 for tokens in lists:
-                    check_ids(tokens, self._vocabulary, request.param)
+                    check_ids(tokens, self._vocabulary, param)
                 return Detokenized(request.id, [spelled(each, self._vocabulary) for each in lists])
-        return self._loop.prepare(request)
+        raise TypeError(f"a {type(request).__name__} is outside this model's capabilities")
 
-    def submit(self, job: Any) -> None:
-        self._loop.submit(job)
+    def submit(self, job: Job) -> None:
+        match job, self._runner:
+            case Generation() as generation, Generator() as generator:
+                generator.submit(generation)
+            case EmbeddingJob() as inputs, Embedder() as embedder:
+                embedder.submit(inputs)
+            case _:
+                raise TypeError(f"this model did not prepare a {type(job).__name__}")
 
     def step(self) -> list[Event]:
-        return self._loop.step()
+        return self._runner.step()
 
     def cancel(self, request_id: str) -> None:
-        self._loop.cancel(request_id)
+        self._runner.cancel(request_id)
 
     def occupancy(self) -> Occupancy:
-        return self._loop.occupancy()
+        return self._runner.occupancy()
 
     def close(self) -> None:
-        self._loop.close()
+        self._runner.close()
         self._described.model.close()
 
     def _tokenize(self, request: TokenizeRequest) -> list[int]:

@@ -8,10 +8,10 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 from queue import Empty, SimpleQueue
-from typing import Any, cast
+from typing import cast
 
 from gateway import logs
-from gateway.engines.adapter import Adapter
+from gateway.engines.adapter import AnyAdapter
 from gateway.engines.registry import adapter_class
 from gateway.errors import GatewayError
 from gateway.neutral.events import Ending, Event, Failed
@@ -67,7 +67,7 @@ class Worker:
         with suppress(ConnectionError):  # the reading thread sees it too, and ends the worker
             self._connection.sendall(protocol.frame(message))
 
-    def _load(self, load: Load) -> Adapter[Any, Any] | None:
+    def _load(self, load: Load) -> AnyAdapter | None:
         reporting = threading.Lock()  # downloads report from several threads
         try:
             with progress_bars(load.entry.id, hidden=logs.is_json()) as draw:
@@ -92,7 +92,7 @@ class Worker:
             return adapter
         return None
 
-    def _serve(self, adapter: Adapter[Any, Any], hang_seconds: float) -> None:
+    def _serve(self, adapter: AnyAdapter, hang_seconds: float) -> None:
         preparer = Preparer(adapter, lambda request_id: self._inbox.put(Prepared(request_id)))
         while True:
             events: list[Accepted | Event] = []
@@ -117,7 +117,7 @@ class Worker:
         return mail + [self._inbox.get() for _ in range(self._inbox.qsize())]
 
     def _handle(
-        self, adapter: Adapter[Any, Any], preparer: Preparer, message: Mail
+        self, adapter: AnyAdapter, preparer: Preparer, message: Mail
     ) -> list[Accepted | Event]:
         match message:
             case Prepared(request_id):
@@ -133,7 +133,7 @@ class Worker:
         return []
 
     def _submit(
-        self, adapter: Adapter[Any, Any], preparer: Preparer, request_id: str
+        self, adapter: AnyAdapter, preparer: Preparer, request_id: str
     ) -> list[Accepted | Event]:
         try:
             if (job := preparer.take(request_id)) is None:

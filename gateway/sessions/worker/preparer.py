@@ -4,9 +4,8 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any
 
-from gateway.engines.adapter import Adapter
+from gateway.engines.adapter import AnyAdapter
 from gateway.neutral.requests import Request
 
 THREADS = 4
@@ -14,11 +13,11 @@ STACK_BYTES = 64 * 2**20  # llguidance recurses over a schema's parts
 
 
 class Preparer:
-    def __init__(self, adapter: Adapter[Any, Any], on_ready: Callable[[str], None]) -> None:
+    def __init__(self, adapter: AnyAdapter, on_ready: Callable[[str], None]) -> None:
         self._adapter, self._on_ready = adapter, on_ready
         threading.stack_size(STACK_BYTES)
         self._threads = ThreadPoolExecutor(THREADS, "prepare")
-        self._jobs: dict[str, Future[Any]] = {}
+        self._jobs: dict[str, Future[object]] = {}
         self._began: dict[str, float] = {}
 
     @property
@@ -34,7 +33,7 @@ class Preparer:
         if job := self._jobs.pop(request_id, None):
             job.cancel()
 
-    def take(self, request_id: str) -> Any:
+    def take(self, request_id: str) -> object:
         """The job, or None if it was cancelled or `on_ready` will be called again."""
         if request_id not in self._jobs:
             return None
@@ -43,13 +42,13 @@ class Preparer:
             return None
         return job
 
-    def _prepare(self, request: Request) -> Any:
+    def _prepare(self, request: Request) -> object:
         self._began[request.id] = time.monotonic()
         try:
             return self._adapter.prepare(request)
         finally:
             del self._began[request.id]
 
-    def _await(self, request_id: str, job: Future[Any]) -> None:
+    def _await(self, request_id: str, job: Future[object]) -> None:
         self._jobs[request_id] = job
         job.add_done_callback(lambda _: self._on_ready(request_id))
