@@ -17,9 +17,10 @@ from gateway.engines.llamacpp.model import LlamaModel
 from gateway.engines.llamacpp.vocabulary import LlamaVocabulary
 from gateway.neutral.requests import AnswerFormat, Tool
 from gateway.sampling.constraint import GrammarCompiler
-from gateway.scheduling.plan import Sequence
+from gateway.scheduling.budget import Limits
 from gateway.scheduling.pool import KvPool
-from gateway.scheduling.scheduler import Limits, Scheduler
+from gateway.scheduling.scheduler import Scheduler
+from gateway.scheduling.sequence import Sequence
 
 TOKENS = 2000
 
@@ -61,19 +62,18 @@ def plan_microseconds(cached: int, queued: int) -> float:
     """Eight sequences run, each for 32 tokens, and the queue stays as long as it is."""
     chance = Random(0)
     pool = KvPool(10**6, cached + 8, rewindable=True)
-    scheduler: Scheduler[None] = Scheduler(pool, Limits(8, 256, 64))
+    scheduler = Scheduler(pool, Limits(8, 256, 64))
     seconds = []
     for _ in range(8000):
         while len(scheduler.waiting) < queued:
-            scheduler.add(Sequence([*range(100), *chance.choices(range(1000), k=100)], None))
+            scheduler.add(Sequence([*range(100), *chance.choices(range(1000), k=100)]))
         started = time.perf_counter()
-        plan = scheduler.plan()
+        plan = scheduler.plan({})
         seconds.append(time.perf_counter() - started)
         for sequence in (each for each, span in plan.spans.items() if span.outputs):
-            sequence.tokens.append(0)
-            scheduler.settle(sequence)
+            scheduler.commit(sequence, [0], forced=[])
             if len(sequence.tokens) == 232:
-                scheduler.remove(sequence)
+                scheduler.finish(sequence)
     return 10**6 * statistics.mean(seconds[2000:])
 
 

@@ -1,6 +1,6 @@
-"""One of a request's `n` answers: logits in, tokens and deltas out."""
+"""One of a request's `n` answers: tokens in, deltas out."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from gateway.chat.answer import Answer
 from gateway.chat.vocabulary import Vocabulary
@@ -9,6 +9,7 @@ from gateway.neutral.events import Delta, FinishReason, Logprob, TokenLogprobs
 from gateway.neutral.requests import GenerationRequest
 from gateway.sampling.distribution import Row, best_tokens, log_normaliser
 from gateway.sampling.sampler import Sampler
+from gateway.scheduling.sequence import Sequence
 
 LEAST_LOGPROB = -9999.0  # OpenAI's stand-in for minus infinity, which JSON lacks
 
@@ -17,6 +18,7 @@ LEAST_LOGPROB = -9999.0  # OpenAI's stand-in for minus infinity, which JSON lack
 class Choice:
     request: GenerationRequest
     index: int
+    sequence: Sequence
     sampler: Sampler
     answer: Answer
     vocabulary: Vocabulary
@@ -27,63 +29,15 @@ class Choice:
     accepted: int = 0
     rejected: int = 0
     finish_reason: FinishReason | None = None
+    certain: list[int] = field(default_factory=list)
+    """Forced tokens whose logprobs are wanted. They go through the model as a draft."""
 
-    def draw(self, rows: list[Row], draft: list[int]) -> list[int]:
-        """Draw as without a draft, for as long as each row follows the token really drawn."""
-        tokens: list[int] = []
-        for logits in rows:
-            tokens.append(token := self.sampler.sample(logits))
-            self._record(token, logits)
-            if self.finish_reason or tokens != draft[: len(tokens)]:
-                break
-        checked = draft[: len(rows) - 1]
-        right = sum(token == guess for token, guess in zip(tokens, checked, strict=False))
-        self.accepted += right
-        self.rejected += len(checked) - right
-        return tokens
+    def score_prompt(self, rows: list[Row]) -> list[Row]:
+        """Use up the rows that belong to the prompt. What is left is for the answer."""
+        return rows
 
-    def skip_forced(self) -> list[int]:
-        """Take the tokens that the grammar leaves no choice about, unless logprobs need logits."""
-        tokens = []
-        for token in self._forced() if self.request.top_logprobs is None else []:
-            if not self.finish_reason:
-                self._record(token, None)
-                tokens.append(token)
-        return tokens
-
-    def draft(self, most: int, streams: int) -> list[int]:
-        most = min(most, self.max_tokens - self.generated - 1)
-        if most > 0 and self.request.top_logprobs is not None and (forced := self._forced()):
-            return forced[:most]
-        return self.drafter.draft(most, streams) if self.drafter else []
-
-    def take_delta(self) -> Delta | None:
-        parts = self.answer.take()
-        if parts.text or parts.reasoning or parts.calls or parts.logprobs or self.finish_reason:
-            return Delta(
-                request_id=self.request.id,
-                choice=self.index,
-                text=parts.text,
-                logprobs=parts.logprobs,
-                finish_reason=self.finish_reason,
-                reasoning=parts.reasoning,
-                calls=parts.calls,
-            )
-        return None
-
-    def _forced(self) -> list[int]:
-        constraint = self.sampler.constraint
-        return (
-            constraint.forced()
-            if constraint and self.skips_forced and not self.finish_reason
-            else []
-        )
-
-    def _write(self, piece: bytes, logprobs: TokenLogprobs | None) -> None:
-        if piece:
-            self.answer.push(piece, logprobs)
-
-    def _record(self, token: int, logits: Row | None) -> None:
+    def record(self, token: int, logits: Row | None) -> None:
+        """The answer goes on with this token."""
         self.generated += 1
         ended = token in self.vocabulary.end_tokens
         logprobs = None
@@ -103,6 +57,47 @@ class Choice:
         elif self.generated == self.max_tokens:
             self.answer.end(cut_off=True)
             self.finish_reason = "length"
+
+    def count_guesses(self, *, right: int, wrong: int) -> None:
+        self.accepted += right
+        self.rejected += wrong
+
+    def skip_forced(self) -> list[int]:
+        """Take the tokens that the grammar leaves no choice about, unless logprobs need logits."""
+        forced = self._forced()
+        if self.request.top_logprobs is not None:
+            self.certain = forced
+            return []
+        taken = []
+        for token in forced:
+            if not self.finish_reason:
+                self.record(token, None)
+                taken.append(token)
+        return taken
+
+    def take_delta(self) -> Delta | None:
+        parts = self.answer.take()
+        if parts.text or parts.reasoning or parts.calls or parts.logprobs or self.finish_reason:
+            return Delta(
+                request_id=self.request.id,
+                choice=self.index,
+                text=parts.text,
+                logprobs=parts.logprobs,
+                finish_reason=self.finish_reason,
+                reasoning=parts.reasoning,
+                calls=parts.calls,
+            )
+        return None
+
+    def _forced(self) -> list[int]:
+        constraint = self.sampler.constraint
+        if not constraint or not self.skips_forced or self.finish_reason:
+            return []
+        return constraint.forced()
+
+    def _write(self, piece: bytes, logprobs: TokenLogprobs | None) -> None:
+        if piece:
+            self.answer.push(piece, logprobs)
 
 
 def token_logprobs(vocabulary: Vocabulary, logits: Row, chosen: int, count: int) -> TokenLogprobs:

@@ -1,15 +1,16 @@
-"""Generation for many requests at once. A step is plan, forward, sample, record."""
+"""Generation for many requests at once. A step is plan, forward, sample, commit."""
 
 from typing import Protocol
 
 from gateway.decoding.choice import Choice
-from gateway.decoding.preparation import Generation
-from gateway.decoding.text_choice import TextChoice
+from gateway.decoding.generation import Generation
+from gateway.decoding.speculation import Draw, draw_tokens, propose
 from gateway.errors import GatewayError
-from gateway.neutral.events import Event, Failed, Finished
+from gateway.neutral.events import Event, Failed
 from gateway.sampling.distribution import Row
-from gateway.scheduling.plan import Edit, Sequence, Span
-from gateway.scheduling.scheduler import Scheduler
+from gateway.scheduling.plan import Edit, Plan, Span
+from gateway.scheduling.scheduler import Drafts, Scheduler
+from gateway.scheduling.sequence import Phase, Sequence
 
 
 class ModelRunner(Protocol):
@@ -20,80 +21,80 @@ class ModelRunner(Protocol):
 
 
 class StepLoop:
-    def __init__(self, model: ModelRunner, scheduler: Scheduler[Choice]) -> None:
+    def __init__(self, model: ModelRunner, scheduler: Scheduler) -> None:
         self._model = model
         self._scheduler = scheduler
         self._generations: dict[str, Generation] = {}
+        self._choices: dict[Sequence, Choice] = {}
 
     def submit(self, generation: Generation) -> None:
         self._generations[generation.request_id] = generation
-        for sequence in generation.sequences:
-            self._scheduler.add(sequence)
+        for choice in generation.choices:
+            self._choices[choice.sequence] = choice
+            self._scheduler.add(choice.sequence)
 
     def cancel(self, request_id: str) -> None:
-        for sequence in self._generations.pop(request_id).sequences:
-            self._scheduler.remove(sequence)
+        for choice in self._generations.pop(request_id).choices:
+            self._scheduler.finish(choice.sequence)
+            del self._choices[choice.sequence]
 
     def step(self) -> list[Event]:
-        plan = self._scheduler.plan()
+        drafts = self._propose()
+        plan = self._scheduler.plan(drafts)
+        logits = self._forward(plan)
+        draws = self._sample(logits, drafts)
+        return self._commit(draws)
+
+    def _propose(self) -> Drafts:
+        scheduler = self._scheduler
+        decoding = scheduler.in_phase(Phase.DECODE)
+        choices = [self._choices[sequence] for sequence in decoding]
+        drafts = propose(choices, most=scheduler.limits.drafted, streams=len(scheduler.running))
+        return dict(zip(decoding, drafts, strict=True))
+
+    def _forward(self, plan: Plan) -> dict[Sequence, list[Row]]:
         for edit in plan.before:
             self._model.edit(edit)
         logits = self._model.forward(list(plan.spans.values()))
         for edit in plan.after:
             self._model.edit(edit)
+        return dict(zip(plan.spans, logits, strict=True))
+
+    def _sample(self, logits: dict[Sequence, list[Row]], drafts: Drafts) -> list[Draw]:
+        draws = []
+        for sequence, rows in logits.items():
+            choice = self._choices[sequence]
+            if answer_rows := choice.score_prompt(rows):
+                draws.append(Draw(choice, answer_rows, drafts.get(sequence, [])))
+        draw_tokens(draws)
+        return draws
+
+    def _commit(self, draws: list[Draw]) -> list[Event]:
         events: list[Event] = []
-        failures = {}
-        for sequence, rows in zip(plan.spans, logits, strict=True):
-            request_id = sequence.owner.request.id
-            rows = _score(sequence, rows)
+        endings: dict[str, Event] = {}
+        for draw in draws:
+            generation = self._generations[draw.choice.request.id]
             try:
-                events += self._advance(sequence, rows) if rows else []
+                events += self._advance(draw)
             except GatewayError as error:
-                failures[request_id] = Failed(request_id, error)
-        for request_id in failures:
+                endings[generation.request_id] = Failed(generation.request_id, error)
+            if draw.choice.finish_reason and _all_finished(generation):
+                endings.setdefault(generation.request_id, generation.totals())
+        for request_id in endings:
             self.cancel(request_id)
-        return [*events, *failures.values()]
+        return [*events, *endings.values()]
 
-    def _advance(self, sequence: Sequence[Choice], rows: list[Row]) -> list[Event]:
-        choice, scheduler = sequence.owner, self._scheduler
-        sequence.tokens += choice.draw(rows, sequence.draft)
-        if choice.generated:
-            scheduler.settle(sequence)
-        sequence.tokens += choice.skip_forced()
+    def _advance(self, draw: Draw) -> list[Event]:
+        if draw.error:
+            raise draw.error
+        choice = draw.choice
+        if draw.tokens:
+            self._scheduler.commit(choice.sequence, draw.tokens, forced=choice.skip_forced())
+        if choice.finish_reason:
+            self._scheduler.finish(choice.sequence)
         delta = choice.take_delta()
-        events: list[Event] = [delta] if delta else []
-        if not choice.finish_reason:
-            sequence.draft = choice.draft(scheduler.limits.drafted, len(scheduler.running))
-            return events
-
-        scheduler.remove(sequence)
-        generation = self._generations[choice.request.id]
-        generation.unfinished -= 1
-        if not generation.unfinished:
-            events.append(_totals(self._generations.pop(generation.request_id)))
-        return events
+        return [delta] if delta else []
 
 
-def _score(sequence: Sequence[Choice], rows: list[Row]) -> list[Row]:
-    """Use up the rows that score its prompt. What is left is for the answer."""
-    if (start := sequence.unscored) is None or not isinstance(sequence.owner, TextChoice):
-        return rows
-    end = start + len(rows)
-    sequence.owner.score(rows, sequence.tokens[start + 1 : end + 1])
-    sequence.unscored = end if end < len(sequence.tokens) else None
-    return rows[-1:] if sequence.unscored is None else []
-
-
-def _totals(generation: Generation) -> Finished:
-    choices = [sequence.owner for sequence in generation.sequences]
-    return Finished(
-        generation.request_id,
-        prompt_tokens=generation.prompt_tokens,
-        completion_tokens=sum(choice.generated for choice in choices),
-        cached_tokens=sum(
-            each.reused or 0 for each in generation.sequences[:: choices[0].request.choices]
-        ),
-        reasoning_tokens=sum(choice.answer.reasoning_tokens for choice in choices),
-        accepted_draft_tokens=sum(choice.accepted for choice in choices),
-        rejected_draft_tokens=sum(choice.rejected for choice in choices),
-    )
+def _all_finished(generation: Generation) -> bool:
+    return all(choice.sequence.phase is Phase.FINISHED for choice in generation.choices)

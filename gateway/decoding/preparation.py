@@ -1,8 +1,8 @@
-"""From a request and its prompt to sequences. Any thread may run this."""
+"""From a request and its prompt to a generation. Any thread may run this."""
 
 import secrets
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TypeVar
 
 from gateway.chat.answer import Answer
@@ -13,30 +13,19 @@ from gateway.chat.shape import AnswerShape
 from gateway.chat.vocabulary import Vocabulary
 from gateway.decoding.choice import Choice
 from gateway.decoding.drafter import Drafter, StepCosts, as_characters
+from gateway.decoding.generation import Generation
 from gateway.decoding.text_choice import TextChoice
 from gateway.neutral.events import Logprob, TokenLogprobs
 from gateway.neutral.requests import ChatRequest, GenerationRequest, Text, TextRequest
 from gateway.sampling.constraint import GrammarCompiler
 from gateway.sampling.sampler import Sampler
-from gateway.scheduling.plan import Sequence
+from gateway.scheduling.sequence import Sequence
 
 Kind = TypeVar("Kind", bound=Choice)
 
 
-@dataclass(slots=True)
-class Generation:
-    """A request that is ready for the loop."""
-
-    request_id: str
-    prompt_tokens: int
-    sequences: list[Sequence[Choice]]
-    unfinished: int
-    images: list[object] = field(default_factory=list)
-    """Kept alive here for as long as a sequence may have to compute them."""
-
-
 @dataclass(frozen=True)
-class SequenceMaker:
+class GenerationBuilder:
     vocabulary: Vocabulary
     grammars: GrammarCompiler
     context: int
@@ -44,27 +33,29 @@ class SequenceMaker:
     skips_forced: bool
 
     def for_chat(self, request: ChatRequest, prompt: Prompt) -> Generation:
-        marks = self._turn_starts(prompt.tokens)
-        choices = self._choices(Choice, request, prompt, first=0)
-        sequences = [_sequence(choice, prompt.tokens, marks) for choice in choices]
-        return Generation(request.id, len(prompt.tokens), sequences, unfinished=len(sequences))
+        checkpoints = self._turn_starts(prompt.tokens)
+        choices = list(self._choices(Choice, request, prompt, checkpoints))
+        return Generation(request.id, len(prompt.tokens), choices)
 
     def for_text(self, request: TextRequest) -> Generation:
         vocabulary, most = self.vocabulary, self.context - (request.max_tokens != 0)
         prompts = read_texts(request.prompts, "prompt", vocabulary, self.context, most)
         scored = request.echo and request.top_logprobs is not None
-        sequences: list[Sequence[Choice]] = []
+        choices: list[Choice] = []
         for text, tokens in zip(request.prompts, prompts, strict=True):
             prompt = Prompt(tokens, AnswerShape())
             echo = self._echo(text, scored=scored) if request.echo else ""
-            for choice in self._choices(TextChoice, request, prompt, first=len(sequences)):
-                sequences.append(_sequence(choice, tokens, [len(tokens) - 1]))
+            for choice in self._choices(
+                TextChoice, request, prompt, [len(tokens) - 1], first=len(choices), scored=scored
+            ):
+                choices.append(choice)
                 choice.echo = echo
                 if scored:
                     added = isinstance(text, str) and bool(vocabulary.opening)
                     first = Logprob(b"" if added else vocabulary.spelling(tokens[0]), None)
-                    choice.logprobs, sequences[-1].unscored = [TokenLogprobs(first, [])], 0
-        return Generation(request.id, sum(map(len, prompts)), sequences, len(sequences))
+                    choice.logprobs = [TokenLogprobs(first, [])]
+                    choice.unscored = tokens[1:]
+        return Generation(request.id, sum(map(len, prompts)), choices)
 
     def _echo(self, text: Text, *, scored: bool) -> str:
         if not isinstance(text, str):
@@ -73,7 +64,14 @@ class SequenceMaker:
         return self.vocabulary.normalise(text) if scored else text
 
     def _choices(
-        self, kind: type[Kind], request: GenerationRequest, prompt: Prompt, first: int
+        self,
+        kind: type[Kind],
+        request: GenerationRequest,
+        prompt: Prompt,
+        checkpoints: list[int],
+        *,
+        first: int = 0,
+        scored: bool = False,
     ) -> Iterator[Kind]:
         vocabulary, tokens = self.vocabulary, prompt.tokens
         check_ids(list(request.logit_bias), vocabulary, "logit_bias")
@@ -83,7 +81,7 @@ class SequenceMaker:
         room = self.context - len(tokens)
         seed = secrets.randbits(64) if request.seed is None else request.seed
         predicted = vocabulary.encode(request.prediction[: 8 * room], continuing=True)
-        sources = as_characters(tokens), as_characters(predicted)
+        context, prediction = as_characters(tokens), as_characters(predicted)
         for index in range(request.choices):
             sampler = Sampler(
                 request.sampling,
@@ -94,10 +92,24 @@ class SequenceMaker:
                 banned=vocabulary.end_tokens if request.ignore_eos else (),
                 constraint=constraint.copy() if constraint else None,
             )
+            sequence = Sequence(
+                list(tokens),
+                caller=request.caller,
+                namespace=repr((request.caller, request.cache_salt)),
+                checkpoints=set(checkpoints),
+                unscored=0 if scored else None,
+            )
             yield kind(
-                *(request, first + index, sampler, Answer(prompt.shape, request.stop), vocabulary),
+                request=request,
+                index=first + index,
+                sequence=sequence,
+                sampler=sampler,
+                answer=Answer(prompt.shape, request.stop),
+                vocabulary=vocabulary,
                 max_tokens=room if request.max_tokens is None else min(request.max_tokens, room),
-                drafter=Drafter(*sources, self.draft_costs) if self.draft_costs else None,
+                drafter=Drafter(context, prediction, self.draft_costs)
+                if self.draft_costs
+                else None,
                 skips_forced=self.skips_forced,
             )
 
@@ -109,8 +121,3 @@ class SequenceMaker:
         opener = next((t for t in reversed(tokens) if t in self.vocabulary.control_tokens), None)
         starts = [index for index, token in enumerate(tokens) if token == opener and index]
         return starts[:1] + starts[-2:]
-
-
-def _sequence(choice: Choice, tokens: list[int], marks: list[int]) -> Sequence[Choice]:
-    caller, salt = choice.request.caller, choice.request.cache_salt
-    return Sequence(list(tokens), choice, caller, repr((caller, salt)), set(marks))

@@ -13,18 +13,18 @@ class TextChoice(Choice):
 
     echo: str = ""
     logprobs: list[TokenLogprobs] = field(default_factory=list)
+    unscored: list[int] = field(default_factory=list)
+    """The prompt's tokens whose logprobs are still to come."""
 
-    def score(self, rows: list[Row], tokens: list[int]) -> None:
-        """Note how probable these tokens of the prompt were."""
+    def score_prompt(self, rows: list[Row]) -> list[Row]:
+        tokens, self.unscored = self.unscored[: len(rows)], self.unscored[len(rows) :]
+        count = self.request.top_logprobs or 0
         for logits, token in zip(rows, tokens, strict=False):
-            count = self.request.top_logprobs or 0
             self.logprobs.append(token_logprobs(self.vocabulary, logits, token, count))
-
-    def draw(self, rows: list[Row], draft: list[int]) -> list[int]:
-        if self.max_tokens:
-            return super().draw(rows, draft)
-        self.finish_reason = "length"
-        return []
+        rest = rows[len(tokens) :]
+        if rest and not self.max_tokens:
+            self.finish_reason = "length"
+        return rest
 
     def take_delta(self) -> Delta | None:
         text, logprobs = self.echo + self.answer.take().text, self.logprobs

@@ -80,3 +80,14 @@ class Sampler:
             penalty = settings.frequency_penalty * counts + settings.presence_penalty
             logits[np.fromiter(self._counts, np.intp)] -= penalty
         return logits
+
+
+def sample_batch(samplers: list[Sampler], rows: list[Row]) -> list[int | GatewayError]:
+    """A token for each row. One that cannot be drawn is an error of its own, and spoils no other."""
+    results: list[int | GatewayError] = []
+    for sampler, logits in zip(samplers, rows, strict=True):
+        try:
+            results.append(sampler.sample(logits))
+        except GatewayError as error:
+            results.append(error)
+    return results

@@ -10,7 +10,7 @@ from gateway.scheduling.tree import Node, outside_images
 
 @dataclass(frozen=True, slots=True)
 class Prefix:
-    salt: str
+    namespace: str
     node: Node
     length: int
     matched: int
@@ -32,7 +32,7 @@ class KvPool:
         """The cells of slots in use."""
         self._roots: dict[str, Node] = {}
         self._tips: dict[int, Node] = {}
-        self._salts: dict[int, str] = {}
+        self._namespaces: dict[int, str] = {}
         self._empty = list(reversed(range(slots)))
         self._idle: OrderedDict[int, None] = OrderedDict()  # least recently used first
         self._saved: OrderedDict[Node, None] = OrderedDict()  # likewise
@@ -42,9 +42,9 @@ class KvPool:
     def length(self, slot: int) -> int:
         return self._tips[slot].end
 
-    def longest_prefix(self, tokens: list[int], salt: str) -> Prefix:
+    def longest_prefix(self, tokens: list[int], namespace: str) -> Prefix:
         """The most of `tokens` that any slot can supply, short of the last, which gives logits."""
-        best = root = self._roots.get(salt) or Node()
+        best = root = self._roots.get(namespace) or Node()
         longest = matched = 0
         for node, agreed in root.matches(tokens[:-1]):
             length = outside_images(tokens, agreed)
@@ -52,7 +52,7 @@ class KvPool:
             resumable = length == node.end and (node.state is not None or self._idle_at(node))
             if length > longest and (self.rewindable or resumable):
                 best, longest = node, length
-        return Prefix(salt, best, longest, matched)
+        return Prefix(namespace, best, longest, matched)
 
     def unpinned(self, prefix: Prefix) -> int:
         """How many more cells would be in use once this prefix is claimed."""
@@ -65,7 +65,7 @@ class KvPool:
         if ending_here := self._idle_at(node):  # a conversation's next turn goes on in place
             slot = ending_here[0]
         elif self._empty or self._least_recent() not in node.holders:
-            slot = self._share(node, prefix.salt)
+            slot = self._share(node, prefix.namespace)
         else:  # the slot that would be evicted holds this prefix, so it is cut back instead
             slot = self._least_recent()
             self._restore(slot, node)
@@ -122,7 +122,7 @@ class KvPool:
     def _idle_at(self, node: Node) -> list[int]:
         return [slot for slot in node.holders if self._tips[slot] is node and slot in self._idle]
 
-    def _share(self, node: Node, salt: str) -> int:
+    def _share(self, node: Node, namespace: str) -> int:
         if not self._empty:
             self._evict(self._least_recent())
         slot = self._empty.pop()
@@ -131,8 +131,8 @@ class KvPool:
             self._restore(slot, node)
         for each in node.path():
             each.holders.add(slot)
-        self._tips[slot] = node if node.parent else self._roots.setdefault(salt, node)
-        self._salts[slot] = salt
+        self._tips[slot] = node if node.parent else self._roots.setdefault(namespace, node)
+        self._namespaces[slot] = namespace
         return slot
 
     def _restore(self, slot: int, node: Node) -> None:
@@ -147,12 +147,12 @@ class KvPool:
             self.pinned += bool(node.running) * len(node.tokens)
 
     def _evict(self, slot: int) -> None:
-        salt = self._salts.pop(slot)
-        self._cut(slot, self._roots[salt])
+        namespace = self._namespaces.pop(slot)
+        self._cut(slot, self._roots[namespace])
         del self._tips[slot], self._idle[slot]
         self._empty.append(slot)
-        if not self._roots[salt].children and salt not in self._salts.values():
-            del self._roots[salt]
+        if not self._roots[namespace].children and namespace not in self._namespaces.values():
+            del self._roots[namespace]
 
     def _cut(self, slot: int, ancestor: Node) -> None:
         for node in self._tips[slot].path():

@@ -3,9 +3,11 @@ from itertools import count
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gateway.scheduling.plan import Forget, Restore, Save, Sequence, Share, Truncate
+from gateway.scheduling.budget import Limits
+from gateway.scheduling.plan import Forget, Restore, Save, Share, Truncate
 from gateway.scheduling.pool import KvPool
-from gateway.scheduling.scheduler import Limits, Scheduler
+from gateway.scheduling.scheduler import Scheduler
+from gateway.scheduling.sequence import Phase, Sequence
 
 
 class ModelPool:
@@ -13,7 +15,7 @@ class ModelPool:
 
     def __init__(self, slots, rewindable):
         self.rewindable = rewindable
-        self.slots = [[] for _ in range(slots)]  # of (cell, token, salt)
+        self.slots = [[] for _ in range(slots)]  # of (cell, token, namespace)
         self.states = [[] for _ in range(slots)]
         self.saved = {}
         self.cells = count()
@@ -38,15 +40,15 @@ class ModelPool:
             case Forget(state):
                 del self.saved[state]
 
-    def forward(self, span, salt):
+    def forward(self, span, namespace):
         assert self.rewindable or self.states[span.slot] == self.tokens(span.slot)
-        self.slots[span.slot] += [(next(self.cells), token, salt) for token in span.tokens]
+        self.slots[span.slot] += [(next(self.cells), token, namespace) for token in span.tokens]
         self.states[span.slot] = self.states[span.slot] + span.tokens
-        assert {each for _, _, each in self.slots[span.slot]} == {salt}
+        assert {each for _, _, each in self.slots[span.slot]} == {namespace}
 
 
 class Simulation:
-    """Runs plans on the model of the pool, and checks each. A sequence's owner is its end."""
+    """Runs plans on the model of the pool, and checks each."""
 
     def __init__(self, cells=1000, parallel=8, spare=8, budget=64, states=None, shortcuts=False):
         rewindable = states is None
@@ -57,20 +59,21 @@ class Simulation:
         self.shortcuts = shortcuts
         self.computed = 0
         self.finished = []
+        self.ends, self.drafts = {}, {}
 
     def add(self, prompt, answer_length=1, **fields):
-        self.scheduler.add(
-            sequence := Sequence(list(prompt), len(prompt) + answer_length, **fields)
-        )
+        sequence = Sequence(list(prompt), **fields)
+        self.ends[sequence] = len(prompt) + answer_length
+        self.scheduler.add(sequence)
         return sequence
 
     def step(self):
-        plan, model, limits = self.scheduler.plan(), self.model, self.limits
+        plan, model, limits = self.scheduler.plan(self.drafts), self.model, self.limits
         for edit in plan.before:
             model.edit(edit)
         for sequence, span in plan.spans.items():
             assert span.tokens
-            model.forward(span, sequence.salt)
+            model.forward(span, sequence.namespace)
         for edit in plan.after:
             model.edit(edit)
         size = sum(len(span.tokens) for span in plan.spans.values())
@@ -84,23 +87,29 @@ class Simulation:
         for sequence, span in plan.spans.items():
             if span.outputs:
                 self._answer(sequence, span)
+        for sequence in self.ends:
+            running = sequence.phase in (Phase.PREFILL, Phase.DECODE)
+            assert running == (sequence in self.scheduler.running)
         return plan
 
     def _answer(self, sequence, span):
-        tokens, checked = sequence.tokens, sequence.draft[: span.outputs - 1]
-        assert self.model.tokens(span.slot) == tokens + checked
+        length, end = len(sequence.tokens), self.ends[sequence]
+        checked = self.drafts.pop(sequence, [])[: span.outputs - 1]
+        assert self.model.tokens(span.slot) == sequence.tokens + checked
+        drawn, forced = [], []
         for guess in [*checked, None]:
-            tokens.append(len(tokens) % 2)
-            if tokens[-1] != guess:
+            drawn.append((length + len(drawn)) % 2)
+            if drawn[-1] != guess:
                 break
-        self.scheduler.settle(sequence)
-        if self.shortcuts and len(tokens) % 7 == 0:
-            tokens += [1] * min(9, sequence.owner - len(tokens))  # forced
-        if len(tokens) == sequence.owner:
-            self.scheduler.remove(sequence)
+        length += len(drawn)
+        if self.shortcuts and length % 7 == 0:
+            forced = [1] * min(9, end - length)
+        self.scheduler.commit(sequence, drawn, forced)
+        if len(sequence.tokens) == end:
+            self.scheduler.finish(sequence)
             self.finished.append(sequence)
         elif self.shortcuts:
-            sequence.draft = [0, 1, 1][: sequence.owner - len(tokens) - 1]
+            self.drafts[sequence] = [0, 1, 1][: end - len(sequence.tokens) - 1]
 
     def run(self, steps=10_000):
         while steps and (self.scheduler.running or self.scheduler.waiting):
@@ -133,15 +142,24 @@ ARRIVALS = st.tuples(
 )
 def test_every_sequence_ends_and_sees_exactly_its_own_tokens(simulation, arrivals):
     expected = []
-    for parts, answer_length, steps, cancel, salt in arrivals:
+    for parts, answer_length, steps, cancel, namespace in arrivals:
         prompt = [token for part in parts for token in part]
-        marks = {len(parts[0]), len(prompt) - len(parts[-1])} - {0}
-        expected.append(simulation.add(prompt, answer_length, caller=salt, salt=salt, marks=marks))
+        checkpoints = {len(parts[0]), len(prompt) - len(parts[-1])} - {0}
+        expected.append(
+            simulation.add(
+                prompt,
+                answer_length,
+                caller=namespace,
+                namespace=namespace,
+                checkpoints=checkpoints,
+            )
+        )
         simulation.run(steps)
         if cancel < len(expected) - 3 and expected[cancel] not in simulation.finished:
-            simulation.scheduler.remove(expected.pop(cancel))
+            simulation.scheduler.finish(expected.pop(cancel))
     simulation.run()
     assert set(simulation.finished) == set(expected)
+    assert all(sequence.phase is Phase.FINISHED for sequence in simulation.ends)
     assert simulation.pool.pinned == 0
 
 
@@ -161,7 +179,7 @@ def test_requests_that_arrive_together_prefill_their_prefix_once(states):
     sequences = [simulation.add([*range(300), 1000 + index]) for index in range(8)]
     simulation.run()
     assert simulation.computed == 308
-    assert [sequence.reused for sequence in sequences] == [0] + [300] * 7
+    assert [sequence.cached_tokens for sequence in sequences] == [0] + [300] * 7
 
 
 def test_the_least_recently_used_prefix_goes_first():
@@ -171,8 +189,8 @@ def test_the_least_recently_used_prefix_goes_first():
         simulation.run()
     kept, lost = simulation.add([2] * 41), simulation.add([1] * 41)
     simulation.run()
-    assert kept.reused == 40
-    assert lost.reused < 40
+    assert kept.cached_tokens == 40
+    assert lost.cached_tokens < 40
 
 
 def test_one_callers_flood_does_not_starve_another():

@@ -9,7 +9,7 @@ from gateway.chat.length import check_characters
 from gateway.chat.prompt import PromptBuilder
 from gateway.chat.raw_text import check_ids, encoded, spelled
 from gateway.config.entry import ModelEntry
-from gateway.decoding.preparation import Generation
+from gateway.decoding.generation import Generation
 from gateway.engines.adapter import Adapter, ModelDetails, Occupancy
 from gateway.engines.cores import usable_cores
 from gateway.engines.llamacpp.description import Description

@@ -9,7 +9,7 @@ from gateway.config.entry import DEFAULT_CONTEXT, ModelEntry
 from gateway.engines.llamacpp.calibration import MOST_STATES, STATE_STORE_BYTES
 from gateway.engines.llamacpp.model import LlamaModel
 from gateway.errors import GatewayError
-from gateway.scheduling.scheduler import Limits
+from gateway.scheduling.budget import Limits
 
 MAX_SLOTS = 256  # LLAMA_MAX_SEQ
 MOST_DRAFTED = 63

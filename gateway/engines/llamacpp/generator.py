@@ -3,8 +3,9 @@
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from gateway.chat.prompt import PromptBuilder
+from gateway.decoding.generation import Generation
 from gateway.decoding.loop import StepLoop
-from gateway.decoding.preparation import Generation, SequenceMaker
+from gateway.decoding.preparation import GenerationBuilder
 from gateway.engines.adapter import Occupancy
 from gateway.engines.llamacpp.calibration import SIZES, affordable_states, step_costs
 from gateway.engines.llamacpp.context import LlamaContext
@@ -44,7 +45,7 @@ class Generator:
         pool = KvPool(described.cells, described.slots, rewindable=model.rewindable, states=states)
         self._scheduler = Scheduler(pool, limits)
         self._loop = StepLoop(context, self._scheduler)
-        self._maker = SequenceMaker(
+        self._builder = GenerationBuilder(
             vocabulary,
             GrammarCompiler(vocabulary.grammar_tokenizer),
             described.context,
@@ -54,7 +55,7 @@ class Generator:
 
     def prepare(self, request: ChatRequest | TextRequest) -> Generation | Future[Generation]:
         if isinstance(request, TextRequest):
-            return self._maker.for_text(request)
+            return self._builder.for_text(request)
         if request.images:
             return self._vision_thread.submit(self._prepare_chat, request)
         return self._prepare_chat(request)
@@ -87,9 +88,9 @@ class Generator:
     def _prepare_chat(self, request: ChatRequest) -> Generation:
         assert self._prompts
         if not (vision := self._vision):
-            return self._maker.for_chat(request, self._prompts.build(request))
+            return self._builder.for_chat(request, self._prompts.build(request))
         images = [vision.read(image) for image in request.images]
         prompt = self._prompts.build(request, [image.tokens for image in images])
-        generation = self._maker.for_chat(request, prompt)
+        generation = self._builder.for_chat(request, prompt)
         generation.images += map(vision.encode, images)  # last, when nothing can refuse it
         return generation

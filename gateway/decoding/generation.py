@@ -1,0 +1,27 @@
+"""A request that is ready for the step loop."""
+
+from dataclasses import dataclass, field
+
+from gateway.decoding.choice import Choice
+from gateway.neutral.events import Finished
+
+
+@dataclass(slots=True)
+class Generation:
+    request_id: str
+    prompt_tokens: int
+    choices: list[Choice]
+    images: list[object] = field(default_factory=list)
+    """Kept alive here for as long as a sequence may have to compute them."""
+
+    def totals(self) -> Finished:
+        first_of_each_prompt = self.choices[:: self.choices[0].request.choices]
+        return Finished(
+            self.request_id,
+            prompt_tokens=self.prompt_tokens,
+            completion_tokens=sum(choice.generated for choice in self.choices),
+            cached_tokens=sum(each.sequence.cached_tokens or 0 for each in first_of_each_prompt),
+            reasoning_tokens=sum(choice.answer.reasoning_tokens for choice in self.choices),
+            accepted_draft_tokens=sum(choice.accepted for choice in self.choices),
+            rejected_draft_tokens=sum(choice.rejected for choice in self.choices),
+        )

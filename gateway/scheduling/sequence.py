@@ -1,0 +1,35 @@
+"""What the scheduler knows of one answer. Others make a sequence; only the scheduler changes it."""
+
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+
+class Phase(Enum):
+    WAITING = auto()
+    """It has no slot: it is new, or was preempted."""
+    PREFILL = auto()
+    """Its tokens are being computed, a chunk a step."""
+    DECODE = auto()
+    """Each step gives it at least one new token."""
+    FINISHED = auto()
+
+
+@dataclass(eq=False, slots=True)
+class Sequence:
+    """A prompt and the tokens generated after it so far.
+
+    An image's cells are one negative number, repeated. They can be computed in slices, but are
+    shared only whole, because the model gives them all one position.
+    """
+
+    tokens: list[int]
+    caller: str = ""
+    namespace: str = ""
+    """Only sequences of one namespace share cells."""
+    checkpoints: set[int] = field(default_factory=set)
+    """Lengths at which a recurrent state is saved, since later prompts may diverge there."""
+    unscored: int | None = None
+    """While its prompt is being scored: the first position whose logits are still wanted."""
+    phase: Phase = field(default=Phase.WAITING, init=False)
+    cached_tokens: int | None = field(default=None, init=False)
+    """How many tokens were already in the pool when it first ran."""
