@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING
 
 from gateway.config.entry import ModelEntry
 from gateway.config.file import load_config
+from gateway.config.traits import EngineTraits
 from gateway.engines.adapter import Adapter, ModelDetails, Occupancy
 from gateway.errors import GatewayError
-from gateway.neutral.events import Delta, Event, Failed, Finished, Logprob, TokenLogprobs
-from gateway.neutral.requests import ChatRequest, Message
+from gateway.neutral.events import Delta, Event, Failed, Finished, Logprob, Scored, TokenLogprobs
+from gateway.neutral.requests import ChatRequest, ClassifyRequest, Message
 from gateway.progress import Progress
 
 if TYPE_CHECKING:
@@ -17,7 +18,9 @@ if TYPE_CHECKING:
 __all__ = [
     "Adapter",
     "ChatRequest",
+    "ClassifyRequest",
     "Delta",
+    "EngineTraits",
     "Event",
     "Failed",
     "Finished",
@@ -28,6 +31,7 @@ __all__ = [
     "ModelEntry",
     "Occupancy",
     "Progress",
+    "Scored",
     "TokenLogprobs",
     "create_app",
 ]

@@ -31,6 +31,8 @@ def test_a_file_loads_however_an_editor_saved_it(tmp_path, encoding, newline):
         ({"source": "hf:a/b/../../c"}, "source: a hub source is written"),
         ({"revision": "main"}, "revision applies only to an hf: source"),
         ({"stages": ["ngrams"]}, "stages does not apply to the engine llama.cpp"),
+        ({"options": {"a": 1}}, "options does not apply to the engine llama.cpp"),
+        ({"source": "builtin:ads"}, "built-in sources of the engine llama.cpp are: none"),
         ({"id": None}, "models[0].id: Field required"),
     ],
 )

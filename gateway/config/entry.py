@@ -8,6 +8,7 @@ from pydantic import (
     BaseModel,
     ConfigDict,
     Field,
+    JsonValue,
     PrivateAttr,
     StringConstraints,
     ValidationInfo,
@@ -15,15 +16,13 @@ from pydantic import (
     model_validator,
 )
 
+from gateway.config.traits import engine_traits
 from gateway.sampling.settings import Sampling
 
 HUB_PREFIX = "hf:"
-BUILTIN_ADS = "builtin:ads"
+BUILTIN_PREFIX = "builtin:"
 DEFAULT_CONTEXT = 8192
-_FOREIGN_KEYS = {
-    "llama.cpp": ["ad_label", "stages"],
-    "classifier": ["kv_tokens", "mmproj", "pooling", "rpc_servers", "sampling"],
-}
+COMMON_KEYS = ("id", "engine", "source", "revision", "name", "backends", "preload")
 
 BackendName = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True, max_length=64)]
 
@@ -33,29 +32,37 @@ class Section(BaseModel):
 
 
 class ModelEntry(Section):
-    """A local `source` is an absolute path by the time it is here."""
+    """A local `source` is an absolute path by the time it is here.
+
+    Every entry may have the common keys. Its engine's traits say which of the rest it may have.
+    """
 
     id: str = Field(min_length=1, max_length=256)
     engine: str = "llama.cpp"
     source: str = Field(min_length=1)
-    mmproj: str | None = Field(None, min_length=1)
     revision: str | None = None
     name: str | None = None
+    backends: list[BackendName] | None = Field(None, min_length=1)
+    preload: bool = False
+
+    options: dict[str, JsonValue] = {}
+    """For an engine from another package, which gets it as it was written."""
+
+    threads: int | None = Field(None, ge=1, le=512)
+    mmproj: str | None = Field(None, min_length=1)
     context: int | None = Field(None, ge=2, le=2**24)
     kv_tokens: int | None = Field(None, ge=2, le=2**25)
+    kv_type: Literal["f16", "q8_0"] = "f16"
     parallel: int = Field(8, ge=1, le=128)
-    backends: list[BackendName] | None = Field(None, min_length=1)
     gpu_layers: int | None = Field(None, ge=0, le=2**16)
-    threads: int | None = Field(None, ge=1, le=512)
+    rpc_servers: list[Annotated[str, Field(pattern=r"^[\w.-]+:\d{1,5}$")]] = []
     sampling: Sampling = Sampling()
     image_max_tokens: int = Field(1024, ge=16, le=16_384)
-    kv_type: Literal["f16", "q8_0"] = "f16"
     prefix_cache: bool = True
     forced_tokens: bool = True
     drafts: bool = True
     pooling: Literal["mean", "cls", "last"] | None = None
-    preload: bool = False
-    rpc_servers: list[Annotated[str, Field(pattern=r"^[\w.-]+:\d{1,5}$")]] = []
+
     ad_label: str = "ad"
     stages: list[Literal["ngrams", "encoder"]] | None = Field(None, min_length=1)
 
@@ -68,7 +75,7 @@ class ModelEntry(Section):
 
     @property
     def is_classifier(self) -> bool:
-        return self.engine == "classifier"
+        return engine_traits(self.engine).task == "classify"
 
     @property
     def projector(self) -> Self | None:
@@ -82,18 +89,20 @@ class ModelEntry(Section):
     @property
     def allowed_backends(self) -> list[str]:
         """Best first. None listed means any."""
-        if self.gpu_layers == 0 or (self.is_classifier and not self.backends):
+        if self.gpu_layers == 0:
             return ["cpu"]
-        return self.backends or []
+        return self.backends or list(engine_traits(self.engine).default_backends)
 
     @field_validator("source", "mmproj")
     @classmethod
     def _locate(cls, source: str | None, info: ValidationInfo) -> str | None:
         if source is None:
             return None
-        if source.startswith("builtin:"):
-            if source != BUILTIN_ADS or info.data.get("engine") != "classifier":
-                raise ValueError(f"the one built-in is {BUILTIN_ADS}, for the engine classifier")
+        if source.startswith(BUILTIN_PREFIX):
+            engine = info.data.get("engine", "")
+            if source not in (builtins := engine_traits(engine).builtin_sources):
+                listed = ", ".join(builtins) or "none"
+                raise ValueError(f"the built-in sources of the engine {engine} are: {listed}")
             return source
         if not source.startswith(HUB_PREFIX):
             folder = info.context["folder"] if info.context else Path()
@@ -104,12 +113,17 @@ class ModelEntry(Section):
         return source.rstrip("/")
 
     @model_validator(mode="after")
+    def _check_keys(self) -> Self:
+        if (own := engine_traits(self.engine).keys) is not None:
+            for key, field in ModelEntry.model_fields.items():
+                if key not in (*COMMON_KEYS, *own) and getattr(self, key) != field.default:
+                    raise ValueError(f"{key} does not apply to the engine {self.engine}")
+        return self
+
+    @model_validator(mode="after")
     def _check_together(self) -> Self:
         if self.context and self.kv_tokens and self.kv_tokens < self.context:
             raise ValueError(f"kv_tokens ({self.kv_tokens}) is below context ({self.context})")
-        for key in _FOREIGN_KEYS.get(self.engine, []):
-            if getattr(self, key) != ModelEntry.model_fields[key].default:
-                raise ValueError(f"{key} does not apply to the engine {self.engine}")
         if self.revision and not self.source.startswith(HUB_PREFIX):
             raise ValueError("revision applies only to an hf: source")
         if self.backends and "rpc" in self.backends and not self.rpc_servers:

@@ -4,11 +4,9 @@ import json
 from pathlib import Path
 from typing import Any
 
-from pydantic import (
-    ValidationError,
-)
+from pydantic import ValidationError
 
-from gateway.config.entry import BUILTIN_ADS, HUB_PREFIX
+from gateway.config.entry import BUILTIN_PREFIX, HUB_PREFIX
 from gateway.config.settings import Config, first_repeated
 from gateway.errors import GatewayError, field_path
 
@@ -28,7 +26,7 @@ def load_config(path: str | Path | None = None) -> Config:
             content = file.read(MAX_CONFIG_BYTES + 1)
         if len(content) > MAX_CONFIG_BYTES:
             raise ValueError(f"the file is larger than the limit of {MAX_CONFIG_BYTES:,} bytes")
-        document = json.loads(content, object_pairs_hook=_object_without_nulls)
+        document = _without_nulls(json.loads(content, object_pairs_hook=_object))
     except OSError as error:
         raise GatewayError(f"{path}: {error.strerror}") from error
     except (ValueError, RecursionError) as error:
@@ -43,17 +41,27 @@ def single_model_config(source: str, engine: str = "llama.cpp") -> Config:
         {"version": 1, "models": [entry | {"engine": engine}]}, Path(), origin="--model"
     )
     if (
-        not source.startswith((HUB_PREFIX, BUILTIN_ADS))
+        not source.startswith((HUB_PREFIX, BUILTIN_PREFIX))
         and not Path(config.models[0].source).exists()
     ):
         raise GatewayError(f"{source} does not exist. A hub model is written hf:OWNER/REPO.")
     return config
 
 
-def _object_without_nulls(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if repeated := first_repeated([key for key, _ in pairs]):
         raise ValueError(f"the key {repeated!r} appears twice in one object")
-    return {key: value for key, value in pairs if value is not None}
+    return dict(pairs)
+
+
+def _without_nulls(value: Any) -> Any:
+    """Null means absent, except inside `options`, which are not ours to read."""
+    if isinstance(value, list):
+        return [_without_nulls(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    present = {key: item for key, item in value.items() if item is not None}
+    return {k: item if k == "options" else _without_nulls(item) for k, item in present.items()}
 
 
 def _validate(document: Any, folder: Path, origin: str) -> Config:

@@ -44,7 +44,7 @@ class Draw:
 
 
 def draw_tokens(draws: list[Draw]) -> None:
-    """Draw every choice's first position, then the second of those that guessed right, and so on."""
+    """Draw each choice's first position, then the second of those that guessed right, and so on."""
     while pending := [draw for draw in draws if draw.goes_on]:
         rows = [draw.rows[len(draw.tokens)] for draw in pending]
         results = sample_batch([draw.choice.sampler for draw in pending], rows)

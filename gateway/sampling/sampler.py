@@ -83,7 +83,7 @@ class Sampler:
 
 
 def sample_batch(samplers: list[Sampler], rows: list[Row]) -> list[int | GatewayError]:
-    """A token for each row. One that cannot be drawn is an error of its own, and spoils no other."""
+    """A token for each row. One that cannot be drawn is its own error, and spoils no other."""
     results: list[int | GatewayError] = []
     for sampler, logits in zip(samplers, rows, strict=True):
         try:

@@ -7,7 +7,8 @@ from typing import Literal, Self
 
 from pydantic import BaseModel
 
-from gateway.config.entry import BUILTIN_ADS, HUB_PREFIX, ModelEntry
+from gateway.config.entry import HUB_PREFIX, ModelEntry
+from gateway.engines.classifier.traits import BUILTIN_ADS
 from gateway.errors import GatewayError
 from gateway.progress import Report
 from gateway.weights.checkpoint import INDEX_FILE, require_weights, weight_names

@@ -1,0 +1,22 @@
+"""What the server knows of this engine without importing it."""
+
+from gateway.config.traits import EngineTraits
+
+TRAITS = EngineTraits(
+    keys=(
+        "context",
+        "drafts",
+        "forced_tokens",
+        "gpu_layers",
+        "image_max_tokens",
+        "kv_tokens",
+        "kv_type",
+        "mmproj",
+        "parallel",
+        "pooling",
+        "prefix_cache",
+        "rpc_servers",
+        "sampling",
+        "threads",
+    )
+)
