@@ -40,6 +40,6 @@ __all__ = [
 def create_app(config: str | Path | None = None) -> "FastAPI":
     """Build the ASGI app from a models.json: this one, else ./models.json, else the shipped one."""
     from gateway.api.app import build_app  # workers import this package, and need no FastAPI
-    from gateway.api.services import Services
+    from gateway.api.core.services import Services
 
     return build_app(Services(load_config(config)))

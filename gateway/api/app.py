@@ -6,17 +6,18 @@ from importlib.metadata import version
 
 from fastapi import FastAPI
 
-from gateway.api import completions, embeddings, models, moderation, playground, tokens
-from gateway.api.chat import route as chat
-from gateway.api.chat import stored
-from gateway.api.operating import health
-from gateway.api.operating.access import Access, Cors
-from gateway.api.operating.visit import Visits
-from gateway.api.responses import route as responses
-from gateway.api.services import Services
-from gateway.api.transport.errors import ERROR_RESPONSES, handle_errors
+from gateway.api.admin import health, models
+from gateway.api.core.access import Access, Cors
+from gateway.api.core.services import Services
+from gateway.api.core.transport.errors import ERROR_RESPONSES, handle_errors
+from gateway.api.core.visit import Visits
+from gateway.api.openai import completions, embeddings, moderations, tokens
+from gateway.api.openai.chat import route as chat
+from gateway.api.openai.chat import stored
+from gateway.api.openai.responses import route as responses
+from gateway.api.pages import playground
 
-MODULES = chat, stored, responses, completions, embeddings, tokens, moderation, models, health
+MODULES = chat, stored, responses, completions, embeddings, tokens, moderations, models, health
 
 
 def build_app(services: Services) -> FastAPI:

@@ -30,7 +30,7 @@ def register(commands: Commands) -> None:
 def _serve(arguments: argparse.Namespace) -> None:
     """Run the server."""
     signal.signal(signal.SIGHUP, signal.SIG_IGN)  # until there is something to reload
-    from gateway.api.operating.server import serve
+    from gateway.api.server import serve
 
     os.environ[logs.FORMAT_VARIABLE] = arguments.log_format
     logs.start_logging()

@@ -19,7 +19,7 @@ def test_unread_events_are_bounded():
 
 def test_a_client_that_stops_reading_is_dropped(tmp_path, tiny_gguf):
     write_config(tmp_path, [{"id": "tiny", "source": tiny_gguf, "threads": 1}])
-    script = "import gateway.api.transport.connection as c, gateway.cli as cli\n"
+    script = "import gateway.api.core.transport.connection as c, gateway.cli as cli\n"
     script += "c.STALL_SECONDS = 0.2; cli.main()"
     asked = {"n": 128, "ignore_eos": True, "logprobs": True, "top_logprobs": 20, "stream": True}
     body = json.dumps({"messages": HELLO, **asked}).encode()

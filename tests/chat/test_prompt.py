@@ -3,7 +3,7 @@
 import pytest
 
 from gateway import GatewayError
-from gateway.api.chat.request import ChatCompletionRequest
+from gateway.api.openai.chat.request import ChatCompletionRequest
 from gateway.chat.prompt import PromptBuilder
 from gateway.chat.shape import Thinking
 from gateway.chat.template import ChatTemplate

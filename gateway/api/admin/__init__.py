@@ -1,0 +1,1 @@
+"""The routes that show and steer the server itself."""

@@ -1,0 +1,147 @@
+"""The routes that list, load and unload models, and list engines and sessions."""
+
+import time
+from typing import Any, Literal, NotRequired
+
+import msgspec
+from fastapi import APIRouter, Request
+from typing_extensions import TypedDict
+
+from gateway.api.core.bodies import RequestBody
+from gateway.api.core.pipeline import Call
+from gateway.api.core.provenance import Provenance
+from gateway.api.core.services import Services
+from gateway.api.core.transport.body import JsonRoute
+from gateway.api.core.visit import visit
+from gateway.config.entry import ModelEntry
+from gateway.engines.adapter import ModelDetails
+from gateway.errors import GatewayError
+from gateway.sessions.session import Session
+
+
+class ModelCard(TypedDict):
+    id: str
+    object: Literal["model"]
+    created: int
+    owned_by: str
+    name: str
+    engine: str
+    state: Literal["unloaded", "loading", "loaded", "unloading"]
+    progress: dict[str, Any] | None
+    context: int | None
+    capabilities: list[str] | None
+    memory: int | None
+
+
+class Models(TypedDict):
+    object: Literal["list"]
+    data: list[ModelCard]
+
+
+class LoadedModel(ModelCard, Provenance):
+    pass
+
+
+class Engine(TypedDict):
+    name: str
+    backends: list[str]
+    error: NotRequired[str]
+
+
+class Engines(TypedDict):
+    engines: list[Engine]
+
+
+class SessionState(TypedDict):
+    model: str
+    engine: str
+    backend: str | None
+    state: str
+    pid: int | None
+    running: int
+    waiting: int
+
+
+class Sessions(TypedDict):
+    object: Literal["list"]
+    data: list[SessionState]
+
+
+def routes(services: Services) -> APIRouter:
+    manager = services.manager
+    router = APIRouter(prefix="/v1", route_class=JsonRoute)
+    started = int(time.time())
+
+    def model(entry: ModelEntry, details: ModelDetails | None) -> ModelCard:
+        by_state = {session.state: session for session in manager.sessions_of(entry)}
+        session = by_state.get("loaded") or by_state.get("loading") or by_state.get("unloading")
+        loading = by_state.get("loading")
+        return {
+            "id": entry.id,
+            "object": "model",
+            "created": started,
+            "owned_by": "gateway",
+            "name": entry.name or entry.id,
+            "engine": entry.engine,
+            "state": session.state if session else "unloaded",
+            "progress": msgspec.structs.asdict(loading.progress) if loading else None,
+            "context": (details and details.context) or entry.context,
+            "capabilities": list(details.capabilities) if details else None,
+            "memory": (details and details.memory) or None,
+        }
+
+    def administered(model_id: str, http: Request) -> ModelEntry:
+        if not visit(http.scope).admin:
+            message = "Only the admin key may load and unload models."
+            raise GatewayError(message, 403, code="admin_key_required")
+        return manager.config.entry(model_id)
+
+    @router.get("/models")
+    async def list_models() -> Models:
+        entries = manager.config.models
+        details = await manager.catalogue.describe(entries)
+        return {"object": "list", "data": list(map(model, entries, details))}
+
+    @router.get("/models/{model_id:path}")
+    async def retrieve_model(model_id: str) -> ModelCard:
+        entry = manager.config.entry(model_id)
+        return model(entry, *await manager.catalogue.describe([entry]))
+
+    @router.post("/models/{model_id:path}/load")
+    async def load_model(
+        model_id: str, http: Request, body: RequestBody | None = None
+    ) -> LoadedModel:
+        manager.forgive(entry := administered(model_id, http))
+        async with Call(services, http, body or RequestBody(), entry).session() as (
+            session,
+            origin,
+        ):
+            return {**model(entry, session.details), **origin}
+
+    @router.post("/models/{model_id:path}/unload")
+    async def unload_model(model_id: str, http: Request) -> ModelCard:
+        await manager.unload(administered(model_id, http))
+        return await retrieve_model(model_id)
+
+    @router.get("/engines")
+    async def list_engines() -> Engines:
+        return {"engines": msgspec.to_builtins(list((await manager.catalogue.engines()).values()))}
+
+    @router.get("/sessions")
+    async def list_sessions() -> Sessions:
+        data = [_describe_session(session) for session in manager.sessions if session.resident]
+        return {"object": "list", "data": data}
+
+    return router
+
+
+def _describe_session(session: Session) -> SessionState:
+    return {
+        "model": session.entry.id,
+        "engine": session.entry.engine,
+        "backend": session.backend or None,
+        "state": session.state,
+        "pid": session.pid,
+        "running": session.occupancy.running,
+        "waiting": session.occupancy.waiting,
+    }

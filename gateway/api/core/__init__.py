@@ -1,0 +1,1 @@
+"""What every route shares: the pipeline, keys, limits, transport and metrics."""

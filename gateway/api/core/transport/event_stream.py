@@ -1,0 +1,55 @@
+"""Server-sent events as OpenAI frames them."""
+
+import math
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack
+from typing import Any
+
+import msgspec
+from sse_starlette import EventSourceResponse
+from starlette.types import Receive, Scope, Send
+
+from gateway.api.core.transport.errors import error_body
+from gateway.errors import GatewayError
+
+Payloads = AsyncIterator[dict[str, Any]]
+
+
+class EventStream(EventSourceResponse):
+    """Sends each item as JSON. However it ends, `cleanup` runs.
+
+    Chunks end in `[DONE]` or one error. Events that are `named` for their type end themselves.
+    """
+
+    def __init__(self, items: Payloads, cleanup: AsyncExitStack, *, named: bool = False) -> None:
+        frames = _named_frames(items) if named else _frames(items)
+        # By default a shutdown ends the stream cleanly, and half an answer would pass for a whole.
+        super().__init__(frames, sep="\n", shutdown_grace_period=math.inf)
+        self._cleanup = cleanup
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async with self._cleanup:
+            await super().__call__(scope, receive, send)
+
+
+async def _frames(items: Payloads) -> AsyncIterator[bytes]:
+    try:
+        async for item in items:
+            yield _frame(item)
+    except GatewayError as error:
+        yield _frame(error_body(error))
+    else:
+        yield b"data: [DONE]\n\n"
+
+
+async def _named_frames(items: Payloads) -> AsyncIterator[bytes]:
+    async for item in items:
+        yield b"event: %b\n%b" % (item["type"].encode(), _frame(item))
+
+
+def _frame(item: object) -> bytes:
+    data = msgspec.json.encode(item)
+    # JSON allows these raw, but clients that split lines as Python does would break the event.
+    for line_break in "" if data.isascii() else "\x85\u2028\u2029":
+        data = data.replace(line_break.encode(), b"\\u%04x" % ord(line_break))
+    return b"data: %b\n\n" % data

@@ -1,0 +1,1 @@
+"""OpenAI's routes, and those of vLLM and laya-ad that share their wire models."""

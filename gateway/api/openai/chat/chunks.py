@@ -1,0 +1,40 @@
+"""An answer's events, written as OpenAI's chat chunks."""
+
+from collections.abc import AsyncIterator, Iterator
+from typing import Any
+
+from gateway.api.core.pipeline import Answering
+from gateway.api.openai.chat.completion import choice_logprobs
+from gateway.api.openai.wire.chunks import Chunk, chunks
+from gateway.neutral.events import CallDelta, Delta
+
+
+def chat_chunks(answer: Answering, *, choices: int, with_usage: bool) -> AsyncIterator[Chunk]:
+    openings = [_choice(index, {"role": "assistant", "content": ""}) for index in range(choices)]
+    kind = "chat.completion.chunk"
+    return chunks(answer, kind, openings, _write, choices=choices, with_usage=with_usage)
+
+
+def _write(event: Delta) -> Iterator[Chunk]:
+    """One kind of text a chunk, since some clients read only the first kind that they find."""
+    deltas: list[dict[str, Any]] = []
+    deltas += [{"reasoning_content": event.reasoning}] if event.reasoning else []
+    deltas += [{"content": event.text}] if event.text else []
+    deltas += [{"tool_calls": [_call(call)]} for call in event.calls]
+    logprobs = choice_logprobs(event.logprobs) if event.logprobs else None
+    for delta in deltas or ([{"content": ""}] if logprobs else []):
+        yield _choice(event.choice, delta, logprobs)
+        logprobs = None
+    if event.finish_reason:
+        yield _choice(event.choice, {}) | {"finish_reason": event.finish_reason}
+
+
+def _choice(index: int, delta: dict[str, Any], logprobs: object = None) -> Chunk:
+    return {"index": index, "delta": delta, "logprobs": logprobs, "finish_reason": None}
+
+
+def _call(call: CallDelta) -> dict[str, Any]:
+    if not call.id:
+        return {"index": call.index, "function": {"arguments": call.arguments}}
+    function = {"name": call.name, "arguments": call.arguments}
+    return {"index": call.index, "id": call.id, "type": "function", "function": function}

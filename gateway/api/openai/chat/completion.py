@@ -1,0 +1,93 @@
+"""An answer's events, gathered into OpenAI's chat completion."""
+
+from typing import Any, Literal, NotRequired
+
+from typing_extensions import TypedDict
+
+from gateway.api.core.pipeline import Answering, Envelope, by_choice
+from gateway.api.core.timings import Timings
+from gateway.api.openai.wire.moderation import moderation_field
+from gateway.api.openai.wire.usage import TokenLogprob, Usage, token_logprobs, usage
+from gateway.neutral.events import Delta, Finished, FinishReason, TokenLogprobs
+
+
+class ChoiceLogprobs(TypedDict):
+    content: list[TokenLogprob]
+    refusal: None
+
+
+class FunctionCall(TypedDict):
+    name: str
+    arguments: str
+
+
+class AnswerCall(TypedDict):
+    id: str
+    type: Literal["function"]
+    function: FunctionCall
+
+
+class AnswerMessage(TypedDict):
+    role: Literal["assistant"]
+    content: str | None
+    refusal: None
+    reasoning_content: NotRequired[str]
+    tool_calls: NotRequired[list[AnswerCall]]
+
+
+class CompletionChoice(TypedDict):
+    index: int
+    message: AnswerMessage
+    logprobs: ChoiceLogprobs | None
+    finish_reason: FinishReason | None
+
+
+class ChatCompletion(Envelope):
+    object: Literal["chat.completion"]
+    choices: list[CompletionChoice]
+    usage: Usage
+    timings: Timings
+    moderation: NotRequired[dict[str, Any]]
+    metadata: NotRequired[dict[str, str]]
+
+
+def completion(answer: Answering, events: list[Delta | Finished], logprobs: bool) -> dict[str, Any]:
+    choices, finished = by_choice(events)
+    return {
+        **answer.envelope,
+        "object": "chat.completion",
+        "choices": [_choice(deltas, logprobs) for deltas in choices],
+        "usage": usage(finished),
+        "timings": answer.stopwatch.timings(finished.completion_tokens),
+        **moderation_field(answer.verdict),
+    }
+
+
+def choice_logprobs(tokens: list[TokenLogprobs]) -> ChoiceLogprobs:
+    return {"content": token_logprobs(tokens), "refusal": None}
+
+
+def _choice(deltas: list[Delta], logprobs: bool) -> CompletionChoice:
+    text = "".join(delta.text for delta in deltas)
+    message: AnswerMessage = {"role": "assistant", "content": text, "refusal": None}
+    if reasoning := "".join(delta.reasoning for delta in deltas):
+        message["reasoning_content"] = reasoning
+    if calls := _calls(deltas):
+        message["content"], message["tool_calls"] = text or None, calls
+    tokens = [token for delta in deltas for token in delta.logprobs]
+    return {
+        "index": deltas[-1].choice,
+        "message": message,
+        "logprobs": choice_logprobs(tokens) if logprobs else None,
+        "finish_reason": deltas[-1].finish_reason,
+    }
+
+
+def _calls(deltas: list[Delta]) -> list[AnswerCall]:
+    calls: list[AnswerCall] = []
+    for piece in (piece for delta in deltas for piece in delta.calls):
+        if piece.id and piece.name:
+            function = FunctionCall(name=piece.name, arguments="")
+            calls.append({"id": piece.id, "type": "function", "function": function})
+        calls[piece.index]["function"]["arguments"] += piece.arguments
+    return calls

@@ -1,0 +1,63 @@
+"""POST /v1/chat/completions."""
+
+from dataclasses import replace
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+
+from gateway.api.core.pipeline import Answering, Call, Events
+from gateway.api.core.services import Services
+from gateway.api.core.transport.body import JsonRoute
+from gateway.api.core.transport.event_stream import EventStream
+from gateway.api.core.transport.json_response import JsonResponse
+from gateway.api.openai.chat.chunks import chat_chunks
+from gateway.api.openai.chat.completion import ChatCompletion, completion
+from gateway.api.openai.chat.request import ChatCompletionRequest
+from gateway.api.openai.chat.stored import ID_PREFIX, completions_of
+from gateway.neutral.events import Delta, Finished
+from gateway.storage.ids import new_id
+from gateway.storage.records import Records
+
+
+def routes(services: Services) -> APIRouter:
+    router = APIRouter(route_class=JsonRoute)
+
+    @router.post("/v1/chat/completions", response_model=ChatCompletion)
+    async def create_chat_completion(body: ChatCompletionRequest, http: Request) -> Response:
+        entry = await services.model_for(body.model, "chat")
+        request = body.to_request(new_id(ID_PREFIX), entry.sampling)
+        records = completions_of(services, http)
+        if body.store:
+            await services.store.check()
+        async with Call(services, http, body, entry).generate(request) as answer:
+            if not body.stream:
+                events = [event async for event in answer.events]
+                return JsonResponse(await _whole(answer, events, body, records))
+            if body.store:
+                answer = replace(answer, events=_storing(answer, body, records))
+            items = chat_chunks(
+                answer, choices=body.n, with_usage=body.stream_options.include_usage
+            )
+            return EventStream(items, cleanup=answer.claims.pop_all())
+
+    return router
+
+
+async def _whole(
+    answer: Answering, events: list[Delta | Finished], body: ChatCompletionRequest, records: Records
+) -> dict[str, Any]:
+    whole = completion(answer, events, body.logprobs)
+    if body.store:
+        whole["metadata"] = body.metadata
+        await records.add(whole, [each.model_dump(exclude_defaults=True) for each in body.messages])
+    return whole
+
+
+async def _storing(answer: Answering, body: ChatCompletionRequest, records: Records) -> Events:
+    """The stream's end is its receipt, so it comes only once the completion is on disk."""
+    events: list[Delta | Finished] = []
+    async for event in answer.events:
+        events.append(event)
+        if isinstance(event, Finished):
+            await _whole(answer, events, body, records)
+        yield event

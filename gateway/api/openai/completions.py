@@ -1,0 +1,140 @@
+"""POST /v1/completions."""
+
+import codecs
+from collections import defaultdict
+from typing import Any, Literal
+
+from fastapi import APIRouter, Request, Response
+from pydantic import Field
+from typing_extensions import TypedDict
+
+from gateway.api.core.pipeline import Call, Envelope, by_choice
+from gateway.api.core.services import Services
+from gateway.api.core.timings import Timings
+from gateway.api.core.transport.body import JsonRoute
+from gateway.api.core.transport.event_stream import EventStream
+from gateway.api.core.transport.json_response import JsonResponse
+from gateway.api.openai.wire.chunks import chunks
+from gateway.api.openai.wire.generation import Choices, GenerationBody, StreamOptions, TopLogprobs
+from gateway.api.openai.wire.moderation import moderation_field
+from gateway.api.openai.wire.texts import Texts
+from gateway.api.openai.wire.usage import Usage, usage
+from gateway.errors import invalid, unsupported
+from gateway.neutral.events import Delta, FinishReason, Logprob
+from gateway.neutral.requests import TextRequest
+from gateway.sampling.settings import Sampling
+from gateway.storage.ids import new_id
+
+MAX_ANSWERS = 256
+
+
+class CompletionRequest(GenerationBody):
+    UNSUPPORTED = {"suffix": [""], "response_format": [{"type": "text"}]}
+
+    prompt: Texts
+    n: Choices = 1
+    best_of: int | None = None
+    max_tokens: int = Field(16, ge=0, lt=2**63)
+    echo: bool = False
+    logprobs: TopLogprobs | None = None
+    stream_options: StreamOptions = StreamOptions()
+
+    def to_request(self, defaults: Sampling) -> TextRequest:
+        if self.best_of not in (None, 1, self.n):
+            raise unsupported("best_of", "A value other than n")
+        if len(self.prompt) * self.n > MAX_ANSWERS:
+            raise invalid("prompt", f"The prompts times n are over the limit of {MAX_ANSWERS}")
+        return TextRequest(
+            id=new_id("cmpl-"),
+            prompts=self.prompt,
+            choices=self.n,
+            max_tokens=self.max_tokens,
+            echo=self.echo,
+            top_logprobs=self.logprobs,
+            **self.generation_fields(defaults),
+        )
+
+
+class TextLogprobs(TypedDict):
+    tokens: list[str]
+    token_logprobs: list[float | None]
+    top_logprobs: list[dict[str, float | None] | None]
+    text_offset: list[int]
+
+
+class TextChoice(TypedDict):
+    index: int
+    text: str
+    logprobs: TextLogprobs | None
+    finish_reason: FinishReason | None
+
+
+class TextCompletion(Envelope):
+    object: Literal["text_completion"]
+    choices: list[TextChoice]
+    usage: Usage
+    timings: Timings
+
+
+class _Writer:
+    """Writes one choice, whole or in pieces."""
+
+    def __init__(self) -> None:
+        self._offset = 0
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+
+    def write(self, deltas: list[Delta], logprobs: bool) -> dict[str, Any]:
+        listed = TextLogprobs(tokens=[], token_logprobs=[], top_logprobs=[], text_offset=[])
+        for token in (token for delta in deltas for token in delta.logprobs):
+            best = {_name(each): each.logprob for each in [*token.alternatives, token.chosen]}
+            listed["tokens"].append(_name(token.chosen))
+            listed["token_logprobs"].append(token.chosen.logprob)
+            listed["top_logprobs"].append(None if token.chosen.logprob is None else best)
+            listed["text_offset"].append(self._offset)
+            self._offset += len(self._decoder.decode(token.chosen.piece))
+        return {
+            "index": deltas[-1].choice,
+            "text": "".join(delta.text for delta in deltas),
+            "logprobs": listed if logprobs else None,
+            "finish_reason": deltas[-1].finish_reason,
+        }
+
+
+def _name(token: Logprob) -> str:
+    """Parts of characters are spelled as OpenAI spells them, so that no two tokens share a key."""
+    try:
+        return token.piece.decode()
+    except UnicodeDecodeError:
+        return "bytes:" + "".join(f"\\x{byte:02x}" for byte in token.piece)
+
+
+def routes(services: Services) -> APIRouter:
+    router = APIRouter(route_class=JsonRoute)
+
+    @router.post("/v1/completions", response_model=TextCompletion)
+    async def create_completion(body: CompletionRequest, http: Request) -> Response:
+        entry = await services.model_for(body.model, "completion")
+        request, logprobs = body.to_request(entry.sampling), body.logprobs is not None
+        async with Call(services, http, body, entry).generate(request, messages="prompt") as answer:
+            if body.stream:
+                writers: dict[int, _Writer] = defaultdict(_Writer)
+                items = chunks(
+                    answer,
+                    kind="text_completion",
+                    openings=[],
+                    write=lambda delta: [writers[delta.choice].write([delta], logprobs)],
+                    choices=len(request.prompts) * request.choices,
+                    with_usage=body.stream_options.include_usage,
+                )
+                return EventStream(items, cleanup=answer.claims.pop_all())
+            choices, finished = by_choice([event async for event in answer.events])
+            whole = {
+                **answer.envelope,
+                "object": "text_completion",
+                "choices": [_Writer().write(deltas, logprobs) for deltas in choices],
+                "usage": usage(finished),
+                "timings": answer.stopwatch.timings(finished.completion_tokens),
+            }
+            return JsonResponse(whole | moderation_field(answer.verdict))
+
+    return router

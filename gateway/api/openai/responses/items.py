@@ -1,0 +1,101 @@
+"""A conversation as a list of items, and as the messages of a chat."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec.structs import replace
+from pydantic import BeforeValidator, Field
+
+from gateway.api.core.bodies import Name, WireModel
+from gateway.api.openai.wire.content import Content, read_content
+from gateway.api.openai.wire.tools import FunctionName, read_arguments
+from gateway.errors import missing, unsupported
+from gateway.neutral.requests import Message, ToolCall
+
+MAX_ITEMS = 8192
+_TELLTALES = {
+    "role": "message",
+    "output": "function_call_output",
+    "name": "function_call",
+    "summary": "reasoning",
+    "id": "item_reference",
+}
+
+
+class Item(WireModel):
+    type: Name | None = None
+    id: Name | None = None
+    role: Literal["user", "assistant", "system", "developer"] | None = None
+    content: Content | None = None
+    summary: Content | None = None
+    call_id: Name | None = None
+    namespace: FunctionName | None = None
+    name: FunctionName | None = None
+    arguments: Any = None
+    output: Content | None = None
+
+    @property
+    def kind(self) -> str:
+        """Clients may leave out `type`."""
+        told = (kind for field, kind in _TELLTALES.items() if getattr(self, field) is not None)
+        return self.type or next(told, "message")
+
+
+def _as_items(value: Any) -> Any:
+    if value == "":
+        raise ValueError("Input should not be empty")
+    return [{"role": "user", "content": value}] if isinstance(value, str) else value
+
+
+Items = Annotated[
+    list[Item],
+    Field(max_length=MAX_ITEMS, fail_fast=True),
+    BeforeValidator(_as_items, json_schema_input_type=str | list[Item]),
+]
+
+
+def qualified(namespace: str | None, name: str) -> str:
+    """A function's name as the model sees it."""
+    return f"{namespace}.{name}" if namespace else name
+
+
+def to_messages(items: list[tuple[str, Item]]) -> list[Message]:
+    """Each item comes with the field to blame. Thought, text and calls in a row are one turn."""
+    messages: list[Message] = []
+    for param, item in items:
+        new = _message(item, param)
+        last = messages[-1] if messages else None
+        if not (last and last.role == new.role == "assistant") or item.kind == "reasoning":
+            messages.append(new)
+        elif new.tool_calls:
+            last.tool_calls.extend(new.tool_calls)
+        elif last.content:
+            messages.append(new)
+        else:
+            messages[-1] = replace(last, content=new.content, images=new.images)
+    return [m for m in messages if m.role != "assistant" or m.characters or m.images]
+
+
+def _message(item: Item, param: str) -> Message:
+    def required(field: str) -> Any:
+        if (value := getattr(item, field)) is None:
+            raise missing(f"{param}.{field}")
+        return value
+
+    match item.kind:
+        case "message":
+            role: Any = "system" if item.role == "developer" else required("role")
+            text, images = read_content(required("content"), role, f"{param}.content")
+            return Message(role, text, images=images, param=param)
+        case "reasoning":
+            text, _ = read_content(item.content or item.summary or [], "system", f"{param}.content")
+            return Message("assistant", "", reasoning=text or None, param=param)
+        case "function_call":
+            arguments = read_arguments(item.arguments, f"{param}.arguments")
+            call = ToolCall(
+                item.call_id or "", qualified(item.namespace, required("name")), arguments
+            )
+            return Message("assistant", "", tool_calls=[call], param=param)
+        case "function_call_output":
+            text, images = read_content(required("output"), "tool", f"{param}.output")
+            return Message("tool", text, tool_call_id=item.call_id, images=images, param=param)
+    raise unsupported(f"{param}.type", f"An item of type {item.kind!r}")

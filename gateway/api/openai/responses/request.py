@@ -1,0 +1,175 @@
+"""A request to the Responses API, and its translation to the neutral one."""
+
+from functools import cached_property
+from typing import Any, Literal
+
+from pydantic import ConfigDict, Field
+
+from gateway.api.core.bodies import Name, WireModel
+from gateway.api.openai.responses.items import Item, Items, qualified, to_messages
+from gateway.api.openai.wire.generation import GenerationBody, MaxTokens, Metadata, TopLogprobs
+from gateway.api.openai.wire.tools import (
+    MAX_TOOLS,
+    Effort,
+    Function,
+    FunctionName,
+    JsonObject,
+    JsonSchema,
+    answer_format,
+    results_in_call_order,
+    tool_fields,
+)
+from gateway.errors import missing, unsupported
+from gateway.neutral.requests import ChatRequest, Message
+from gateway.sampling.settings import Sampling
+
+
+class ListedTool(WireModel):
+    """A function, a namespace of them, or a tool of a kind that is left out."""
+
+    model_config = ConfigDict(extra="allow")
+
+    type: Name = "function"
+    name: FunctionName | None = None
+    description: str | None = None
+    parameters: JsonObject | None = None
+    strict: bool = False
+    tools: list["ListedTool"] = Field([], max_length=MAX_TOOLS, fail_fast=True)
+
+    def echoed(self) -> dict[str, Any]:
+        given = self.model_dump(exclude_unset=True)
+        if self.type != "function":
+            return given
+        return {"type": self.type, "parameters": None, "strict": False} | given
+
+
+class Chosen(WireModel):
+    type: Name = "function"
+    name: Name | None = None
+    namespace: Name | None = None
+    mode: Literal["auto", "required"] = "auto"
+    tools: list["Chosen"] = Field([], max_length=MAX_TOOLS, fail_fast=True)
+
+    def echoed(self) -> dict[str, Any]:
+        return {"type": self.type} | self.model_dump(exclude_unset=True)
+
+
+class TextFormat(JsonSchema):
+    type: Literal["text", "json_object", "json_schema"]
+    strict: bool | None = None
+
+    def echoed(self) -> dict[str, Any]:
+        named = {"name": "response"} if self.type == "json_schema" else {}
+        return named | self.model_dump(by_alias=True, exclude_none=True)
+
+
+class TextOptions(WireModel):
+    format: TextFormat = TextFormat.model_validate({"type": "text"})
+    verbosity: Literal["medium"] = "medium"
+
+
+class Reasoning(WireModel):
+    effort: Effort | None = None
+
+
+class ResponseRequest(GenerationBody):
+    UNSUPPORTED = {
+        "background": [False],
+        "conversation": [],
+        "prompt": [],
+        "context_management": [[]],
+    }
+
+    input: Items = []
+    instructions: str | None = None
+    previous_response_id: Name | None = None
+    tools: list[ListedTool] = Field([], max_length=MAX_TOOLS, fail_fast=True)
+    tool_choice: Literal["none", "auto", "required"] | Chosen = "auto"
+    parallel_tool_calls: bool = True
+    max_output_tokens: MaxTokens | None = None
+    text: TextOptions = TextOptions()
+    reasoning: Reasoning = Reasoning()
+    include: list[Name] = Field([], max_length=64)
+    top_logprobs: TopLogprobs = 0
+    chat_template_kwargs: JsonObject = {}
+    store: bool = True
+    metadata: Metadata = {}
+
+    @cached_property
+    def flat_tools(self) -> list[tuple[str | None, ListedTool, str]]:
+        """Each with its namespace and its place in the request."""
+        flat: list[tuple[str | None, ListedTool, str]] = []
+        for index, tool in enumerate(self.tools):
+            param = f"tools[{index}]"
+            if tool.type in ("function", "namespace") and not tool.name:
+                raise missing(f"{param}.name")
+            if tool.type != "namespace":
+                flat.append((None, tool, param))
+            else:
+                flat += [(tool.name, t, f"{param}.tools[{i}]") for i, t in enumerate(tool.tools)]
+        return flat
+
+    @cached_property
+    def functions(self) -> dict[str, dict[str, str]]:
+        """By the name that the model sees: the fields that name it in a call."""
+        return {
+            qualified(space, tool.name): {"name": tool.name}
+            | ({"namespace": space} if space else {})
+            for space, tool, _ in self.flat_tools
+            if tool.type == "function" and tool.name
+        }
+
+    @property
+    def ignored_tools(self) -> list[str]:
+        return [tool.name or tool.type for _, tool, _ in self.flat_tools if tool.type != "function"]
+
+    def to_request(
+        self, request_id: str, defaults: Sampling, items: list[tuple[str, Item]]
+    ) -> ChatRequest:
+        if not (messages := to_messages(items)):
+            raise missing("input")
+        if self.instructions:
+            messages.insert(0, Message("system", self.instructions, param="instructions"))
+        logprobs = self.top_logprobs or "message.output_text.logprobs" in self.include
+        return ChatRequest(
+            id=request_id,
+            messages=results_in_call_order(messages),
+            max_tokens=self.max_output_tokens,
+            top_logprobs=self.top_logprobs if logprobs else None,
+            template_arguments=self.chat_template_kwargs,
+            reasoning_effort=self.reasoning.effort,
+            answer_format=answer_format(self.text.format.type, self.text.format, "text.format"),
+            **self._tool_fields(),
+            **self.generation_fields(defaults),
+        )
+
+    def _tool_fields(self) -> dict[str, Any]:
+        tools = []
+        # Templates have no place for a namespace, so its first function carries its description.
+        about = {tool.name: tool.description for tool in self.tools if tool.type == "namespace"}
+        for space, tool, param in self.flat_tools:
+            if tool.type == "function":
+                if not tool.name:
+                    raise missing(f"{param}.name")
+                fields = {
+                    key: getattr(tool, key) for key in ("description", "parameters", "strict")
+                }
+                if shared := about.pop(space, None):
+                    fields["description"] = f"{space}: {shared}\n\n{tool.description or ''}".strip()
+                function = Function.model_construct(name=qualified(space, tool.name), **fields)
+                tools.append(function.to_tool(param))
+        choice, parallel = self.tool_choice, self.parallel_tool_calls
+        if isinstance(choice, str):
+            return tool_fields(tools, choice, None, parallel=parallel)
+        if choice.type == "allowed_tools":
+            names = [self._named(each) for each in choice.tools if each.type == "function"]
+            return tool_fields(tools, choice.mode, names, parallel=parallel)
+        if choice.type != "function":
+            raise unsupported("tool_choice", f"A tool of type {choice.type!r}")
+        return tool_fields(tools, "required", [self._named(choice)], parallel=False)
+
+    def _named(self, choice: Chosen) -> str:
+        """A function's own name is enough where only one namespace has it."""
+        name, functions = qualified(choice.namespace, choice.name or ""), self.functions
+        matches = [full for full, fields in functions.items() if fields["name"] == name]
+        return matches[0] if len(matches) == 1 and name not in functions else name

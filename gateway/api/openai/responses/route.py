@@ -1,0 +1,108 @@
+"""POST /v1/responses, and the routes for stored responses."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable
+
+from fastapi import APIRouter, Request, Response
+
+from gateway.api.core.paging import Deleted
+from gateway.api.core.pipeline import Answering, Call
+from gateway.api.core.services import Services
+from gateway.api.core.transport.body import JsonRoute
+from gateway.api.core.transport.errors import error_body
+from gateway.api.core.transport.event_stream import EventStream
+from gateway.api.core.transport.json_response import JsonResponse
+from gateway.api.core.visit import visit
+from gateway.api.openai.responses.document import ResponseObject, begun, ended
+from gateway.api.openai.responses.history import ID_PREFIX, earlier_items, own_items
+from gateway.api.openai.responses.output import Output, StreamEvent
+from gateway.api.openai.responses.request import ResponseRequest
+from gateway.errors import GatewayError, unsupported
+from gateway.neutral.events import Delta
+from gateway.storage.ids import new_id
+from gateway.storage.records import Records
+
+
+def routes(services: Services) -> APIRouter:
+    router = APIRouter(prefix="/v1/responses", route_class=JsonRoute)
+
+    def responses_of(http: Request) -> Records:
+        return Records(services.store, visit(http.scope).caller, "response")
+
+    @router.post("", response_model=ResponseObject)
+    async def create_response(body: ResponseRequest, http: Request) -> Response:
+        entry, records = await services.model_for(body.model, "chat"), responses_of(http)
+        own = await own_items(records, body.input)
+        items = await earlier_items(records, body.previous_response_id) + own
+        request = body.to_request(new_id(ID_PREFIX), entry.sampling, items)
+        if body.store:
+            await services.store.check()
+
+        async def keep(response: ResponseObject) -> None:
+            if body.store:
+                inputs = [item.model_dump(exclude_defaults=True) for _, item in own]
+                await records.add(dict(response), inputs)
+
+        async with Call(services, http, body, entry).generate(
+            request, messages="input", reasoning_effort="reasoning.effort"
+        ) as answer:
+            response, output = (
+                begun(body, request.sampling, answer),
+                Output(request.id, body.functions),
+            )
+            events = _events(answer, response, output, keep)
+            if body.stream:
+                return EventStream(_numbered(events, response), answer.claims.pop_all(), named=True)
+            async for event in events:
+                last = event
+            return JsonResponse(last["response"])
+
+    @router.get("/{response_id}", response_model=ResponseObject)
+    async def retrieve_response(response_id: str, http: Request, stream: bool = False) -> Response:
+        if stream:
+            raise unsupported("stream", "Replaying a stream")
+        return JsonResponse(await responses_of(http).answer(response_id))
+
+    @router.delete("/{response_id}")
+    async def delete_response(response_id: str, http: Request) -> Deleted:
+        await responses_of(http).delete(response_id)
+        return {"id": response_id, "object": "response", "deleted": True}
+
+    return router
+
+
+async def _events(
+    answer: Answering,
+    response: ResponseObject,
+    output: Output,
+    keep: Callable[[ResponseObject], Awaitable[None]],
+) -> AsyncIterator[StreamEvent]:
+    yield {"type": "response.created", "response": response}
+    yield {"type": "response.in_progress", "response": response}
+    async for event in answer.events:
+        if isinstance(event, Delta):
+            cut_off = event.finish_reason == "length"
+            for each in output.add(event):
+                yield each
+            continue
+        timings = answer.stopwatch.timings(event.completion_tokens)
+        response = ended({**response, "output": output.items}, event, timings, cut_off=cut_off)
+        await keep(response)
+        yield {"type": f"response.{response['status']}", "response": response}
+
+
+async def _numbered(
+    events: AsyncIterator[StreamEvent], response: ResponseObject
+) -> AsyncIterator[StreamEvent]:
+    shared = {
+        "engine": response["engine"],
+        "backend": response["backend"],
+        "meta": response["meta"],
+    }
+    number = 0
+    try:
+        async for event in events:
+            yield event | {"sequence_number": number} | shared
+            number += 1
+    except GatewayError as error:
+        body = error_body(error)  # the SDKs raise on this key; the specification has the others
+        yield {**body["error"], "type": "error", "sequence_number": number, **body}

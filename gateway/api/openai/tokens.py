@@ -1,0 +1,89 @@
+"""POST /tokenize and POST /detokenize, as vLLM has them."""
+
+from fastapi import APIRouter, Request
+from pydantic import Field
+
+from gateway.api.core.bodies import RequestBody
+from gateway.api.core.pipeline import Call
+from gateway.api.core.provenance import Provenance
+from gateway.api.core.services import Services
+from gateway.api.core.transport.body import JsonRoute
+from gateway.api.openai.chat.messages import MAX_MESSAGES, WireMessage
+from gateway.api.openai.chat.request import TEMPLATE_OVERRIDES, ChatCompletionRequest, FunctionTool
+from gateway.api.openai.wire.texts import TokenId
+from gateway.api.openai.wire.tools import MAX_TOOLS, Effort, JsonObject
+from gateway.chat.raw_text import MAX_TOTAL_TOKENS
+from gateway.errors import invalid, unsupported
+from gateway.neutral.events import Detokenized, Tokenized
+from gateway.neutral.requests import ChatRequest, DetokenizeRequest, TokenizeRequest
+from gateway.sampling.settings import Sampling
+from gateway.storage.ids import new_id
+
+
+class TokenizeBody(RequestBody):
+    UNSUPPORTED = TEMPLATE_OVERRIDES
+
+    prompt: str | None = None
+    messages: list[WireMessage] | None = Field(
+        None, min_length=1, max_length=MAX_MESSAGES, fail_fast=True
+    )
+    tools: list[FunctionTool] = Field([], max_length=MAX_TOOLS, fail_fast=True)
+    chat_template_kwargs: JsonObject = {}
+    reasoning_effort: Effort | None = None
+    add_special_tokens: bool = True
+    return_token_strs: bool = False
+
+    def source(self) -> str | ChatRequest:
+        if (self.prompt is None) == (self.messages is None):
+            raise invalid("prompt", "Give either this or messages")
+        if self.prompt is not None:
+            return self.prompt
+        names = "messages", "tools", "chat_template_kwargs", "reasoning_effort"
+        fields = {name: getattr(self, name) for name in names}
+        chat = ChatCompletionRequest(**fields).to_request("", Sampling())
+        if chat.images:
+            raise unsupported(chat.images[0].param, "Tokenizing an image")
+        return chat
+
+
+class DetokenizeBody(RequestBody):
+    tokens: list[TokenId] = Field(max_length=MAX_TOTAL_TOKENS, fail_fast=True)
+
+
+class Tokens(Provenance):
+    count: int
+    max_model_len: int | None
+    tokens: list[int]
+    token_strs: list[str] | None
+
+
+class Spelled(Provenance):
+    prompt: str
+
+
+def routes(services: Services) -> APIRouter:
+    router = APIRouter(route_class=JsonRoute)
+
+    @router.post("/tokenize")
+    async def tokenize(body: TokenizeBody, http: Request) -> Tokens:
+        entry = await services.model_for(body.model, "chat")
+        request = TokenizeRequest(
+            id=new_id(""), source=body.source(), framed=body.add_special_tokens
+        )
+        result, origin = await Call(services, http, body, entry).ask(request, Tokenized)
+        return {
+            "count": len(result.tokens),
+            "max_model_len": services.manager.catalogue.known(entry).context,
+            "tokens": result.tokens,
+            "token_strs": result.spellings if body.return_token_strs else None,
+            **origin,
+        }
+
+    @router.post("/detokenize")
+    async def detokenize(body: DetokenizeBody, http: Request) -> Spelled:
+        entry = await services.model_for(body.model, "chat")
+        request = DetokenizeRequest(id=new_id(""), token_lists=[body.tokens])
+        result, origin = await Call(services, http, body, entry).ask(request, Detokenized)
+        return {"prompt": result.texts[0], **origin}
+
+    return router

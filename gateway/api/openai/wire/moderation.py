@@ -1,0 +1,84 @@
+"""The pre-filter on the wire: a request's `moderation` field, and the verdict in its answer."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Literal
+
+from pydantic import Field
+from typing_extensions import TypedDict
+
+from gateway.api.core.bodies import WireModel
+from gateway.config.settings import Config, Moderation
+from gateway.errors import GatewayError
+from gateway.moderation.prefilter import Unscored, Verdict
+
+OUTPUT = Unscored("not_evaluated", "Answers are not moderated.")
+
+
+class _Mode(WireModel):
+    mode: Literal["score", "block"] = "score"
+
+
+class _Policy(WireModel):
+    input: _Mode = _Mode()
+    output: _Mode = _Mode()
+
+
+class ModerationField(WireModel):
+    model: str | None = Field(None, max_length=256)
+    policy: _Policy = _Policy()
+
+    def to_policy(self, config: Config) -> Moderation:
+        if self.policy.output.mode == "block":
+            param = "moderation.policy.output"
+            raise GatewayError(f"{param}: {OUTPUT.message}", 400, param, "unsupported_parameter")
+        try:
+            model = config.classifier(self.model).id
+        except GatewayError as error:
+            raise replace(error, status=400, param="moderation") from None
+        return Moderation(model=model, mode=self.policy.input.mode, threshold=config.threshold)
+
+
+class ModerationResult(TypedDict):
+    flagged: bool
+    categories: dict[str, bool]
+    category_scores: dict[str, float]
+    category_applied_input_types: dict[str, list[str]]
+
+
+def result(score: float, threshold: float, unevaluated: Sequence[str] = ()) -> ModerationResult:
+    return {
+        "flagged": score >= threshold,
+        "categories": {"ad": score >= threshold, **dict.fromkeys(unevaluated, False)},
+        "category_scores": {"ad": score, **dict.fromkeys(unevaluated, 0.0)},
+        "category_applied_input_types": {"ad": ["text"], **{name: [] for name in unevaluated}},
+    }
+
+
+def moderation_field(outcome: Verdict | Unscored | None) -> dict[str, Any]:
+    """To spread into an answer. It has one result for each text that was read."""
+    return {"moderation": _moderation(outcome)} if outcome else {}
+
+
+def response_moderation(outcome: Verdict | Unscored) -> dict[str, Any]:
+    """The Responses API has room for one result, so it gets the highest score."""
+    if isinstance(outcome, Unscored):
+        return _moderation(outcome)
+    return {"input": _result_body(outcome, max(outcome.scores)), "output": _error(OUTPUT)}
+
+
+def _moderation(outcome: Verdict | Unscored) -> dict[str, Any]:
+    if isinstance(outcome, Unscored):
+        return {"input": _error(outcome), "output": _error(OUTPUT)}
+    results = [_result_body(outcome, score) for score in outcome.scores]
+    scored = {"type": "moderation_results", "model": outcome.policy.model, "results": results}
+    return {"input": scored, "output": _error(OUTPUT)}
+
+
+def _result_body(verdict: Verdict, score: float) -> dict[str, Any]:
+    policy = verdict.policy
+    return {"type": "moderation_result", "model": policy.model, **result(score, policy.threshold)}
+
+
+def _error(unscored: Unscored) -> dict[str, Any]:
+    return {"type": "error", "code": unscored.code, "message": unscored.message}

@@ -1,0 +1,92 @@
+"""Runs the application under uvicorn, and answers signals."""
+
+import asyncio
+import ipaddress
+import logging
+import signal
+import socket
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import contextmanager
+
+import uvicorn
+import uvloop
+
+from gateway.api.app import build_app
+from gateway.api.core.services import Services
+from gateway.api.core.transport.connection import Connection
+from gateway.config.settings import Config
+from gateway.errors import GatewayError
+
+LAST_WORDS_SECONDS = 2  # for the errors of the requests that a drain had to cut off
+
+logger = logging.getLogger(__name__)
+
+
+def serve(read_config: Callable[[], Config], host: str, port: int, *, open_to_all: bool) -> None:
+    services = Services(read_config())
+    if not (services.keys.required or open_to_all or _is_loopback(host)):
+        raise GatewayError(
+            f"Anyone who can reach {host!r} could use this server. "
+            "Set GATEWAY_API_KEY, or pass --allow-unauthenticated."
+        )
+    logger.info("Models: %s", ", ".join(entry.id for entry in services.config.models))
+    settings = uvicorn.Config(
+        build_app(services),
+        host=host,
+        port=port,
+        http=Connection,
+        ws="none",
+        lifespan="off",
+        log_config=None,
+        access_log=False,
+        timeout_keep_alive=75,  # longer than proxies and SDKs keep theirs
+        timeout_graceful_shutdown=LAST_WORDS_SECONDS,
+    )
+    uvloop.run(_Server(settings, services, read_config).run_services())
+
+
+class _Server(uvicorn.Server):
+    def __init__(
+        self, settings: uvicorn.Config, services: Services, read_config: Callable[[], Config]
+    ) -> None:
+        super().__init__(settings)
+        self._services, self._read_config = services, read_config
+
+    async def run_services(self) -> None:
+        loop, services = asyncio.get_running_loop(), self._services
+        loop.add_signal_handler(signal.SIGHUP, self._begin, self._reload)
+        try:
+            await services.start()
+            await self.serve()
+        finally:
+            await services.close()
+
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, self._begin, self._stop)
+        yield
+
+    def _begin(self, work: Callable[[], Coroutine[None, None, None]]) -> None:
+        self._services.in_background(work())
+
+    async def _stop(self) -> None:
+        """The port stays open, so that /health can say why. A second signal does not wait."""
+        if self._services.status != "draining":
+            logger.info("Draining")
+            await self._services.drain()
+        await self._services.manager.close()
+        self.should_exit = True
+
+    async def _reload(self) -> None:
+        try:
+            await self._services.reconfigure(self._read_config())
+        except GatewayError as error:
+            logger.error("The old configuration stays in force. %s", error)
+        else:
+            logger.info("The configuration was reloaded")
+
+
+def _is_loopback(host: str) -> bool:
+    found = socket.getaddrinfo(host or None, 0, flags=socket.AI_PASSIVE)
+    return all(ipaddress.ip_address(address[0]).is_loopback for *_, address in found)
