@@ -8,6 +8,7 @@ from fastapi import FastAPI
 
 from gateway.api.admin import health, models
 from gateway.api.core.access import Access, Cors
+from gateway.api.core.pipeline import Pipeline
 from gateway.api.core.services import Services
 from gateway.api.core.transport.errors import ERROR_RESPONSES, handle_errors
 from gateway.api.core.visit import Visits
@@ -16,8 +17,6 @@ from gateway.api.openai.chat import route as chat
 from gateway.api.openai.chat import stored
 from gateway.api.openai.responses import route as responses
 from gateway.api.pages import playground
-
-MODULES = chat, stored, responses, completions, embeddings, tokens, moderations, models, health
 
 
 def build_app(services: Services) -> FastAPI:
@@ -37,9 +36,20 @@ def build_app(services: Services) -> FastAPI:
         redoc_url=None,
     )
     handle_errors(app)
-    for module in MODULES:
-        app.include_router(module.routes(services))
-    app.include_router(playground.routes())
+    pipeline = Pipeline(services)
+    for router in (
+        chat.routes(pipeline, services.store),
+        stored.routes(services.store),
+        responses.routes(pipeline, services.store),
+        completions.routes(pipeline),
+        embeddings.routes(pipeline),
+        tokens.routes(pipeline),
+        moderations.routes(pipeline),
+        models.routes(services),
+        health.routes(services),
+        playground.routes(),
+    ):
+        app.include_router(router)
     for middleware in (Access, Cors, Visits):  # the last is the outermost
         app.add_middleware(middleware, services=services)
     return app

@@ -1,14 +1,13 @@
-"""The pre-filter: what it reads, and what a verdict or a failure means for a request."""
+"""The pre-filter: what a verdict or a failure means for a request."""
 
 import logging
 from collections import Counter
-from dataclasses import dataclass
-from itertools import takewhile
+from dataclasses import dataclass, replace
+from typing import Literal
 
 from gateway.config.settings import Config, Moderation
 from gateway.errors import GatewayError
 from gateway.moderation.scorer import Scorer
-from gateway.neutral.requests import Message
 from gateway.sessions.manager import SessionManager
 
 logger = logging.getLogger(__name__)
@@ -23,6 +22,12 @@ class Verdict:
     def flagged(self) -> bool:
         return max(self.scores) >= self.policy.threshold
 
+    @property
+    def name(self) -> Literal["passed", "flagged", "blocked"]:
+        if not self.flagged:
+            return "passed"
+        return "blocked" if self.policy.mode == "block" else "flagged"
+
 
 @dataclass(frozen=True)
 class Unscored:
@@ -30,18 +35,35 @@ class Unscored:
     message: str
 
 
-def new_user_texts(messages: list[Message]) -> list[str]:
-    """What the user has said since the assistant last spoke."""
-    latest = takewhile(lambda message: message.role != "assistant", reversed(messages))
-    return [message.content for message in latest if message.role == "user"][::-1]
+@dataclass(frozen=True)
+class Decision:
+    outcome: Verdict | Unscored | None = None
+    """None where no policy applies."""
+    refusal: GatewayError | None = None
+    """What the request must be refused with, if it must."""
 
 
-def policies(config: Config, asked: Moderation | None) -> list[Moderation]:
+@dataclass(frozen=True)
+class AskedPolicy:
+    """What a request asks of the pre-filter."""
+
+    model: str | None
+    mode: Literal["score", "block"]
+
+
+def policies(config: Config, asked: AskedPolicy | None) -> list[Moderation]:
     """A request can add to the operator's policy, and never take from it."""
     own = config.moderation
-    if own and asked and own.model == asked.model:
-        return [asked if asked.mode == "block" else own]
-    return [policy for policy in (own, asked) if policy]
+    if not asked:
+        return [own] if own else []
+    try:
+        model = config.classifier(asked.model).id
+    except GatewayError as error:
+        raise replace(error, status=400, param="moderation") from None
+    added = Moderation(model=model, mode=asked.mode, threshold=config.threshold)
+    if own and own.model == model:
+        return [added if added.mode == "block" else own]
+    return [own, added] if own else [added]
 
 
 class Prefilter:
@@ -51,31 +73,45 @@ class Prefilter:
         """By verdict, and the classifier's model and backend."""
 
     async def screen(
+        self, policies: list[Moderation], texts: list[str], caller: str, param: str
+    ) -> Decision:
+        decision = Decision()
+        for policy in policies:
+            latest = await self._apply(policy, texts, caller, param)
+            if latest.refusal:
+                return latest
+            if not (isinstance(decision.outcome, Verdict) and decision.outcome.flagged):
+                decision = latest  # a request's own classifier cannot clear a flag
+        return decision
+
+    async def _apply(
         self, policy: Moderation, texts: list[str], caller: str, param: str
-    ) -> Verdict | Unscored:
-        """Raises what the request must be refused with."""
+    ) -> Decision:
         if not texts:
-            return Unscored("not_evaluated", "No user's text follows the last assistant turn.")
+            reason = "No user's text follows the last assistant turn."
+            return Decision(Unscored("not_evaluated", reason))
         try:
             async with self._manager.use(self._manager.config.entry(policy.model)) as session:
                 verdict = Verdict(policy, await self._scorer.score(session, texts, caller))
         except GatewayError as error:
             self.verdicts["unscored", policy.model, ""] += 1
-            return _unscored(policy, error)
-        name = (
-            {"score": "flagged", "block": "blocked"}[policy.mode] if verdict.flagged else "passed"
-        )
-        self.verdicts[name, policy.model, session.backend] += 1
-        if name == "blocked":
-            message = "This request was refused because it looks like an advertisement."
-            raise GatewayError(message, param=param, code="content_filter")
-        return verdict
+            return _without_score(policy, error)
+        self.verdicts[verdict.name, policy.model, session.backend] += 1
+        if verdict.name != "blocked":
+            return Decision(verdict)
+        message = "This request was refused because it looks like an advertisement."
+        return Decision(verdict, GatewayError(message, param=param, code="content_filter"))
 
 
-def _unscored(policy: Moderation, error: GatewayError) -> Unscored:
-    message = f"The ad filter did not score this request. {error}"
-    if policy.mode == "block":
-        status = 429 if error.status == 429 else 503
-        raise GatewayError(message, status, None, "moderation_unavailable", error.retry_after)
-    logger.warning("%s", message)
-    return Unscored("moderation_unavailable", message)
+def _without_score(policy: Moderation, error: GatewayError) -> Decision:
+    unscored = Unscored(
+        "moderation_unavailable", f"The ad filter did not score this request. {error}"
+    )
+    if policy.mode == "score":
+        logger.warning("%s", unscored.message)
+        return Decision(unscored)
+    status = 429 if error.status == 429 else 503
+    refusal = GatewayError(
+        unscored.message, status, code=unscored.code, retry_after=error.retry_after
+    )
+    return Decision(unscored, refusal)

@@ -8,8 +8,7 @@ from fastapi import APIRouter, Request
 from typing_extensions import TypedDict
 
 from gateway.api.core.bodies import RequestBody
-from gateway.api.core.pipeline import Call
-from gateway.api.core.provenance import Provenance
+from gateway.api.core.provenance import Provenance, provenance
 from gateway.api.core.services import Services
 from gateway.api.core.transport.body import JsonRoute
 from gateway.api.core.visit import visit
@@ -111,11 +110,13 @@ def routes(services: Services) -> APIRouter:
     async def load_model(
         model_id: str, http: Request, body: RequestBody | None = None
     ) -> LoadedModel:
-        manager.forgive(entry := administered(model_id, http))
-        async with Call(services, http, body or RequestBody(), entry).session() as (
-            session,
-            origin,
-        ):
+        entry = administered(model_id, http)
+        manager.forgive(entry)
+        preferred, notes = body.preferred_backend if body else None, visit(http.scope).notes
+        notes["model"] = entry.id
+        async with manager.use(entry, preferred) as session:
+            origin = provenance(session, preferred)
+            notes["backend"] = origin["backend"]
             return {**model(entry, session.details), **origin}
 
     @router.post("/models/{model_id:path}/unload")

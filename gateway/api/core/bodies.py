@@ -4,6 +4,7 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from gateway.api.core.pipeline import Options
 from gateway.config.entry import BackendName
 from gateway.errors import unsupported
 
@@ -44,6 +45,9 @@ class RequestBody(WireModel):
             if name in fields and fields[name] not in harmless:
                 raise unsupported(name, "This value" if harmless else "This field")
         return fields
+
+    def options(self, **field_names: str) -> Options:
+        return Options(self.preferred_backend, field_names=field_names)
 
 
 def as_list(value: Any) -> Any:

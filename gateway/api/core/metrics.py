@@ -7,7 +7,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from gateway.moderation.prefilter import Prefilter
-from gateway.neutral.events import Finished
+from gateway.neutral.events import Embedded, Ending, Finished
 from gateway.sessions.manager import SessionManager
 
 PLACE = ["model", "backend"]
@@ -31,13 +31,16 @@ class Metrics(Collector):
         self.between_tokens = histogram(
             "time_between_tokens_seconds", "In a request's first choice"
         )
-        self.prompt_tokens = counter("prompt_tokens", "Prompt tokens, cached or not")
+        self._prompt_tokens = counter("prompt_tokens", "Prompt tokens, cached or not")
         self._cached = counter("cached_tokens", "Prompt tokens that were cache hits")
         self._completion = counter("completion_tokens", "Generated tokens")
         self._drafts = counter("draft_tokens", "Guessed tokens", "outcome")
 
-    def count(self, finished: Finished, *place: str) -> None:
-        self.prompt_tokens.labels(*place).inc(finished.prompt_tokens)
+    def count(self, finished: Ending, *place: str) -> None:
+        if isinstance(finished, Finished | Embedded):
+            self._prompt_tokens.labels(*place).inc(finished.prompt_tokens)
+        if not isinstance(finished, Finished):
+            return
         self._cached.labels(*place).inc(finished.cached_tokens)
         self._completion.labels(*place).inc(finished.completion_tokens)
         self._drafts.labels("accepted", *place).inc(finished.accepted_draft_tokens)

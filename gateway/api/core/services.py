@@ -8,7 +8,6 @@ from typing import Literal
 
 from gateway.api.core.keys import Keys
 from gateway.api.core.metrics import Metrics
-from gateway.config.entry import ModelEntry
 from gateway.config.settings import Config
 from gateway.engines.registry import check_engines
 from gateway.errors import GatewayError
@@ -41,9 +40,6 @@ class Services:
     @property
     def config(self) -> Config:
         return self.manager.config
-
-    async def model_for(self, model_id: str | None, capability: str) -> ModelEntry:
-        return await self.manager.catalogue.model_for(self.config, model_id, capability)
 
     async def start(self) -> None:
         """A pre-filter that cannot load stops the start."""

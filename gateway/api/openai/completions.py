@@ -8,8 +8,8 @@ from fastapi import APIRouter, Request, Response
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from gateway.api.core.pipeline import Call, Envelope, by_choice
-from gateway.api.core.services import Services
+from gateway.api.core.answers import Envelope, by_choice
+from gateway.api.core.pipeline import Pipeline
 from gateway.api.core.timings import Timings
 from gateway.api.core.transport.body import JsonRoute
 from gateway.api.core.transport.event_stream import EventStream
@@ -108,14 +108,15 @@ def _name(token: Logprob) -> str:
         return "bytes:" + "".join(f"\\x{byte:02x}" for byte in token.piece)
 
 
-def routes(services: Services) -> APIRouter:
+def routes(pipeline: Pipeline) -> APIRouter:
     router = APIRouter(route_class=JsonRoute)
 
     @router.post("/v1/completions", response_model=TextCompletion)
     async def create_completion(body: CompletionRequest, http: Request) -> Response:
-        entry = await services.model_for(body.model, "completion")
+        entry = await pipeline.model_for(body.model, "completion")
         request, logprobs = body.to_request(entry.sampling), body.logprobs is not None
-        async with Call(services, http, body, entry).generate(request, messages="prompt") as answer:
+        options = body.options(messages="prompt")
+        async with pipeline.generate(http, entry, request, options) as answer:
             if body.stream:
                 writers: dict[int, _Writer] = defaultdict(_Writer)
                 items = chunks(

@@ -8,14 +8,12 @@ from fastapi import APIRouter, Request, Response
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from gateway.api.core.pipeline import Call
+from gateway.api.core.pipeline import Pipeline
 from gateway.api.core.provenance import Provenance
-from gateway.api.core.services import Services
 from gateway.api.core.timings import Timings
 from gateway.api.core.transport.body import JsonRoute
 from gateway.api.core.transport.json_response import JsonResponse
-from gateway.api.core.visit import visit
-from gateway.api.openai.wire.generation import ScreenedBody
+from gateway.api.openai.wire.generation import ModeratedBody
 from gateway.api.openai.wire.moderation import moderation_field
 from gateway.api.openai.wire.texts import Texts
 from gateway.neutral.events import Embedded
@@ -23,7 +21,7 @@ from gateway.neutral.requests import EmbedRequest
 from gateway.storage.ids import new_id
 
 
-class EmbeddingRequest(ScreenedBody):
+class EmbeddingRequest(ModeratedBody):
     input: Texts
     encoding_format: Literal["float", "base64"] = "float"
     dimensions: int | None = Field(None, ge=1, lt=2**31)
@@ -48,30 +46,28 @@ class Embeddings(Provenance):
     timings: Timings
 
 
-def routes(services: Services) -> APIRouter:
+def routes(pipeline: Pipeline) -> APIRouter:
     router = APIRouter(route_class=JsonRoute)
 
     @router.post("/v1/embeddings", response_model=Embeddings)
     async def create_embeddings(body: EmbeddingRequest, http: Request) -> Response:
-        entry = await services.model_for(body.model, "embedding")
-        call = Call(services, http, body, entry)
+        entry = await pipeline.model_for(body.model, "embedding")
         request = EmbedRequest(id=new_id(""), inputs=body.input, dimensions=body.dimensions)
-        result, origin = await call.ask(request, Embedded)
-        tokens = visit(http.scope).notes["prompt_tokens"] = result.prompt_tokens
-        services.metrics.prompt_tokens.labels(entry.id, origin["backend"]).inc(tokens)
+        answer = await pipeline.ask(http, entry, request, body.options(), Embedded)
+        tokens = answer.result.prompt_tokens
         write = _as_base64 if body.encoding_format == "base64" else _as_floats
         whole: Embeddings = {
             "object": "list",
             "model": entry.id,
             "data": [
                 {"object": "embedding", "index": index, "embedding": write(vector)}
-                for index, vector in enumerate(result.vectors)
+                for index, vector in enumerate(answer.result.vectors)
             ],
             "usage": {"prompt_tokens": tokens, "total_tokens": tokens},
-            "timings": call.stopwatch.timings(),
-            **origin,
+            "timings": answer.stopwatch.timings(),
+            **answer.origin,
         }
-        return JsonResponse({**whole, **moderation_field(call.verdict)})
+        return JsonResponse({**whole, **moderation_field(answer.verdict)})
 
     return router
 

@@ -8,12 +8,9 @@ from pydantic import BeforeValidator, Field
 from typing_extensions import TypedDict
 
 from gateway.api.core.bodies import RequestBody, WireModel, as_list
-from gateway.api.core.pipeline import Call
+from gateway.api.core.pipeline import Pipeline
 from gateway.api.core.provenance import Provenance
-from gateway.api.core.services import Services
 from gateway.api.core.transport.body import JsonRoute
-from gateway.api.core.transport.disconnect import while_connected
-from gateway.api.core.visit import visit
 from gateway.api.openai.wire.moderation import ModerationResult, result
 from gateway.moderation.limits import MAX_TEXT_CHARACTERS, MAX_TEXTS
 
@@ -64,17 +61,15 @@ class Moderations(Provenance):
     results: list[ModerationResult]
 
 
-def routes(services: Services) -> APIRouter:
+def routes(pipeline: Pipeline) -> APIRouter:
     router = APIRouter(route_class=JsonRoute)
 
     async def score(
         body: RequestBody, texts: list[str], http: Request
     ) -> tuple[str, list[float], Provenance]:
-        entry = services.config.classifier(body.model)
-        call = Call(services, http, body, entry)
-        async with while_connected(http), call.session() as (session, origin):
-            scores = await services.scorer.score(session, texts, visit(http.scope).caller)
-        return entry.id, scores, origin
+        entry = pipeline.config.classifier(body.model)
+        answer = await pipeline.classify(http, entry, texts, body.options())
+        return entry.id, answer.result, answer.origin
 
     @router.post("/predict")
     async def predict(body: PredictRequest, http: Request) -> Predictions:
@@ -87,7 +82,7 @@ def routes(services: Services) -> APIRouter:
     @router.post("/v1/moderations")
     async def create_moderation(body: ModerationRequest, http: Request) -> Moderations:
         model, scores, origin = await score(body, body.input, http)
-        results = [result(each, services.config.threshold, OPENAI_CATEGORIES) for each in scores]
+        results = [result(each, pipeline.config.threshold, OPENAI_CATEGORIES) for each in scores]
         return {"id": f"modr-{secrets.token_hex(12)}", "model": model, "results": results, **origin}
 
     return router

@@ -4,9 +4,8 @@ from fastapi import APIRouter, Request
 from pydantic import Field
 
 from gateway.api.core.bodies import RequestBody
-from gateway.api.core.pipeline import Call
+from gateway.api.core.pipeline import Pipeline
 from gateway.api.core.provenance import Provenance
-from gateway.api.core.services import Services
 from gateway.api.core.transport.body import JsonRoute
 from gateway.api.openai.chat.messages import MAX_MESSAGES, WireMessage
 from gateway.api.openai.chat.request import TEMPLATE_OVERRIDES, ChatCompletionRequest, FunctionTool
@@ -61,29 +60,29 @@ class Spelled(Provenance):
     prompt: str
 
 
-def routes(services: Services) -> APIRouter:
+def routes(pipeline: Pipeline) -> APIRouter:
     router = APIRouter(route_class=JsonRoute)
 
     @router.post("/tokenize")
     async def tokenize(body: TokenizeBody, http: Request) -> Tokens:
-        entry = await services.model_for(body.model, "chat")
+        entry = await pipeline.model_for(body.model, "chat")
         request = TokenizeRequest(
             id=new_id(""), source=body.source(), framed=body.add_special_tokens
         )
-        result, origin = await Call(services, http, body, entry).ask(request, Tokenized)
+        answer = await pipeline.ask(http, entry, request, body.options(), Tokenized)
         return {
-            "count": len(result.tokens),
-            "max_model_len": services.manager.catalogue.known(entry).context,
-            "tokens": result.tokens,
-            "token_strs": result.spellings if body.return_token_strs else None,
-            **origin,
+            "count": len(answer.result.tokens),
+            "max_model_len": pipeline.context_of(entry),
+            "tokens": answer.result.tokens,
+            "token_strs": answer.result.spellings if body.return_token_strs else None,
+            **answer.origin,
         }
 
     @router.post("/detokenize")
     async def detokenize(body: DetokenizeBody, http: Request) -> Spelled:
-        entry = await services.model_for(body.model, "chat")
+        entry = await pipeline.model_for(body.model, "chat")
         request = DetokenizeRequest(id=new_id(""), token_lists=[body.tokens])
-        result, origin = await Call(services, http, body, entry).ask(request, Detokenized)
-        return {"prompt": result.texts[0], **origin}
+        answer = await pipeline.ask(http, entry, request, body.options(), Detokenized)
+        return {"prompt": answer.result.texts[0], **answer.origin}
 
     return router

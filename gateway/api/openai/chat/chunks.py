@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
-from gateway.api.core.pipeline import Answering
+from gateway.api.core.answers import Answering
 from gateway.api.openai.chat.completion import choice_logprobs
 from gateway.api.openai.wire.chunks import Chunk, chunks
 from gateway.neutral.events import CallDelta, Delta

@@ -4,7 +4,7 @@ from typing import Any, Literal, NotRequired
 
 from typing_extensions import TypedDict
 
-from gateway.api.core.pipeline import Answering, Envelope, by_choice
+from gateway.api.core.answers import Answering, Envelope, by_choice
 from gateway.api.core.timings import Timings
 from gateway.api.openai.wire.moderation import moderation_field
 from gateway.api.openai.wire.usage import TokenLogprob, Usage, token_logprobs, usage

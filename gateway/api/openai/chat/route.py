@@ -5,8 +5,8 @@ from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
-from gateway.api.core.pipeline import Answering, Call, Events
-from gateway.api.core.services import Services
+from gateway.api.core.answers import Answering, Events
+from gateway.api.core.pipeline import Pipeline
 from gateway.api.core.transport.body import JsonRoute
 from gateway.api.core.transport.event_stream import EventStream
 from gateway.api.core.transport.json_response import JsonResponse
@@ -16,20 +16,20 @@ from gateway.api.openai.chat.request import ChatCompletionRequest
 from gateway.api.openai.chat.stored import ID_PREFIX, completions_of
 from gateway.neutral.events import Delta, Finished
 from gateway.storage.ids import new_id
-from gateway.storage.records import Records
+from gateway.storage.records import Records, Store
 
 
-def routes(services: Services) -> APIRouter:
+def routes(pipeline: Pipeline, store: Store) -> APIRouter:
     router = APIRouter(route_class=JsonRoute)
 
     @router.post("/v1/chat/completions", response_model=ChatCompletion)
     async def create_chat_completion(body: ChatCompletionRequest, http: Request) -> Response:
-        entry = await services.model_for(body.model, "chat")
+        entry = await pipeline.model_for(body.model, "chat")
         request = body.to_request(new_id(ID_PREFIX), entry.sampling)
-        records = completions_of(services, http)
+        records = completions_of(store, http)
         if body.store:
-            await services.store.check()
-        async with Call(services, http, body, entry).generate(request) as answer:
+            await store.check()
+        async with pipeline.generate(http, entry, request, body.options()) as answer:
             if not body.stream:
                 events = [event async for event in answer.events]
                 return JsonResponse(await _whole(answer, events, body, records))

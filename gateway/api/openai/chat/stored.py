@@ -8,7 +8,6 @@ from pydantic import Field
 
 from gateway.api.core.bodies import WireModel
 from gateway.api.core.paging import Deleted, ListPage, Paging
-from gateway.api.core.services import Services
 from gateway.api.core.transport.body import JsonRoute
 from gateway.api.core.transport.json_response import JsonResponse
 from gateway.api.core.visit import visit
@@ -16,7 +15,7 @@ from gateway.api.openai.chat.completion import ChatCompletion
 from gateway.api.openai.wire.generation import MAX_METADATA_PAIRS, Metadata
 from gateway.errors import invalid
 from gateway.storage import ids
-from gateway.storage.records import Document, Page, Records
+from gateway.storage.records import Document, Page, Records, Store
 
 ID_PREFIX = "chatcmpl-"
 
@@ -34,11 +33,11 @@ class Update(WireModel):
         return body  # here, null clears it
 
 
-def completions_of(services: Services, http: Request) -> Records:
-    return Records(services.store, visit(http.scope).caller, "completion")
+def completions_of(store: Store, http: Request) -> Records:
+    return Records(store, visit(http.scope).caller, "completion")
 
 
-def routes(services: Services) -> APIRouter:
+def routes(store: Store) -> APIRouter:
     router = APIRouter(prefix="/v1/chat/completions", route_class=JsonRoute)
 
     @router.get("", response_model=ListPage[ChatCompletion])
@@ -51,28 +50,28 @@ def routes(services: Services) -> APIRouter:
         if len(metadata) > MAX_METADATA_PAIRS:
             raise invalid("metadata", f"There are more than the limit of {MAX_METADATA_PAIRS} keys")
         page = Page(query.after, query.limit, newest_first=query.order == "desc")
-        found = await completions_of(services, http).find(page, query.model, metadata)
+        found = await completions_of(store, http).find(page, query.model, metadata)
         return JsonResponse(query.page(found))
 
     @router.get("/{completion_id}", response_model=ChatCompletion)
     async def retrieve_completion(completion_id: str, http: Request) -> JsonResponse:
-        return JsonResponse(await completions_of(services, http).answer(completion_id))
+        return JsonResponse(await completions_of(store, http).answer(completion_id))
 
     @router.post("/{completion_id}", response_model=ChatCompletion)
     async def update_completion(completion_id: str, body: Update, http: Request) -> JsonResponse:
-        await completions_of(services, http).set_metadata(completion_id, body.metadata or {})
+        await completions_of(store, http).set_metadata(completion_id, body.metadata or {})
         return await retrieve_completion(completion_id, http)
 
     @router.delete("/{completion_id}")
     async def delete_completion(completion_id: str, http: Request) -> Deleted:
-        await completions_of(services, http).delete(completion_id)
+        await completions_of(store, http).delete(completion_id)
         return {"object": "chat.completion.deleted", "id": completion_id, "deleted": True}
 
     @router.get("/{completion_id}/messages", response_model=ListPage[Document])
     async def list_messages(
         completion_id: str, query: Annotated[Paging, Query()], http: Request
     ) -> JsonResponse:
-        messages = await completions_of(services, http).inputs(completion_id)
+        messages = await completions_of(store, http).inputs(completion_id)
         items = [_message(each, f"{completion_id}-{index}") for index, each in enumerate(messages)]
         return JsonResponse(query.page_of_all(items))
 

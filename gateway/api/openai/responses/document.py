@@ -5,7 +5,7 @@ from typing import Any, Literal, NotRequired
 
 from typing_extensions import TypedDict
 
-from gateway.api.core.pipeline import Answering
+from gateway.api.core.answers import Answering
 from gateway.api.core.provenance import Provenance
 from gateway.api.core.timings import Timings
 from gateway.api.openai.responses.request import ResponseRequest

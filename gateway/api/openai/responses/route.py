@@ -4,9 +4,9 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 
 from fastapi import APIRouter, Request, Response
 
+from gateway.api.core.answers import Answering
 from gateway.api.core.paging import Deleted
-from gateway.api.core.pipeline import Answering, Call
-from gateway.api.core.services import Services
+from gateway.api.core.pipeline import Pipeline
 from gateway.api.core.transport.body import JsonRoute
 from gateway.api.core.transport.errors import error_body
 from gateway.api.core.transport.event_stream import EventStream
@@ -19,36 +19,33 @@ from gateway.api.openai.responses.request import ResponseRequest
 from gateway.errors import GatewayError, unsupported
 from gateway.neutral.events import Delta
 from gateway.storage.ids import new_id
-from gateway.storage.records import Records
+from gateway.storage.records import Records, Store
 
 
-def routes(services: Services) -> APIRouter:
+def routes(pipeline: Pipeline, store: Store) -> APIRouter:
     router = APIRouter(prefix="/v1/responses", route_class=JsonRoute)
 
     def responses_of(http: Request) -> Records:
-        return Records(services.store, visit(http.scope).caller, "response")
+        return Records(store, visit(http.scope).caller, "response")
 
     @router.post("", response_model=ResponseObject)
     async def create_response(body: ResponseRequest, http: Request) -> Response:
-        entry, records = await services.model_for(body.model, "chat"), responses_of(http)
+        entry, records = await pipeline.model_for(body.model, "chat"), responses_of(http)
         own = await own_items(records, body.input)
         items = await earlier_items(records, body.previous_response_id) + own
         request = body.to_request(new_id(ID_PREFIX), entry.sampling, items)
         if body.store:
-            await services.store.check()
+            await store.check()
 
         async def keep(response: ResponseObject) -> None:
             if body.store:
                 inputs = [item.model_dump(exclude_defaults=True) for _, item in own]
                 await records.add(dict(response), inputs)
 
-        async with Call(services, http, body, entry).generate(
-            request, messages="input", reasoning_effort="reasoning.effort"
-        ) as answer:
-            response, output = (
-                begun(body, request.sampling, answer),
-                Output(request.id, body.functions),
-            )
+        options = body.options(messages="input", reasoning_effort="reasoning.effort")
+        async with pipeline.generate(http, entry, request, options) as answer:
+            response = begun(body, request.sampling, answer)
+            output = Output(request.id, body.functions)
             events = _events(answer, response, output, keep)
             if body.stream:
                 return EventStream(_numbered(events, response), answer.claims.pop_all(), named=True)

@@ -1,10 +1,12 @@
 """The fields of every route that generates."""
 
+from dataclasses import replace
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, ConfigDict, Field, field_validator
 
 from gateway.api.core.bodies import Name, RequestBody, WireModel, as_list
+from gateway.api.core.pipeline import Options
 from gateway.api.openai.wire.moderation import ModerationField
 from gateway.sampling.settings import Sampling
 
@@ -29,11 +31,17 @@ class StreamOptions(WireModel):
     include_usage: bool = False
 
 
-class ScreenedBody(RequestBody):
+class ModeratedBody(RequestBody):
+    """It may tighten the pre-filter's policy. Any other body gets the operator's."""
+
     moderation: ModerationField | None = None
 
+    def options(self, **field_names: str) -> Options:
+        asked = self.moderation.to_policy() if self.moderation else None
+        return replace(super().options(**field_names), moderation=asked)
 
-class GenerationBody(ScreenedBody, Sampling):
+
+class GenerationBody(ModeratedBody, Sampling):
     model_config = ConfigDict(extra="ignore")
 
     stream: bool = False

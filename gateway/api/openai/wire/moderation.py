@@ -1,16 +1,14 @@
 """The pre-filter on the wire: a request's `moderation` field, and the verdict in its answer."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, Literal
 
 from pydantic import Field
 from typing_extensions import TypedDict
 
 from gateway.api.core.bodies import WireModel
-from gateway.config.settings import Config, Moderation
 from gateway.errors import GatewayError
-from gateway.moderation.prefilter import Unscored, Verdict
+from gateway.moderation.prefilter import AskedPolicy, Unscored, Verdict
 
 OUTPUT = Unscored("not_evaluated", "Answers are not moderated.")
 
@@ -28,15 +26,11 @@ class ModerationField(WireModel):
     model: str | None = Field(None, max_length=256)
     policy: _Policy = _Policy()
 
-    def to_policy(self, config: Config) -> Moderation:
+    def to_policy(self) -> AskedPolicy:
         if self.policy.output.mode == "block":
             param = "moderation.policy.output"
             raise GatewayError(f"{param}: {OUTPUT.message}", 400, param, "unsupported_parameter")
-        try:
-            model = config.classifier(self.model).id
-        except GatewayError as error:
-            raise replace(error, status=400, param="moderation") from None
-        return Moderation(model=model, mode=self.policy.input.mode, threshold=config.threshold)
+        return AskedPolicy(self.model, self.policy.input.mode)
 
 
 class ModerationResult(TypedDict):
