@@ -8,14 +8,16 @@ def test_metrics_count_by_model_and_backend(server):
     def read():
         return [server.metric(f"gateway_{name}", model="tiny", backend="cpu") for name in names]
 
-    body = {"messages": user("Count me"), "max_tokens": 3, "logprobs": True, "ignore_eos": True}
+    # A whole character a token, so that none is held back.
+    (letter,) = server.http.post("/tokenize", json={"prompt": "a"}).json()["tokens"]
+    body = {"messages": user("Count me"), "max_tokens": 3, "logit_bias": {letter: 100}}
     server.chat(**body, preferred_backend="cpu")
     before = read()
     usage = server.chat(**body, preferred_backend="cpu")["usage"]
     cached = usage["prompt_tokens_details"]["cached_tokens"]
     requests, first, between, tokens, hits = (b - a for a, b in zip(before, read(), strict=True))
     assert (requests, first, tokens, hits) == (1, 1, 3, cached)
-    assert between <= 2
+    assert between == 2
     assert server.metric("gateway_kv_cells", model="tiny", backend="cpu") == 8192
     assert server.metric("gateway_model_loads_total", model="tiny", outcome="loaded") >= 1
     lines = server.http.get("/metrics").text.splitlines()
