@@ -201,3 +201,25 @@ def test_one_callers_flood_does_not_starve_another():
     other = simulation.add([99], answer_length=5, caller="other")
     simulation.run()
     assert simulation.finished.index(other) <= 3
+
+
+def test_the_worked_step_of_the_manual():
+    scheduler = Scheduler(KvPool(16_384, 32, rewindable=True), Limits(8, 256, 64, drafted=63))
+    system = list(range(100))
+    ann, bo, cy = (Sequence(system + [999 - n] * size) for n, size in enumerate([20, 30, 200]))
+    scheduler.add(ann)
+    scheduler.add(bo)
+    scheduler.plan({})
+    scheduler.commit(ann, [1], forced=[])
+    scheduler.plan({})
+    scheduler.commit(ann, [2], forced=[])
+    scheduler.commit(bo, [1], forced=[2, 3, 4, 5, 6])
+    scheduler.add(cy)
+    assert scheduler.pool.used == 151
+
+    plan = scheduler.plan({ann: [3, 4, 5]})
+    assert plan.before == [Share(source=0, target=2, length=100)]
+    assert [(len(s.tokens), s.outputs) for s in plan.spans.values()] == [(4, 4), (6, 1), (54, 0)]
+    scheduler.commit(ann, [3, 4, 9], forced=[])
+    assert scheduler.pool.take_edits() == [Truncate(slot=0, length=124)]
+    assert scheduler.pool.used == 214
