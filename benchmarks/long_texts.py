@@ -8,7 +8,7 @@ from gateway.config.file import single_model_config
 from gateway.config.settings import DEFAULT_THRESHOLD
 from gateway.engines.classifier.cascade import Cascade
 from gateway.engines.classifier.folder import ClassifierFolder
-from gateway.moderation.training.dataset import read_examples
+from gateway.moderation.dataset import read_examples
 from gateway.moderation.training.evaluate import score_all
 
 CHARACTERS = 4000

@@ -18,7 +18,7 @@ from gateway.bench.client import Client
 from gateway.config.settings import DEFAULT_THRESHOLD
 from gateway.engines.classifier.folder import ClassifierFolder
 from gateway.engines.classifier.text import WINDOW
-from gateway.moderation.training.dataset import Example, read_examples
+from gateway.moderation.dataset import Example, read_examples
 
 CLIENTS = 100
 

@@ -12,7 +12,7 @@ from gateway.errors import needing_extra
 from gateway.progress import progress_bars
 
 if TYPE_CHECKING:
-    from gateway.moderation.training.dataset import Example
+    from gateway.moderation.dataset import Example
 
 
 def register(commands: Commands) -> None:
@@ -67,7 +67,7 @@ def _evaluate(arguments: argparse.Namespace) -> None:
 
 
 def _examples(arguments: argparse.Namespace) -> "list[Example]":
-    from gateway.moderation.training.dataset import read_examples
+    from gateway.moderation.dataset import read_examples
 
     columns = arguments.text_column, arguments.label_column
     return [example for path in arguments.files for example in read_examples(path, *columns)]

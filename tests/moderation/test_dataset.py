@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from gateway import GatewayError
 from gateway.engines.classifier.text import normalise
-from gateway.moderation.training.dataset import read_examples
+from gateway.moderation.dataset import read_examples
 
 
 def read(path, content, *columns):

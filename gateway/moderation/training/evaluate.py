@@ -11,7 +11,7 @@ from gateway.config.settings import DEFAULT_THRESHOLD
 from gateway.engines.classifier.cascade import Cascade
 from gateway.engines.classifier.folder import ClassifierFolder
 from gateway.errors import GatewayError
-from gateway.moderation.training.dataset import Example
+from gateway.moderation.dataset import Example
 from gateway.progress import Report
 
 THRESHOLDS = [0.5, 0.7, DEFAULT_THRESHOLD, 0.99]

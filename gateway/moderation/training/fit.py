@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from gateway.config.settings import DEFAULT_THRESHOLD
 from gateway.engines.classifier.ngrams import BITS, NgramModel, features
 from gateway.engines.classifier.text import WINDOW, windows
-from gateway.moderation.training.dataset import Example
+from gateway.moderation.dataset import Example
 
 Lesson = tuple[str, bool]  # a window, and whether it holds an ad
 

@@ -7,7 +7,7 @@ from gateway.engines.classifier.cascade import Cascade
 from gateway.engines.classifier.folder import MANIFEST, NGRAMS, ClassifierFolder, Manifest
 from gateway.engines.cores import usable_cores
 from gateway.errors import GatewayError
-from gateway.moderation.training.dataset import Example
+from gateway.moderation.dataset import Example
 from gateway.moderation.training.evaluate import score_all
 from gateway.moderation.training.fit import choose_band, fit_ngrams, lessons
 from gateway.moderation.training.output import replacing
