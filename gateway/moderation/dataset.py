@@ -1,11 +1,13 @@
-"""Labelled texts from CSV and JSON Lines files, as spreadsheets and scripts save them."""
+"""Labelled texts in CSV and JSON Lines files, as spreadsheets and scripts save them."""
 
 import csv
 import hashlib
 import io
 import json
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
@@ -15,116 +17,236 @@ from gateway.moderation.limits import MAX_TEXT_CHARACTERS
 
 MAX_FILE_BYTES = 256 * 2**20
 HEADER_WITHIN = 20  # rows of titles and notes
-LABELS = {
-    **dict.fromkeys(["ad", "spam", "1", "1.0", "1.00", "true", "yes"], True),
-    **dict.fromkeys(["normal", "ham", "0", "0.0", "0.00", "false", "no"], False),
+JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
+
+CLASS_NAMES = {
+    **dict.fromkeys(["ad", "spam", "广告", "廣告"], True),
+    **dict.fromkeys(["normal", "ham", "正常"], False),
 }
+TRUTH_VALUES = {
+    **dict.fromkeys(["1", "1.0", "1.00", "true", "yes"], True),
+    **dict.fromkeys(["0", "0.0", "0.00", "false", "no"], False),
+}
+LABELS = CLASS_NAMES | TRUTH_VALUES
+
+# A spreadsheet runs such a cell unless an apostrophe comes first. Apostrophes that the text
+# already has there get one more, so that the reader can always take exactly one away.
+_FORMULA = re.compile(r"'*(?:[\t\r\n]|[\s\x00]*[=+\-@＝＋－＠])")
+_QUOTE_FIX = 'Put quotes around the whole text and double each one inside it, as in "a ""b"" c"'
 
 
 @dataclass(frozen=True)
 class Example:
     text: str
+    """As the file has it. Each stage of a classifier normalises it in its own way."""
     is_ad: bool
-    file: Path
+    file: str
     row: int
 
-    @property
+    @cached_property
     def lot(self) -> float:
         """From 0 to 1, by the text alone, so that duplicates are never split and splits repeat."""
-        digest = hashlib.sha256(self.text.casefold().encode()).digest()
+        digest = hashlib.sha256(_key(self.text).encode()).digest()
         return int.from_bytes(digest[:4]) / 2**32
 
 
+@dataclass(frozen=True)
+class Dataset:
+    examples: list[Example]
+    skipped: int
+    """Rows that had a label, and no visible text."""
+
+
+def read_label(word: str) -> bool | None:
+    """Whether the word means an ad, or None if it is not a label."""
+    return LABELS.get(_key(word))
+
+
 def read_examples(
-    path: Path, text_column: str = "text", label_column: str = "label"
-) -> list[Example]:
-    content = _read(path)
+    path: Path, text_column: str = "text", label_column: str = "label", encoding: str = "utf-8"
+) -> Dataset:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise GatewayError(f"{path}: {error.strerror}") from error
+    return parse_examples(
+        data,
+        str(path),
+        is_json=path.suffix.lower() in JSON_SUFFIXES,
+        text_column=text_column,
+        label_column=label_column,
+        encoding=encoding,
+    )
+
+
+def parse_examples(
+    data: bytes,
+    name: str,
+    *,
+    is_json: bool,
+    text_column: str = "text",
+    label_column: str = "label",
+    encoding: str = "utf-8",
+) -> Dataset:
+    """`name` is what the examples and the errors call the file."""
+    if len(data) > MAX_FILE_BYTES:
+        raise GatewayError(f"{name} is larger than the limit of {MAX_FILE_BYTES:,} bytes")
+    content = _decode(data, name, encoding)
     columns = [_key(text_column), _key(label_column)]
-    is_json = path.suffix.lower() in (".jsonl", ".ndjson", ".json")
-    examples = []
-    for row, text, label in (_json_rows if is_json else _csv_rows)(path, content, columns):
-        if _key(label) not in LABELS:
+    examples, skipped = [], 0
+    for row, text, label in (_json_rows if is_json else _csv_rows)(name, content, columns):
+        place, is_ad = f"{name}, row {row}", read_label(label)
+        if is_ad is None:
             known = ", ".join(LABELS)
-            raise GatewayError(f"{path}, row {row}: the label {label[:40]!r} is not one of {known}")
+            raise GatewayError(f"{place}: the label {label[:40]!r} is not one of {known}")
         if len(text) > MAX_TEXT_CHARACTERS:
-            raise GatewayError(
-                f"{path}, row {row}: over {MAX_TEXT_CHARACTERS:,} characters of text"
-            )
-        if not (text := normalise(text)):
-            raise GatewayError(f"{path}, row {row}: it has a label but no text")
-        examples.append(Example(text, LABELS[_key(label)], path, row))
+            raise GatewayError(f"{place}: over {MAX_TEXT_CHARACTERS:,} characters of text")
+        if normalise(text):
+            examples.append(Example(text, is_ad, name, row))
+        else:
+            skipped += 1
     if not examples:
-        raise GatewayError(f"{path} has no rows")
-    return examples
+        raise GatewayError(f"{name} has no rows with text")
+    return Dataset(examples, skipped)
+
+
+def write_examples(rows: Iterable[tuple[str, bool]], *, is_json: bool) -> bytes:
+    """A file of texts and whether each is an ad, which `parse_examples` reads back exactly."""
+    labelled = [(text, "ad" if is_ad else "normal") for text, is_ad in rows]
+    if is_json:
+        records = [{"text": text, "label": label} for text, label in labelled]
+        content = "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records)
+    else:
+        table = [["text", "label"]]
+        table += [["'" + text if _FORMULA.match(text) else text, label] for text, label in labelled]
+        content = "\ufeff" + _all_quoted(table, ",")  # without the mark, Excel garbles Chinese
+    return content.encode(errors="surrogatepass")
 
 
 def _key(text: str) -> str:
     return normalise(text).casefold()
 
 
-def _read(path: Path) -> str:
+def _decode(data: bytes, name: str, encoding: str) -> str:
+    advice = "Name its encoding with --encoding, such as gbk or utf-16, or save it as CSV UTF-8"
     try:
-        with path.open("rb") as file:
-            data = file.read(MAX_FILE_BYTES + 1)
-        if len(data) > MAX_FILE_BYTES:
-            raise GatewayError(f"{path} is larger than the limit of {MAX_FILE_BYTES:,} bytes")
-        return data.decode("utf-8-sig")
-    except OSError as error:
-        raise GatewayError(f"{path}: {error.strerror}") from error
-    except UnicodeDecodeError as error:
-        raise GatewayError(f"{path} is not UTF-8. Save it as CSV UTF-8 ({error})") from error
+        content = data.decode(encoding, "surrogatepass").removeprefix("\ufeff")
+    except UnicodeError as error:
+        raise GatewayError(f"{name} is not {encoding.upper()}. {advice} ({error})") from error
+    except (LookupError, ValueError) as error:
+        message = f"--encoding: {encoding!r} is not a text encoding, such as utf-8, gbk or utf-16"
+        raise GatewayError(message) from error
+    if re.match(r"\s*[^\r\n]*\x00", content[:1000]):  # UTF-16 with no mark can be valid UTF-8
+        raise GatewayError(
+            f"{name} is not {encoding.upper()}: its first line has zero bytes, as UTF-16 does. "
+            "Name its encoding with --encoding, such as utf-16-le or utf-16-be"
+        )
+    return content
 
 
-def _json_rows(path: Path, content: str, columns: list[str]) -> Iterator[tuple[int, str, str]]:
+def _json_rows(name: str, content: str, columns: list[str]) -> Iterator[tuple[int, str, str]]:
     for row, line in enumerate(io.StringIO(content, newline=None), 1):
         if not line.strip():
             continue
         try:
             record = json.loads(line)
         except (ValueError, RecursionError) as error:
-            raise GatewayError(f"{path}, row {row}: not one JSON object: {error}") from error
+            raise GatewayError(f"{name}, row {row}: not one JSON object: {error}") from error
         fields = {_key(key): record[key] for key in record} if isinstance(record, dict) else {}
         text, label = (fields.get(column) for column in columns)
+        if text is None and columns[0] in fields:  # an empty cell, as pandas writes it
+            text = ""
         if not isinstance(text, str | int | float) or label is None:
-            raise _no_columns(f"{path}, row {row}", columns)
+            raise _no_columns(f"{name}, row {row}", columns)
         yield row, str(text), str(label)
 
 
-def _csv_rows(path: Path, content: str, columns: list[str]) -> Iterator[tuple[int, str, str]]:
+@dataclass(frozen=True)
+class _Record:
+    row: int
+    cells: list[str]
+    lines: list[str]
+    """The lines of the file that it was read from."""
+
+
+def _csv_rows(name: str, content: str, columns: list[str]) -> Iterator[tuple[int, str, str]]:
     csv.field_size_limit(MAX_FILE_BYTES)
-    delimiter, row, header = _find_header(path, content, columns)
+    lines = io.StringIO(content, newline="").readlines()
+    delimiter, header_row, header = _find_header(name, lines, columns)
     if repeated := [column for column in columns if header.count(column) > 1]:
-        raise GatewayError(f"{path}, row {row}: two columns are named {repeated[0]!r}")
-    text, label = map(header.index, columns)
-    try:
-        for cells in islice(_reader(content, delimiter, strict=True), row, None):
-            row += 1
-            if any(cell.strip() for cell in cells[len(header) :]):
-                raise csv.Error(f"more cells than the header has. Quote text with {delimiter!r}")
-            cells += [""] * len(header)
-            # An empty row, or the header again where files were joined.
-            if [_key(cells[text]), _key(cells[label])] not in (["", ""], columns):
-                yield row, cells[text], cells[label]
-    except csv.Error as error:
-        raise GatewayError(f"{path}, at or after row {row}: {error}") from error
+        raise GatewayError(f"{name}, row {header_row}: two columns are named {repeated[0]!r}")
+    text_at, label_at = map(header.index, columns)
+    records = list(islice(_records(name, lines, delimiter), header_row, None))
+    # "Well, no" ends in a label only in a file that is labelled with such words.
+    used = {_key(each.cells[label_at]) for each in records if label_at < len(each.cells)}
+    labels = CLASS_NAMES if used.isdisjoint(TRUTH_VALUES) else LABELS
+    for record in records:
+        place = f"{name}, row {record.row}"
+        if _is_merged(record, delimiter, label_at, len(header), labels):
+            raise GatewayError(
+                f"{place}: a stray quote joins {len(record.lines)} lines that look like rows into "
+                f"one. {_QUOTE_FIX}. If they are one text, put quotes around every cell of the row"
+            )
+        if any(cell.strip() for cell in record.cells[len(header) :]):
+            message = f"{place}: more cells than the header has. Quote text with {delimiter!r}"
+            raise GatewayError(message)
+        cells = record.cells + [""] * len(header)
+        text, label = cells[text_at], cells[label_at]
+        if [_key(text), _key(label)] in (["", ""], columns):
+            continue  # an empty row, or the header again where files were joined
+        yield record.row, text.removeprefix("'") if _FORMULA.match(text) else text, label
 
 
-def _find_header(path: Path, content: str, columns: list[str]) -> tuple[str, int, list[str]]:
+def _find_header(name: str, lines: list[str], columns: list[str]) -> tuple[str, int, list[str]]:
     for delimiter in ",;\t|":
-        for row, cells in enumerate(islice(_reader(content, delimiter), HEADER_WITHIN), 1):
-            if set(columns) <= set(header := [_key(cell) for cell in cells]):
+        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+        for row, cells in enumerate(islice(reader, HEADER_WITHIN), 1):
+            header = [_key(cell) for cell in cells]
+            if set(columns) <= set(header):
                 return delimiter, row, header
-    raise _no_columns(f"{path}, in its first {HEADER_WITHIN} rows", columns)
+    raise _no_columns(f"{name}, in its first {HEADER_WITHIN} rows", columns)
 
 
-def _reader(content: str, delimiter: str, *, strict: bool = False) -> Iterator[list[str]]:
-    lines = io.StringIO(content, newline="")
-    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
+def _records(name: str, lines: list[str], delimiter: str) -> Iterator[_Record]:
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    row = start = 0
+    try:
+        for row, cells in enumerate(reader, 1):
+            yield _Record(row, cells, lines[start : reader.line_num])
+            start = reader.line_num
+    except csv.Error as error:
+        message = f"{name}, row {row + 1}: a stray quote ({error}). {_QUOTE_FIX}"
+        raise GatewayError(message) from error
+
+
+def _is_merged(
+    record: _Record, delimiter: str, label_at: int, width: int, labels: dict[str, bool]
+) -> bool:
+    """A text of several lines has one label. Merged rows have one on the first and last line."""
+    if len(record.lines) == 1:
+        return False
+    if _all_quoted([record.cells], delimiter).strip() == "".join(record.lines).strip():
+        return False  # whoever quoted even the label meant it
+
+    def has_label(line: str) -> bool:
+        cells = line.split(delimiter)
+        from_the_end = len(cells) - width + label_at  # its place if the text holds delimiters
+        places = [at for at in (label_at, from_the_end) if 0 <= at < len(cells)]
+        return len(cells) > 1 and any(_key(cells[at]) in labels for at in places)
+
+    return has_label(record.lines[0]) and has_label(record.lines[-1])
+
+
+def _all_quoted(table: list[list[str]], delimiter: str) -> str:
+    file = io.StringIO(newline="")
+    csv.writer(file, delimiter=delimiter, quoting=csv.QUOTE_ALL).writerows(table)
+    return file.getvalue()
 
 
 def _no_columns(place: str, columns: list[str]) -> GatewayError:
     return GatewayError(
         f"{place}: found no {columns[0]!r} with a {columns[1]!r}. "
         "It should be CSV, or a .jsonl file with one object a line. "
-        "Name other columns with --text-column and --label-column"
+        "Name other columns with --text-column and --label-column, or check --encoding"
     )
