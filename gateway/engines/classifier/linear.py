@@ -60,10 +60,12 @@ def weight_range() -> int:
 
     Without VNNI, pairs of products are summed in 16 bits, which full-range weights overflow.
     """
-    if not hasattr(torch.ops.onednn, "qlinear_prepack"):
+    try:
+        layer = Int8Linear(torch.full((64, 64), 127, dtype=torch.int8), torch.ones(64), None)
+        total = layer(torch.ones(4, 64), [4])[0, 0].item()
+    except (AttributeError, RuntimeError):  # on Apple Silicon the operator exists, and raises
         return 0
-    layer = Int8Linear(torch.full((64, 64), 127, dtype=torch.int8), torch.ones(64), None)
-    return 127 if abs(layer(torch.ones(4, 64), [4])[0, 0].item() - 64 * 127) < 1 else 63
+    return 127 if abs(total - 64 * 127) < 1 else 63
 
 
 def _row_scales(rows: Tensor, largest: int) -> Tensor:
