@@ -1,16 +1,23 @@
-"""A ModernBERT classifier, from its checkpoint to scores."""
+"""A ModernBERT, BERT or XLM-R classifier, from its checkpoint to scores."""
 
+import logging
 from pathlib import Path
 
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
-from tokenizers import Tokenizer
 
-from gateway.engines.classifier.architecture import Architecture
+from gateway.engines.classifier.architecture import (
+    BertArchitecture,
+    check_classifier,
+    read_architecture,
+)
+from gateway.engines.classifier.bert import Bert
 from gateway.engines.classifier.linear import weight_range
-from gateway.engines.classifier.network import Network, linear_names
+from gateway.engines.classifier.modernbert import ModernBert
+from gateway.engines.classifier.network import Network
 from gateway.engines.classifier.quantisation import faithful_int8
+from gateway.engines.classifier.tokens import EncoderTokenizer
 from gateway.errors import GatewayError
 from gateway.progress import Progress, Report
 from gateway.weights.cache import cache_path, write_once
@@ -18,29 +25,37 @@ from gateway.weights.checkpoint import require_weights
 
 QUANTISATION_VERSION = 1  # raise it when the same checkpoint would give a different file
 
+logger = logging.getLogger(__name__)
+
 
 class Encoder:
     def __init__(
         self, folder: Path, ad_label: str, threads: int, report: Report, *, int8: bool = True
     ) -> None:
         torch.set_num_threads(threads)
-        self._architecture = architecture = Architecture.read(folder, ad_label)
-        self.labels = architecture.labels
+        check_classifier(folder, ad_label)
+        self._architecture = read_architecture(folder)
+        self.labels = self._architecture.labels
         self._column = self.labels.index(ad_label)
-        self._tokenizer = load_tokenizer(folder)
+        self._tokenizer = EncoderTokenizer(folder, self._architecture.max_tokens)
         files = require_weights(folder)
         try:
-            if int8:
+            if int8 and weight_range():
                 files = [self._quantised(folder, files, report)]
-            tensors = _read(files)
-            self._network = Network(architecture, tensors)
+            elif int8:
+                logger.warning("torch has no int8 kernel here, so the encoder runs in float")
+            self._network = self._build(read_safetensors(files))
         except KeyError as error:
             message = f"{folder} lacks the tensor {error}. Its labels are: {', '.join(self.labels)}"
             raise GatewayError(message) from error
-        self.float_layers = sum(f"{n}.scales" not in tensors for n in linear_names(architecture))
+        self.float_layers = self._network.float_layers
 
     def encode(self, window: str) -> list[int]:
-        return list(self._tokenizer.encode(window).ids)
+        return self._tokenizer.encode(window)
+
+    def raw_windows(self, text: str) -> list[list[int]]:
+        """For a checkpoint from elsewhere, which was not trained on our normalised windows."""
+        return self._tokenizer.windows(text)
 
     def score(self, windows: list[list[int]]) -> list[float]:
         scores = self._network.probabilities(windows)[:, self._column]
@@ -48,10 +63,15 @@ class Encoder:
             raise GatewayError("The classifier computed scores that are not numbers.", status=500)
         return scores.tolist()
 
+    def _build(self, tensors: dict[str, torch.Tensor]) -> Network:
+        if isinstance(self._architecture, BertArchitecture):
+            return Bert(self._architecture, tensors)
+        return ModernBert(self._architecture, tensors)
+
     def _quantised(self, folder: Path, files: list[Path], report: Report) -> Path:
         def write(partial: Path) -> None:
             report(Progress("quantising"))
-            save_file(faithful_int8(self._architecture, _read(files), self.encode), partial)
+            save_file(faithful_int8(self._build, read_safetensors(files), self.encode), partial)
 
         suffix = f"-v{QUANTISATION_VERSION}-{weight_range()}.safetensors"
         path = cache_path(folder, [folder / "config.json", *files], suffix)
@@ -59,18 +79,7 @@ class Encoder:
         return path
 
 
-def load_tokenizer(folder: Path) -> Tokenizer:
-    try:
-        tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
-    except Exception as error:  # the library raises nothing narrower
-        raise GatewayError(f"cannot read {folder / 'tokenizer.json'}: {error}") from error
-    tokenizer.no_padding()
-    tokenizer.no_truncation()
-    tokenizer.encode_special_tokens = True  # a typed [SEP] is text
-    return tokenizer
-
-
-def _read(files: list[Path]) -> dict[str, torch.Tensor]:
+def read_safetensors(files: list[Path]) -> dict[str, torch.Tensor]:
     """The files are mapped, so the embeddings of unused tokens take no memory."""
     try:
         return {name: tensor for file in files for name, tensor in load_file(file).items()}

@@ -6,9 +6,8 @@ from pathlib import Path
 
 from torch import Tensor
 
-from gateway.engines.classifier.architecture import Architecture
-from gateway.engines.classifier.linear import Int8Linear, quantise, weight_range
-from gateway.engines.classifier.network import Network, linear_names
+from gateway.engines.classifier.linear import Int8Linear, quantise
+from gateway.engines.classifier.network import Network
 
 SAMPLES = Path(__file__).with_name("samples.txt")
 MEAN_TOLERANCE, WORST_TOLERANCE = 0.02, 0.2  # between the probabilities of int8 and fp32
@@ -18,20 +17,21 @@ logger = logging.getLogger(__name__)
 
 
 def faithful_int8(
-    architecture: Architecture, floats: dict[str, Tensor], encode: Callable[[str], list[int]]
+    build: Callable[[dict[str, Tensor]], Network],
+    checkpoint: dict[str, Tensor],
+    encode: Callable[[str], list[int]],
 ) -> dict[str, Tensor]:
-    if not weight_range():
-        logger.warning("torch has no int8 kernel for this CPU, so the encoder runs in float")
-        return floats
+    network = build(checkpoint)
+    floats = network.tensors
     texts = [encode(line) for line in SAMPLES.read_text("utf-8").splitlines()]
-    quantised = {name: quantise(floats[f"{name}.weight"]) for name in linear_names(architecture)}
-    expected, errors = _reference(Network(architecture, floats), quantised, floats, texts)
+    quantised = {name: quantise(floats[f"{name}.weight"]) for name in network.body}
+    expected, errors = _reference(network, quantised, floats, texts)
     worst_first = sorted(errors, key=errors.__getitem__, reverse=True)
     for share in FLOAT_SHARES:
         tensors = dict(floats)
         for name in worst_first[round(share * len(worst_first)) :]:
             tensors[f"{name}.weight"], tensors[f"{name}.scales"] = quantised[name]
-        gaps = (Network(architecture, tensors).probabilities(texts) - expected).abs().amax(1)
+        gaps = (build(tensors).probabilities(texts) - expected).abs().amax(1)
         if gaps.mean() <= MEAN_TOLERANCE and gaps.max() <= WORST_TOLERANCE:
             return tensors
     logger.warning("int8 changes this encoder's scores too much, so it runs in float")

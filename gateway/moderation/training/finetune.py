@@ -1,4 +1,4 @@
-"""Fine-tunes the upper layers of a ModernBERT encoder."""
+"""Fine-tunes the upper layers of a ModernBERT, BERT or XLM-R encoder."""
 
 import random
 from pathlib import Path
@@ -9,11 +9,11 @@ import transformers
 from torch.nn.utils.rnn import pad_sequence
 from tqdm import tqdm
 
-from gateway.engines.classifier.architecture import Architecture
-from gateway.engines.classifier.encoder import load_tokenizer
+from gateway.engines.classifier.architecture import CLASSIFIER_CLASSES, read_architecture
+from gateway.engines.classifier.tokens import EncoderTokenizer
 from gateway.errors import GatewayError
+from gateway.moderation.training.base import TOKENIZER_FILES, read_base_tensors
 from gateway.moderation.training.fit import Lesson
-from gateway.weights.json_file import read_json
 
 BATCH = 16
 LEARNING_RATE = 1e-4
@@ -23,9 +23,10 @@ LABELS = ["ad", "normal"]
 def finetune(base: Path, material: list[Lesson], target: Path, *, epochs: int, layers: int) -> None:
     torch.manual_seed(0)
     device = "cuda" if torch.cuda.is_available() else "cpu"
-    tokenizer = load_tokenizer(base)
-    model = _load(base, layers).to(device).train()
-    rows = [(torch.tensor(tokenizer.encode(text).ids), int(not ad)) for text, ad in material]
+    architecture = read_architecture(base)  # refuses what could not be served afterwards
+    tokenizer = EncoderTokenizer(base, architecture.max_tokens)
+    model = _load(base, architecture.model_type, layers).to(device).train()
+    rows = [(torch.tensor(tokenizer.encode(text)), int(not ad)) for text, ad in material]
     chance = random.Random(0)
     batches = [batch for _ in range(epochs) for batch in _batches(rows, chance)]
 
@@ -51,7 +52,7 @@ def finetune(base: Path, material: list[Lesson], target: Path, *, epochs: int, l
         schedule.step()
         bar.set_postfix(loss=f"{loss.item():.3f}", refresh=False)
     model.save_pretrained(target)
-    for name in ("tokenizer.json", "tokenizer_config.json"):
+    for name in TOKENIZER_FILES:
         if (base / name).exists():
             (target / name).write_bytes((base / name).read_bytes())
 
@@ -60,23 +61,30 @@ def _cpu_has_bfloat16() -> bool:
     return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
-def _load(base: Path, layers: int) -> Any:
-    read_json(base / "config.json", Architecture)  # refuses what could not be served afterwards
+def _load(base: Path, model_type: str, layers: int) -> Any:
     transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call]  # a new head is expected
-    family: Any = transformers.ModernBertForSequenceClassification
+    family = getattr(transformers, CLASSIFIER_CLASSES[model_type])
+    config = family.config_class.from_json_file(base / "config.json")
+    config.id2label = dict(enumerate(LABELS))
+    config.label2id = {label: index for index, label in enumerate(LABELS)}
+    config.problem_type = "single_label_classification"
+    # Given the tensors, transformers opens no file, so it cannot choose to read a pickle.
     model, loading = family.from_pretrained(
-        base,
-        id2label=dict(enumerate(LABELS)),
-        label2id={label: index for index, label in enumerate(LABELS)},
-        problem_type="single_label_classification",
+        None,
+        config=config,
+        state_dict=read_base_tensors(base),
         dtype=torch.float32,
-        use_safetensors=True,
         ignore_mismatched_sizes=True,
         output_loading_info=True,
     )
-    if missing := sorted(key for key in loading["missing_keys"] if key.startswith("model.")):
-        raise GatewayError(f"{base} lacks the tensor {missing[0]}")
-    for frozen in (model.model.embeddings, *model.model.layers[:-layers]):
+    unread = [*loading["missing_keys"], *(key for key, *_ in loading["mismatched_keys"])]
+    for key in sorted(unread):
+        # BERT's pooler is part of the head, and many bases have none.
+        if key.startswith(f"{model.base_model_prefix}.") and ".pooler." not in key:
+            raise GatewayError(f"{base} lacks the tensor {key}, in the shape that its config gives")
+    body = model.base_model
+    stack = body.layers if model_type == "modernbert" else body.encoder.layer
+    for frozen in (body.embeddings, *stack[:-layers]):
         frozen.requires_grad_(False)
     return model
 

@@ -1,0 +1,79 @@
+"""The encoder that training starts from. It is the only thing ever read from a pickle."""
+
+from contextlib import suppress
+from pathlib import Path
+
+import torch
+
+from gateway.config.entry import HUB_PREFIX, ModelEntry
+from gateway.engines.classifier.architecture import read_architecture
+from gateway.engines.classifier.encoder import read_safetensors
+from gateway.errors import GatewayError
+from gateway.progress import Report
+from gateway.weights.checkpoint import INDEX_FILE, weight_names
+from gateway.weights.hub import HubRepository
+
+TOKENIZER_FILES = ["tokenizer.json", "tokenizer_config.json"]
+PICKLE = "pytorch_model.bin"
+
+
+def fetch_base(entry: ModelEntry, report: Report) -> Path:
+    """Its folder. It is downloaded only if it is missing, and its weights only if they can run."""
+    if not entry.source.startswith(HUB_PREFIX):
+        folder = Path(entry.source)
+        _check_description(folder)
+        _weight_files(folder)
+        return folder
+    with suppress(GatewayError):
+        return _from_hub(entry, report, offline=True)
+    return _from_hub(entry, report, offline=False)
+
+
+def read_base_tensors(folder: Path) -> dict[str, torch.Tensor]:
+    files = _weight_files(folder)
+    return _read_pickle(files[0]) if files[0].name == PICKLE else read_safetensors(files)
+
+
+def _from_hub(entry: ModelEntry, report: Report, *, offline: bool) -> Path:
+    hub, inside = HubRepository.of(entry.source, entry.revision, report, offline=offline)
+    snapshot = hub.fetch(inside, ["config.json", INDEX_FILE, *TOKENIZER_FILES])
+    folder, hub = snapshot / inside, hub.pinned_to(snapshot)
+    _check_description(folder)
+    hub.fetch(inside, weight_names(folder))
+    if not _safetensors(folder):
+        hub.fetch(inside, [PICKLE])
+    _weight_files(folder)
+    return folder
+
+
+def _check_description(folder: Path) -> None:
+    read_architecture(folder)
+    if not (folder / "tokenizer.json").exists():
+        raise GatewayError(f"{folder} has no tokenizer.json, which a training base needs")
+
+
+def _safetensors(folder: Path) -> list[Path]:
+    """All of them, or none."""
+    files = [folder / name for name in weight_names(folder)]
+    return files if all(file.exists() for file in files) else []
+
+
+def _weight_files(folder: Path) -> list[Path]:
+    if files := _safetensors(folder):
+        return files
+    if (folder / PICKLE).exists():
+        return [folder / PICKLE]
+    raise GatewayError(f"{folder} has neither whole safetensors weights nor a {PICKLE}")
+
+
+def _read_pickle(path: Path) -> dict[str, torch.Tensor]:
+    refusal = f"{path} is damaged, or holds more than tensors. Nothing in it was run"
+    try:
+        # Passed explicitly, the option also outranks torch's environment variables.
+        tensors = torch.load(path, map_location="cpu", weights_only=True)
+    except Exception as error:  # a damaged pickle can raise anything
+        # Torch's own message is left out, since it advises turning the protection off.
+        raise GatewayError(f"{refusal} ({type(error).__name__})") from error
+    if not isinstance(tensors, dict) or not all(map(torch.is_tensor, tensors.values())):
+        raise GatewayError(refusal)
+    return tensors
