@@ -6,12 +6,18 @@ import signal
 
 from gateway import logs
 from gateway.cli.arguments import DEFAULT, Commands, add_config, between, command, read_config
-from gateway.config.file import default_config_path
+from gateway.config.file import default_config_path, with_prefilter
+from gateway.config.settings import Config
 
 
 def register(commands: Commands) -> None:
     parser = command(commands, "serve", _serve)
     add_config(parser)
+    parser.add_argument(
+        "--moderation",
+        metavar="NAME",
+        help="the ad pre-filter: a classifier's id, such as ads-mmbert, or a source",
+    )
     parser.add_argument("--host", default="127.0.0.1", help=DEFAULT)
     parser.add_argument("--port", type=between(0, 65535), default=8000, help=DEFAULT)
     parser.add_argument(
@@ -37,8 +43,15 @@ def _serve(arguments: argparse.Namespace) -> None:
     if arguments.config is None and arguments.model is None:
         arguments.config = default_config_path()  # a reload must not fall back to another file
     serve(
-        lambda: read_config(arguments),
+        lambda: _read_config(arguments),
         arguments.host,
         arguments.port,
         open_to_all=arguments.allow_unauthenticated,
     )
+
+
+def _read_config(arguments: argparse.Namespace) -> Config:
+    config = read_config(arguments)
+    if arguments.moderation is None:
+        return config
+    return with_prefilter(config, arguments.moderation)

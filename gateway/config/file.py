@@ -1,13 +1,15 @@
 """Reads models.json. A mistake is reported with its entry, key and cause."""
 
 import json
+import os
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
-from gateway.config.entry import BUILTIN_PREFIX, HUB_PREFIX
-from gateway.config.settings import Config, first_repeated
+from gateway.config.entry import BUILTIN_PREFIX, HUB_PREFIX, ModelEntry
+from gateway.config.settings import Config, Moderation, first_repeated
+from gateway.config.traits import engine_traits
 from gateway.errors import GatewayError, field_path
 
 SHIPPED_CONFIG = Path(__file__).parent.with_name("models.json")
@@ -36,16 +38,51 @@ def load_config(path: str | Path | None = None) -> Config:
 
 def single_model_config(source: str, engine: str = "llama.cpp") -> Config:
     """A configuration of one model, whose id is the last part of its source."""
-    entry = {"id": Path(source).absolute().name.removesuffix(".gguf"), "source": source}
-    config = _validate(
-        {"version": 1, "models": [entry | {"engine": engine}]}, Path(), origin="--model"
-    )
+    config = _config_of(source, engine, origin="--model")
     if (
         not source.startswith((HUB_PREFIX, BUILTIN_PREFIX))
         and not Path(config.models[0].source).exists()
     ):
         raise GatewayError(f"{source} does not exist. A hub model is written hf:OWNER/REPO.")
     return config
+
+
+def with_prefilter(config: Config, name: str) -> Config:
+    """The configuration with another classifier as its pre-filter, under the same policy.
+
+    `name` is the id of one of its classifiers, else of a shipped one, else a source.
+    """
+    entry, models = _classifier_named(name, config), config.models
+    if entry not in models:
+        while any(entry.id == other.id for other in models):
+            entry = entry.model_copy(update={"id": f"{entry.id}-moderation"})
+        models = [*models, entry]
+    policy = config.moderation or Moderation(model=entry.id)
+    moderation = policy.model_copy(update={"model": entry.id})
+    return config.model_copy(update={"models": models, "moderation": moderation})
+
+
+def _classifier_named(name: str, config: Config) -> ModelEntry:
+    entries = [*config.models, *load_config(SHIPPED_CONFIG).models]
+    classifiers = [entry for entry in entries if entry.is_classifier]
+    for entry in classifiers:
+        if entry.id == name:
+            return entry
+    builtins = engine_traits("classifier").builtin_sources
+    is_folder = bool(name) and os.path.isdir(os.path.expanduser(name))  # noqa: PTH111, PTH112
+    if name in builtins or name.startswith(HUB_PREFIX) or is_folder:
+        return _config_of(name, "classifier", origin="--moderation").models[0]
+    choices = dict.fromkeys([*(entry.id for entry in classifiers), *builtins])
+    raise GatewayError(
+        f"--moderation: {name!r} is not a classifier. "
+        f"The choices are: {', '.join(choices)}, a folder, or hf:OWNER/REPO."
+    )
+
+
+def _config_of(source: str, engine: str, origin: str) -> Config:
+    model_id = Path(source).absolute().name.removesuffix(".gguf")
+    entry = {"id": model_id, "source": source, "engine": engine}
+    return _validate({"version": 1, "models": [entry]}, Path(), origin)
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
