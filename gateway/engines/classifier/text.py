@@ -1,4 +1,6 @@
-"""The one normalisation and windowing, for training and for every route."""
+"""Normalisation and windowing, the same for training and for every route."""
+
+from collections.abc import Callable
 
 import regex
 
@@ -13,12 +15,16 @@ _INVISIBLE = regex.compile(
 _BRAILLE_BLANK = "\u2800"
 
 
+def visible(text: str) -> str:
+    return _INVISIBLE.sub("", text).replace(_BRAILLE_BLANK, " ")
+
+
 def normalise(text: str) -> str:
-    visible = _INVISIBLE.sub("", text).replace(_BRAILLE_BLANK, " ")
-    return " ".join(normalised("NFKC", visible).split())
+    """That of format 1. Stored weights depend on it, so it never changes."""
+    return " ".join(normalised("NFKC", visible(text)).split())
 
 
-def windows(text: str) -> list[str]:
+def windows(text: str, normalise: Callable[[str], str] = normalise) -> list[str]:
     """Evenly spaced pieces of the normalised text. Its score is the highest of theirs."""
     data = normalise(text).encode()
     last = max(len(data) - WINDOW, 0)
