@@ -61,6 +61,12 @@ class Finished(Ending, frozen=True):
 class Scored(Ending, frozen=True):
     scores: list[float]
     """For each text, the probability that it is an ad."""
+    stages: list[list[str]] = []
+    """For each text, the parts of the classifier that scored it. Empty if it does not say."""
+
+
+class Taught(Ending, frozen=True):
+    """The labels and lists are in force."""
 
 
 class Embedded(Ending, frozen=True):
@@ -84,4 +90,4 @@ class Failed(Ending, frozen=True):
     error: GatewayError
 
 
-Event = Delta | Finished | Scored | Embedded | Tokenized | Detokenized | Failed
+Event = Delta | Finished | Scored | Taught | Embedded | Tokenized | Detokenized | Failed

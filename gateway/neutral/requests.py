@@ -39,6 +39,8 @@ class Message(Struct, frozen=True):
     tool_call_id: str | None = None
     images: list[Image] = []
     param: str = "messages"
+    index: int | None = None
+    """Its place in the list that the client sent, if it came from there."""
 
     @property
     def characters(self) -> int:
@@ -63,6 +65,8 @@ class BaseRequest(Struct, frozen=True, kw_only=True, tag=True):
     id: str
     caller: str = ""
     """Callers take turns in the queue, and share no cached prefix."""
+    end_user: str = ""
+    """Whom the caller says that it asks for."""
 
     @property
     def needs(self) -> dict[str, str]:
@@ -185,6 +189,33 @@ class ClassifyRequest(BaseRequest, frozen=True, kw_only=True):
         return {"moderation": "model"}
 
 
+class Label(Struct, frozen=True):
+    """What the operator says of a text."""
+
+    id: str
+    text: str
+    is_ad: bool
+
+
+class TeachRequest(BaseRequest, frozen=True, kw_only=True):
+    """Brings a classifier up to date with the operator's labels and lists."""
+
+    added: list[Label]
+    removed: list[str]
+    allow: list[str]
+    deny: list[str]
+
+    @property
+    def needs(self) -> dict[str, str]:
+        return {"learning": "model"}
+
+
 Request = (
-    ChatRequest | TextRequest | EmbedRequest | TokenizeRequest | DetokenizeRequest | ClassifyRequest
+    ChatRequest
+    | TextRequest
+    | EmbedRequest
+    | TokenizeRequest
+    | DetokenizeRequest
+    | ClassifyRequest
+    | TeachRequest
 )
