@@ -15,6 +15,8 @@ class GatewayError(Exception):
     code: str | None = None
     retry_after: int | None = None
     """Seconds after which the same request may succeed. None tells clients not to retry."""
+    flagged: list[int] | None = None
+    """In a refusal by the pre-filter: the indexes of the messages or inputs that it flagged."""
 
     def __str__(self) -> str:
         return self.message

@@ -6,7 +6,7 @@ from importlib.metadata import version
 
 from fastapi import FastAPI
 
-from gateway.api.admin import health, models
+from gateway.api.admin import health, labels, models, reviews
 from gateway.api.core.access import Access, Cors
 from gateway.api.core.pipeline import Pipeline
 from gateway.api.core.services import Services
@@ -46,6 +46,8 @@ def build_app(services: Services) -> FastAPI:
         tokens.routes(pipeline),
         moderations.routes(pipeline),
         models.routes(services),
+        labels.routes(services),
+        reviews.routes(services),
         health.routes(services),
         playground.routes(),
     ):

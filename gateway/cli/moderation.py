@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from gateway.cli.arguments import DEFAULT, Commands, between, command
 from gateway.config.entry import HUB_PREFIX, ModelEntry
 from gateway.config.file import single_model_config
-from gateway.engines.classifier.traits import BUILTIN_ADS
+from gateway.engines.classifier.traits import BUILTIN_ADS, BUILTIN_MULTILINGUAL
 from gateway.errors import needing_extra
 from gateway.progress import progress_bars
 
@@ -23,9 +23,15 @@ def register(commands: Commands) -> None:
         parser.add_argument("files", nargs="+", type=Path, metavar="FILE", help="CSV or JSON Lines")
         parser.add_argument("--text-column", default="text", metavar="NAME", help=DEFAULT)
         parser.add_argument("--label-column", default="label", metavar="NAME", help=DEFAULT)
+        parser.add_argument("--encoding", default="utf-8", help=f"such as gbk or utf-16; {DEFAULT}")
 
     train.add_argument("--output", required=True, type=Path, metavar="FOLDER")
-    train.add_argument("--base", default="jhu-clsp/mmBERT-base", metavar="ENCODER", help=DEFAULT)
+    train.add_argument(
+        "--base",
+        default="jhu-clsp/mmBERT-base",
+        metavar="SOURCE",
+        help=f"an encoder to fine-tune, or a built-in such as {BUILTIN_MULTILINGUAL}; {DEFAULT}",
+    )
     train.add_argument("--no-encoder", action="store_true", help="fit only the n-gram stage")
     train.add_argument("--epochs", type=between(1, 100), default=2, help=DEFAULT)
     train.add_argument(
@@ -49,7 +55,10 @@ def register(commands: Commands) -> None:
 def _train(arguments: argparse.Namespace) -> None:
     """Train a classifier on labelled texts."""
     examples = _examples(arguments)
-    base = None if arguments.no_encoder else _entry(arguments.base)
+    source = arguments.base
+    if arguments.no_encoder:
+        source = BUILTIN_ADS if source in (BUILTIN_ADS, BUILTIN_MULTILINGUAL) else None
+    base = _entry(source) if source else None
     with needing_extra("moderation"), progress_bars("classifier") as report:
         from gateway.moderation.training.train import train
 
@@ -69,8 +78,15 @@ def _evaluate(arguments: argparse.Namespace) -> None:
 def _examples(arguments: argparse.Namespace) -> "list[Example]":
     from gateway.moderation.dataset import read_examples
 
-    columns = arguments.text_column, arguments.label_column
-    return [example for path in arguments.files for example in read_examples(path, *columns)]
+    examples = []
+    for path in arguments.files:
+        dataset = read_examples(
+            path, arguments.text_column, arguments.label_column, arguments.encoding
+        )
+        if dataset.skipped:
+            print(f"{path}: skipped {dataset.skipped} with no text.")
+        examples += dataset.examples
+    return examples
 
 
 def _entry(source: str) -> ModelEntry:

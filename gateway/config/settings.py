@@ -5,6 +5,7 @@ from collections import Counter
 from typing import Annotated, Literal, Self
 
 from pydantic import (
+    AfterValidator,
     ByteSize,
     Field,
     StringConstraints,
@@ -14,6 +15,7 @@ from pydantic import (
 
 from gateway.config.entry import ModelEntry, Section
 from gateway.errors import GatewayError
+from gateway.unicode import is_blank
 
 DEFAULT_THRESHOLD = 0.9
 
@@ -21,10 +23,23 @@ Host = Annotated[str, StringConstraints(to_lower=True, pattern="^[^/@ ]+$")]
 Origin = Annotated[str, StringConstraints(to_lower=True, pattern=r"^(\*|[\w+.-]+://[^/*@ ]+)$")]
 
 
+def _says_something(phrase: str) -> str:
+    if is_blank(phrase):
+        raise ValueError("a blank phrase would match every text")
+    return phrase
+
+
+Phrase = Annotated[str, Field(max_length=256), AfterValidator(_says_something)]
+Phrases = Annotated[list[Phrase], Field(max_length=10_000)]
+
+
 class Moderation(Section):
     model: str
     mode: Literal["score", "block"] = "score"
     threshold: float = Field(DEFAULT_THRESHOLD, gt=0, le=1)
+    review_days: float | None = Field(None, gt=0, le=3650)
+    allow: Phrases = []
+    deny: Phrases = []
 
 
 class Config(Section):
@@ -70,6 +85,10 @@ class Config(Section):
     @property
     def threshold(self) -> float:
         return self.moderation.threshold if self.moderation else DEFAULT_THRESHOLD
+
+    @property
+    def review_days(self) -> float | None:
+        return self.moderation.review_days if self.moderation else None
 
     def is_prefilter(self, entry: ModelEntry) -> bool:
         return self.moderation is not None and self.moderation.model == entry.id

@@ -71,6 +71,7 @@ class Adapter(ABC, Generic[Asked, Job]):
         """The lower-case name of what really computes, or "" if the engine cannot tell."""
 
     def details(self) -> ModelDetails:
+        """It is asked a few times a second, so `settings` may change."""
         return ModelDetails()
 
     @abstractmethod

@@ -7,40 +7,14 @@ from typing import Literal
 
 from gateway.config.settings import Config, Moderation
 from gateway.errors import GatewayError
+from gateway.moderation.reading import UserInput
+from gateway.moderation.review import ReviewQueue
 from gateway.moderation.scorer import Scorer
+from gateway.moderation.verdicts import Decision, Unscored, Verdict
+from gateway.neutral.caller import Caller
 from gateway.sessions.manager import SessionManager
 
 logger = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Verdict:
-    policy: Moderation
-    scores: list[float]
-
-    @property
-    def flagged(self) -> bool:
-        return max(self.scores) >= self.policy.threshold
-
-    @property
-    def name(self) -> Literal["passed", "flagged", "blocked"]:
-        if not self.flagged:
-            return "passed"
-        return "blocked" if self.policy.mode == "block" else "flagged"
-
-
-@dataclass(frozen=True)
-class Unscored:
-    code: str
-    message: str
-
-
-@dataclass(frozen=True)
-class Decision:
-    outcome: Verdict | Unscored | None = None
-    """None where no policy applies."""
-    refusal: GatewayError | None = None
-    """What the request must be refused with, if it must."""
 
 
 @dataclass(frozen=True)
@@ -67,29 +41,30 @@ def policies(config: Config, asked: AskedPolicy | None) -> list[Moderation]:
 
 
 class Prefilter:
-    def __init__(self, manager: SessionManager, scorer: Scorer) -> None:
-        self._manager, self._scorer = manager, scorer
+    def __init__(self, manager: SessionManager, scorer: Scorer, reviews: ReviewQueue) -> None:
+        self._manager, self._scorer, self._reviews = manager, scorer, reviews
         self.verdicts: Counter[tuple[str, str, str]] = Counter()
         """By verdict, and the classifier's model and backend."""
 
     async def screen(
-        self, policies: list[Moderation], texts: list[str], caller: str, param: str
+        self, policies: list[Moderation], texts: list[str], given: UserInput, caller: Caller
     ) -> Decision:
+        """`texts` are those of `given`, with any token ids spelled out."""
+        if not texts:
+            return Decision(Unscored("not_evaluated", "The request has no user message."))
         decision = Decision()
         for policy in policies:
-            latest = await self._apply(policy, texts, caller, param)
-            if latest.refusal:
-                return latest
-            if not (isinstance(decision.outcome, Verdict) and decision.outcome.flagged):
-                decision = latest  # a request's own classifier cannot clear a flag
+            latest = await self._apply(policy, texts, given, caller)
+            flagged = isinstance(decision.outcome, Verdict) and decision.outcome.flagged
+            if latest.refusal or not flagged:  # a request's own classifier cannot clear a flag
+                decision = latest
+            if decision.refusal:
+                break
         return decision
 
     async def _apply(
-        self, policy: Moderation, texts: list[str], caller: str, param: str
+        self, policy: Moderation, texts: list[str], given: UserInput, caller: Caller
     ) -> Decision:
-        if not texts:
-            reason = "No user's text follows the last assistant turn."
-            return Decision(Unscored("not_evaluated", reason))
         try:
             async with self._manager.use(self._manager.config.entry(policy.model)) as session:
                 verdict = Verdict(policy, await self._scorer.score(session, texts, caller))
@@ -97,10 +72,18 @@ class Prefilter:
             self.verdicts["unscored", policy.model, ""] += 1
             return _without_score(policy, error)
         self.verdicts[verdict.name, policy.model, session.backend] += 1
-        if verdict.name != "blocked":
-            return Decision(verdict)
-        message = "This request was refused because it looks like an advertisement."
-        return Decision(verdict, GatewayError(message, param=param, code="content_filter"))
+        self._reviews.offer(verdict, texts, caller)
+        return Decision(verdict, _refusal(verdict, given) if verdict.name == "blocked" else None)
+
+
+def _refusal(verdict: Verdict, given: UserInput) -> GatewayError:
+    flagged = [
+        index
+        for index, score in zip(given.indexes, verdict.scores, strict=True)
+        if index is not None and score >= verdict.policy.threshold
+    ]
+    message = "This request was refused because it looks like an advertisement."
+    return GatewayError(message, param=given.param, code="content_filter", flagged=flagged)
 
 
 def _without_score(policy: Moderation, error: GatewayError) -> Decision:

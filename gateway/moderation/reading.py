@@ -1,7 +1,7 @@
 """Which text of a request the pre-filter reads."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import takewhile
 from typing import assert_never
 
 from gateway.neutral.requests import (
@@ -11,15 +11,19 @@ from gateway.neutral.requests import (
     EmbedRequest,
     Message,
     Request,
+    TeachRequest,
     Text,
     TextRequest,
     TokenizeRequest,
 )
+from gateway.unicode import is_blank
 
 
 @dataclass(frozen=True)
 class UserInput:
     texts: list[Text]
+    indexes: Sequence[int | None]
+    """Where each text stands in the list that the client sent."""
     param: str
 
 
@@ -30,18 +34,33 @@ def user_input(request: Request) -> UserInput | None:
     """
     match request:
         case ChatRequest():
-            return UserInput(_new_user_texts(request.messages), "messages")
+            turn = _last_user_turn(request.messages)
+            return UserInput([m.content for m in turn], [m.index for m in turn], "messages")
         case TextRequest():
-            return UserInput(request.prompts, "prompt")
+            return UserInput(request.prompts, range(len(request.prompts)), "prompt")
         case EmbedRequest():
-            return UserInput(request.inputs, "input")
-        case TokenizeRequest() | DetokenizeRequest() | ClassifyRequest():
+            return UserInput(request.inputs, range(len(request.inputs)), "input")
+        case TokenizeRequest() | DetokenizeRequest() | ClassifyRequest() | TeachRequest():
             return None
         case _:
             assert_never(request)
 
 
-def _new_user_texts(messages: list[Message]) -> list[Text]:
-    """What the user has said since the assistant last spoke."""
-    latest = list(takewhile(lambda message: message.role != "assistant", reversed(messages)))
-    return [message.content for message in reversed(latest) if message.role == "user"]
+def _last_user_turn(messages: list[Message]) -> list[Message]:
+    """The last user messages that say something, back to the answer before them.
+
+    Whatever follows them, and an answer that says nothing, must not hide them.
+    """
+    turn: list[Message] = []
+    said = False
+    for message in reversed(messages):
+        if message.role == "user":
+            turn.append(message)
+            said = said or not is_blank(message.content) or bool(message.images)
+        elif said and message.role == "assistant" and _is_answer(message):
+            break
+    return turn[::-1]
+
+
+def _is_answer(message: Message) -> bool:
+    return bool(message.tool_calls) or not is_blank(message.content)

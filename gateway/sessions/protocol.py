@@ -41,6 +41,12 @@ class Loaded(Struct, tag=True):
     details: ModelDetails
 
 
+class Changed(Struct, tag=True):
+    """A loaded model says something new of itself."""
+
+    details: ModelDetails
+
+
 class LoadFailed(Struct, tag=True):
     cause: str
 
@@ -67,7 +73,7 @@ class EngineInfo(Struct, frozen=True, omit_defaults=True):
 
 
 ToWorker = Load | Proceed | Request | Cancel
-FromWorker = Progress | Described | Loaded | LoadFailed | Update
+FromWorker = Progress | Described | Loaded | Changed | LoadFailed | Update
 
 
 def _from_settings(settings: BaseModel) -> dict[str, Any]:

@@ -159,6 +159,8 @@ class Session:
                     await self._reserve(self)
                 self.resident = True
                 worker.send(protocol.Proceed())
+            elif isinstance(reply, protocol.Changed):
+                self.details = structs.replace(reply.details, memory=self.details.memory)
             elif isinstance(reply, protocol.LoadFailed):
                 raise load_failure(self.entry, reply.cause)
             elif self.state == "loading":

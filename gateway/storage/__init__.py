@@ -1,1 +1,1 @@
-"""What callers ask to be kept: completions and responses."""
+"""What is kept on disk: stored answers, and the pre-filter's labels and reviews."""

@@ -1,4 +1,4 @@
-"""The SQLite file: its format, and the one thread that uses it."""
+"""A SQLite file, and the one thread that uses it."""
 
 import asyncio
 import logging
@@ -8,7 +8,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import platformdirs
 
@@ -18,29 +18,18 @@ Result = TypeVar("Result")
 
 logger = logging.getLogger(__name__)
 
-# The script at index n takes a file from format n to n + 1. Released ones are never edited.
-MIGRATIONS = [
-    """
-    CREATE TABLE records (
-        id TEXT PRIMARY KEY, kind TEXT NOT NULL, owner TEXT NOT NULL, created REAL NOT NULL,
-        model TEXT NOT NULL, metadata TEXT NOT NULL, answer BLOB NOT NULL, input BLOB NOT NULL
-    );
-    CREATE INDEX records_by_owner ON records (owner, kind, id);
-    CREATE INDEX records_by_age ON records (created);
-    """,
-]
 
-
-def default_path() -> Path:
+def data_folder() -> Path:
     folder = os.environ.get("GATEWAY_DATA_DIR") or platformdirs.user_data_dir("gateway")
-    return Path(folder).expanduser().absolute() / "gateway.sqlite3"
+    return Path(folder).expanduser().absolute()
 
 
 class Database:
     """It is opened on first use, so a server that stores nothing needs no folder to write in."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, migrations: list[str]) -> None:
+        """The script at index n takes a file from format n to n + 1. Never edit a released one."""
+        self.path, self._migrations = path, migrations
         self._thread = ThreadPoolExecutor(1, "storage")
         self._connection: sqlite3.Connection | None = None
 
@@ -53,6 +42,16 @@ class Database:
             message = f"The store in GATEWAY_DATA_DIR failed: {getattr(error, 'strerror', error)}."
             logger.error("%s", message)
             raise GatewayError(message, 507 if full else 500, code="storage_failed") from error
+
+    async def select(self, statement: str, *values: object) -> list[Any]:
+        """No rows where there is no file, which a read should not create."""
+        if not self.path.exists():
+            return []
+        return await self.run(lambda db: db.execute(statement, values).fetchall())
+
+    async def flush_log(self) -> None:
+        """Deleted text stays in the write-ahead log until then."""
+        await self.run(lambda db: db.execute("PRAGMA wal_checkpoint(TRUNCATE)").close())
 
     async def close(self) -> None:
         await asyncio.wrap_future(self._thread.submit(self._close))
@@ -77,12 +76,12 @@ class Database:
             connection = sqlite3.connect(self.path)
             on_failure.callback(connection.close)
             (version,) = connection.execute("PRAGMA user_version").fetchone()
-            if version > len(MIGRATIONS):
+            if version > len(self._migrations):
                 message = f"The store has format {version}, which only a later gateway can read."
                 raise GatewayError(message, 500, code="storage_failed")
             for pragma in ("journal_mode = WAL", "synchronous = FULL", "secure_delete = ON"):
                 connection.execute(f"PRAGMA {pragma}")
-            for number, script in enumerate(MIGRATIONS[version:], version + 1):
+            for number, script in enumerate(self._migrations[version:], version + 1):
                 connection.executescript(f"BEGIN; {script} PRAGMA user_version = {number}; COMMIT;")
             on_failure.pop_all()
         return connection

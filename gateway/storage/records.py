@@ -11,24 +11,30 @@ import msgspec
 
 from gateway.errors import GatewayError
 from gateway.storage.database import Database
+from gateway.storage.page import Page
 
 Kind = Literal["completion", "response"]
 Document = dict[str, Any]
+
+FILE_NAME = "gateway.sqlite3"
+MIGRATIONS = [
+    """
+    CREATE TABLE records (
+        id TEXT PRIMARY KEY, kind TEXT NOT NULL, owner TEXT NOT NULL, created REAL NOT NULL,
+        model TEXT NOT NULL, metadata TEXT NOT NULL, answer BLOB NOT NULL, input BLOB NOT NULL
+    );
+    CREATE INDEX records_by_owner ON records (owner, kind, id);
+    CREATE INDEX records_by_age ON records (created);
+    """,
+]
 
 _MINE = "owner = ? AND kind = ?"
 _HAS_PAIR = "EXISTS (SELECT 1 FROM json_each(metadata) WHERE key = ? AND value = ?)"
 
 
-@dataclass(frozen=True)
-class Page:
-    after: str | None
-    limit: int
-    newest_first: bool
-
-
 class Store:
     def __init__(self, database: Database, retention_days: Callable[[], float | None]) -> None:
-        self._database, self._retention_days = database, retention_days
+        self.database, self._retention_days = database, retention_days
 
     async def query(self, statement: str, *values: object) -> list[Any]:
         def work(connection: sqlite3.Connection) -> list[Any]:
@@ -37,11 +43,7 @@ class Store:
                 connection.execute("DELETE FROM records WHERE created < ?", [oldest])
             return connection.execute(statement, values).fetchall()
 
-        return await self._database.run(work)
-
-    async def flush_log(self) -> None:
-        """Deleted text stays in the write-ahead log until then."""
-        await self._database.run(lambda db: db.execute("PRAGMA wal_checkpoint(TRUNCATE)").close())
+        return await self.database.run(work)
 
     async def check(self) -> None:
         """Open it, and delete what has expired."""
@@ -85,7 +87,7 @@ class Records:
         await self._one("id", record_id, None)
         statement = f"DELETE FROM records WHERE {_MINE} AND id = ?"
         await self.store.query(statement, self.owner, self.kind, record_id)
-        await self.store.flush_log()
+        await self.store.database.flush_log()
 
     async def find(self, page: Page, model: str | None, metadata: dict[str, str]) -> list[Document]:
         """One more than the page's limit, if there is one."""
@@ -96,14 +98,9 @@ class Records:
         for key, value in metadata.items():
             conditions.append(_HAS_PAIR)
             values += [key, value]
-        if page.after:
-            conditions.append("id < ?" if page.newest_first else "id > ?")
-            values.append(page.after)
-        statement = (
-            f"SELECT answer, metadata FROM records WHERE {' AND '.join(conditions)} "
-            f"ORDER BY id {'DESC' if page.newest_first else 'ASC'} LIMIT ?"
-        )
-        rows = await self.store.query(statement, *values, page.limit + 1)
+        where = " AND ".join([*conditions, page.clause])
+        statement = f"SELECT answer, metadata FROM records WHERE {where}"
+        rows = await self.store.query(statement, *values, *page.values)
         return list(map(_answer, rows))
 
     async def _one(self, columns: str, record_id: str, param: str | None) -> Any:

@@ -10,7 +10,7 @@ import pytest
 
 import gateway
 from gateway.engines.classifier.folder import MANIFEST, NGRAMS, Manifest
-from gateway.engines.classifier.ngrams import BITS, NgramModel
+from gateway.engines.classifier.ngrams import HASHINGS, NgramModel
 from tests.support.encoder import AD, PLAIN, make_encoder
 from tests.support.material import assert_matches_openai
 from tests.support.server import echo_entry, error_of, serve, user, wait_until, write_config
@@ -85,20 +85,45 @@ def test_an_ad_is_refused_before_the_model_loads(blocking, text, stream):
     assert blocking.sessions("cold") == []
 
 
-def test_only_what_follows_the_last_assistant_turn_is_read(blocking):
-    history = [*user(AD), {"role": "assistant", "content": "No."}]
-    assert (
-        len(
-            blocking.chat(messages=history + user(PLAIN), max_tokens=1)["moderation"]["input"][
-                "results"
-            ]
-        )
-        == 1
-    )
-    assert (
-        blocking.chat(messages=history, max_tokens=1)["moderation"]["input"]["code"]
-        == "not_evaluated"
-    )
+def assistant(content, **fields):
+    return [{"role": "assistant", "content": content, **fields}]
+
+
+def test_a_turn_that_was_answered_is_not_read_again(blocking):
+    answer = blocking.chat(messages=user(AD) + assistant("No.") + user(PLAIN), max_tokens=1)
+    assert len(answer["moderation"]["input"]["results"]) == 1
+    answer = blocking.chat(messages=[{"role": "system", "content": AD}], max_tokens=1)
+    assert answer["moderation"]["input"]["code"] == "not_evaluated"
+
+
+@pytest.mark.parametrize(
+    "after",
+    [
+        assistant(""),
+        assistant(None),
+        assistant("Sure,"),
+        assistant("Sure") + user(" \u200b"),
+        assistant("") + user(PLAIN),
+        [*assistant(None, tool_calls=[{"function": {"name": "f"}}]), {"role": "tool"}],
+        [{"role": "system", "content": "Be brief."}],
+    ],
+)
+def test_nothing_after_the_last_user_turn_hides_it(blocking, after):
+    messages = user(PLAIN) + assistant("Yes.") + user(AD) + after
+    error_of(blocking.post(messages=messages), 400, code="content_filter", flagged=[2])
+
+
+@pytest.mark.parametrize(
+    ("route", "field", "value"),
+    [
+        ("chat/completions", "messages", user(PLAIN) + user(AD) + user(PLAIN) + user(AD)),
+        ("responses", "input", user(PLAIN) + user(AD) + user(PLAIN) + user(AD)),
+        ("completions", "prompt", [PLAIN, AD, PLAIN, AD]),
+    ],
+)
+def test_a_refusal_says_what_to_drop(blocking, route, field, value):
+    body = {"model": "tiny", "instructions": "Be brief.", field: value}
+    error_of(blocking.http.post(f"/v1/{route}", json=body), 400, flagged=[1, 3])
 
 
 def test_a_request_can_tighten_the_policy_and_not_loosen_it(scoring, blocking, server):
@@ -181,7 +206,7 @@ def test_every_route_is_screened_even_when_an_ad_comes_as_tokens(blocking):
 def constant_classifier(folder, logit):
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
-    NgramModel(np.zeros(2**BITS, np.float32), logit).save(folder / NGRAMS)
+    NgramModel(np.zeros(HASHINGS[1].size, np.float32), logit).save(folder / NGRAMS)
     (folder / MANIFEST).write_text(Manifest(version=1, held_out=0, band=(0, 1)).model_dump_json())
     return {"id": folder.name, "engine": "classifier", "source": str(folder)}
 

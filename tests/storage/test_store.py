@@ -7,7 +7,8 @@ import pytest
 
 from gateway import GatewayError
 from gateway.storage.database import Database
-from gateway.storage.records import Page, Records, Store
+from gateway.storage.page import Page
+from gateway.storage.records import MIGRATIONS, Records, Store
 
 ALL = Page(None, 100, newest_first=False)
 
@@ -19,7 +20,7 @@ def path(tmp_path):
 
 def using(path, work, days=None, kind="completion"):
     async def run():
-        database = Database(path)
+        database = Database(path, MIGRATIONS)
         try:
             return await work(Records(Store(database, lambda: days), "", kind))
         finally:

@@ -115,3 +115,14 @@ def write_examples(path, count=300):
     ]
     path.write_text("".join(json.dumps(row) + "\n" for row in rows))
     return path
+
+
+def guild_notices(count):
+    """A kind of ad that no classifier knows. No two are near copies."""
+    chance = random.Random(0)
+    words = "garden window seven morning between paper river stone under yellow quiet bridge after"
+    words = f"{words} lamp spoon winter slowly green door horse near cloud small table".split()
+    return [
+        " ".join([*chance.sample(words, 4), "velmish zorblax guild", *chance.sample(words, 4)])
+        for _ in range(count)
+    ]

@@ -141,6 +141,7 @@ def echo_entry(folder, model_id, entry=None, **behaviour):
 def error_of(response, status, **expected):
     assert response.status_code == status, response.text
     error = response.json()["error"]
-    assert set(error) == {"message", "type", "param", "code"}
+    extra = {"flagged"} if error["code"] == "content_filter" else set()
+    assert set(error) == {"message", "type", "param", "code", *extra}
     assert {key: error[key] for key in expected} == expected
     return error["message"]

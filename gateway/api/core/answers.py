@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 
 from gateway.api.core.provenance import Provenance
 from gateway.api.core.timings import Stopwatch
-from gateway.moderation.prefilter import Unscored, Verdict
+from gateway.moderation.verdicts import Unscored, Verdict
 from gateway.neutral.events import Delta, Finished
 
 Result = TypeVar("Result")

@@ -1,5 +1,6 @@
 """The base of every request model."""
 
+import hashlib
 from typing import Annotated, Any, ClassVar
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
@@ -7,6 +8,8 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from gateway.api.core.pipeline import Options
 from gateway.config.entry import BackendName
 from gateway.errors import unsupported
+
+MAX_IDENTIFIER = 256
 
 Name = Annotated[str, Field(max_length=256)]
 
@@ -34,6 +37,8 @@ class RequestBody(WireModel):
 
     model: Name | None = None
     preferred_backend: BackendName | None = None
+    safety_identifier: Any = Field(None, description="The end user, for whom the caller asks.")
+    user: Any = Field(None, description="The end user, if there is no safety_identifier.")
     extra_body: dict[str, Any] = {}
 
     @classmethod
@@ -47,7 +52,16 @@ class RequestBody(WireModel):
         return fields
 
     def options(self, **field_names: str) -> Options:
-        return Options(self.preferred_backend, field_names=field_names)
+        end_user = _identifier(self.safety_identifier) or _identifier(self.user)
+        return Options(self.preferred_backend, end_user=end_user, field_names=field_names)
+
+
+def _identifier(value: Any) -> str:
+    """Clients send numbers too. One that is too long to keep is shortened, and stays distinct."""
+    text = str(value) if type(value) in (str, int) else ""
+    if len(text) <= MAX_IDENTIFIER:
+        return text
+    return text[: MAX_IDENTIFIER - 64] + hashlib.sha256(text.encode()).hexdigest()
 
 
 def as_list(value: Any) -> Any:

@@ -6,6 +6,7 @@ from pydantic import BaseModel, Field
 from typing_extensions import TypedDict
 
 from gateway.errors import invalid
+from gateway.storage.page import Page
 from gateway.storage.records import Document
 
 Entry = TypeVar("Entry")
@@ -29,6 +30,10 @@ class Paging(BaseModel):
     after: str | None = Field(None, max_length=256)
     limit: int = Field(20, ge=1, le=100)
     order: Literal["asc", "desc"] = "asc"
+
+    @property
+    def rows(self) -> Page:
+        return Page(self.after, self.limit, newest_first=self.order == "desc")
 
     def page(self, items: list[Document]) -> ListPage[Document]:
         """Of items that are in order, and begin after the cursor."""

@@ -21,10 +21,12 @@ from gateway.api.core.transport.disconnect import while_connected
 from gateway.api.core.visit import Visit, visit
 from gateway.chat.length import check_characters
 from gateway.config.entry import DEFAULT_CONTEXT, ModelEntry
-from gateway.config.settings import Config
+from gateway.config.settings import Config, Moderation
 from gateway.errors import GatewayError
-from gateway.moderation.prefilter import AskedPolicy, Decision, policies
+from gateway.moderation.prefilter import AskedPolicy, policies
 from gateway.moderation.reading import UserInput, user_input
+from gateway.moderation.verdicts import Decision, Unscored, Verdict
+from gateway.neutral.caller import Caller
 from gateway.neutral.events import Detokenized, Ending, Finished
 from gateway.neutral.requests import ChatRequest, DetokenizeRequest, Request, TextRequest
 from gateway.sessions.session import Session
@@ -38,6 +40,7 @@ class Options:
     """What a caller asks of the server, where a request is what it asks of the model."""
 
     preferred_backend: str | None = None
+    end_user: str = ""
     moderation: AskedPolicy | None = None
     field_names: Mapping[str, str] = field(default_factory=dict)
     """The route's own names for those of chat's fields that an error may name."""
@@ -99,11 +102,14 @@ class Pipeline:
 
     async def classify(
         self, http: HttpRequest, entry: ModelEntry, texts: list[str], options: Options
-    ) -> Answered[list[float]]:
+    ) -> Answered[Verdict]:
         passage = _Passage(self._services, visit(http.scope), entry, options)
         async with while_connected(http), passage.session() as (session, origin):
-            scores = await self._services.scorer.score(session, texts, visit(http.scope).caller)
-        return Answered(scores, origin, None, passage.stopwatch)
+            scored = await self._services.scorer.score(session, texts, passage.caller)
+        verdict = Verdict(Moderation(model=entry.id, threshold=self.config.threshold), scored)
+        self._services.review_queue.offer(verdict, texts, passage.caller)
+        passage.note(verdict)
+        return Answered(verdict, origin, None, passage.stopwatch)
 
 
 class _Passage:
@@ -114,15 +120,17 @@ class _Passage:
     ) -> None:
         self._services, self._visit, self._entry, self._options = services, visit, entry, options
         self._context = entry.context or DEFAULT_CONTEXT
+        self.caller = Caller(visit.caller, options.end_user)
         self.stopwatch = Stopwatch()
         visit.notes["model"] = entry.id
 
     async def admit(self, request: Request) -> tuple[Request, Decision]:
         """The request as an engine gets it, if its limits and the pre-filter let it pass."""
-        request = replace(request, caller=self._visit.caller)
+        request = replace(request, caller=self.caller.key, end_user=self.caller.user)
         if isinstance(request, ChatRequest):
             check_characters(request.characters, self._context)
         decision = await self._screen(request)
+        self.note(decision.outcome)
         if decision.refusal:
             raise decision.refusal
         if isinstance(request, ChatRequest) and request.images:
@@ -158,12 +166,18 @@ class _Passage:
             if hasattr(ending, name):
                 self._visit.notes[name] = getattr(ending, name)
 
+    def note(self, outcome: Verdict | Unscored | None) -> None:
+        if isinstance(outcome, Verdict):
+            self._visit.notes |= {"verdict": outcome.name, "score": round(max(outcome.scores), 3)}
+        elif outcome:
+            self._visit.notes["verdict"] = "unscored"
+
     async def _screen(self, request: Request) -> Decision:
         applying = policies(self._services.config, self._options.moderation)
         if not applying or not (given := user_input(request)):
             return Decision()
         texts = await self._spelled(given)
-        return await self._services.prefilter.screen(applying, texts, request.caller, given.param)
+        return await self._services.prefilter.screen(applying, texts, given, self.caller)
 
     async def _spelled(self, given: UserInput) -> list[str]:
         """An ad may come as token ids."""

@@ -8,14 +8,19 @@ from typing import Literal
 
 from gateway.api.core.keys import Keys
 from gateway.api.core.metrics import Metrics
-from gateway.config.settings import Config
+from gateway.config.settings import Config, Moderation
 from gateway.engines.registry import check_engines
 from gateway.errors import GatewayError
 from gateway.moderation.prefilter import Prefilter
+from gateway.moderation.review import ReviewQueue
 from gateway.moderation.scorer import Scorer
 from gateway.sessions.manager import SessionManager
-from gateway.storage.database import Database, default_path
+from gateway.sessions.session import Session
+from gateway.storage import moderation, records
+from gateway.storage.database import Database, data_folder
+from gateway.storage.labels import LabelStore
 from gateway.storage.records import Store
+from gateway.storage.reviews import ReviewStore
 
 EXPIRY_SECONDS = 3600
 
@@ -27,11 +32,15 @@ class Services:
         check_engines(config)
         self.keys = Keys()
         self.manager = SessionManager(config)
-        self.scorer = Scorer()
-        self.prefilter = Prefilter(self.manager, self.scorer)
+        self._answers = Database(data_folder() / records.FILE_NAME, records.MIGRATIONS)
+        self._moderation = Database(data_folder() / moderation.FILE_NAME, moderation.MIGRATIONS)
+        self.store = Store(self._answers, lambda: self.config.retention_days)
+        self.labels = LabelStore(self._moderation)
+        self.reviews = ReviewStore(self._moderation, lambda: self.config.review_days)
+        self.review_queue = ReviewQueue(self.reviews, lambda: self.config.review_days)
+        self.scorer = Scorer(self.labels)
+        self.prefilter = Prefilter(self.manager, self.scorer, self.review_queue)
         self.metrics = Metrics(self.manager, self.prefilter)
-        self._database = Database(default_path())
-        self.store = Store(self._database, lambda: self.config.retention_days)
         self.status: Literal["starting", "ok", "draining"] = "starting"
         self.in_flight = 0
         self._tasks: set[asyncio.Task[None]] = set()
@@ -46,6 +55,7 @@ class Services:
         await self.reconfigure(self.config)
         self.in_background(self.manager.sweep_forever())
         self.in_background(self._expire_forever())
+        self.in_background(self.review_queue.flush_forever())
 
     async def reconfigure(self, config: Config) -> None:
         """Nothing changes until its pre-filter has loaded."""
@@ -54,10 +64,17 @@ class Services:
             self.manager.forgive()
             if config.moderation:
                 prefilter = self.manager.use(config.classifier(None), patient=True)
-                await stack.enter_async_context(prefilter)
+                _check_lists(config.moderation, await stack.enter_async_context(prefilter))
+            await self.scorer.refresh(config)
             self.manager.config = config
+            await self._teach_loaded()
         self.manager.catalogue.forget_missing()
         self.in_background(self._preload())
+
+    async def labels_changed(self) -> None:
+        """They are in force when this returns."""
+        await self.scorer.refresh(self.config)
+        await self._teach_loaded()
 
     async def drain(self) -> None:
         """Refuse new requests, and wait for those in flight."""
@@ -71,11 +88,18 @@ class Services:
         for task in self._tasks:
             task.cancel()
         await self.manager.close()
-        await self._database.close()
+        await self.review_queue.flush()
+        await self._answers.close()
+        await self._moderation.close()
 
     def in_background(self, work: Coroutine[None, None, None]) -> None:
         self._tasks.add(task := asyncio.create_task(work))
         task.add_done_callback(self._tasks.discard)
+
+    async def _teach_loaded(self) -> None:
+        for session in [each for each in self.manager.sessions if each.state == "loaded"]:
+            with suppress(GatewayError):  # it has died, and its successor is taught on first use
+                await self.scorer.teach(session)
 
     async def _preload(self) -> None:
         for entry in [entry for entry in self.config.models if entry.preload]:
@@ -90,8 +114,13 @@ class Services:
     async def _expire_forever(self) -> None:
         while True:
             try:
-                if self.config.retention_days and self._database.path.exists():
+                if self.config.retention_days and self._answers.path.exists():
                     await self.store.check()
             except (GatewayError, OSError) as error:
                 logger.error("%s", error)
             await asyncio.sleep(EXPIRY_SECONDS)
+
+
+def _check_lists(policy: Moderation, session: Session) -> None:
+    if (policy.allow or policy.deny) and "learning" not in session.details.capabilities:
+        raise GatewayError(f"moderation: the engine of {policy.model!r} has no allow or deny list")

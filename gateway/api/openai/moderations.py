@@ -7,12 +7,14 @@ from fastapi import APIRouter, Request
 from pydantic import BeforeValidator, Field
 from typing_extensions import TypedDict
 
+from gateway.api.core.answers import Answered
 from gateway.api.core.bodies import RequestBody, WireModel, as_list
 from gateway.api.core.pipeline import Pipeline
 from gateway.api.core.provenance import Provenance
 from gateway.api.core.transport.body import JsonRoute
 from gateway.api.openai.wire.moderation import ModerationResult, result
 from gateway.moderation.limits import MAX_TEXT_CHARACTERS, MAX_TEXTS
+from gateway.moderation.verdicts import Verdict
 
 # OpenAI's SDKs require these. None of them is evaluated.
 OPENAI_CATEGORIES = [
@@ -53,6 +55,7 @@ class Prediction(TypedDict):
 
 class Predictions(Provenance):
     results: list[Prediction]
+    stages: list[list[str]]
 
 
 class Moderations(Provenance):
@@ -64,25 +67,30 @@ class Moderations(Provenance):
 def routes(pipeline: Pipeline) -> APIRouter:
     router = APIRouter(route_class=JsonRoute)
 
-    async def score(
-        body: RequestBody, texts: list[str], http: Request
-    ) -> tuple[str, list[float], Provenance]:
+    async def classify(body: RequestBody, texts: list[str], http: Request) -> Answered[Verdict]:
         entry = pipeline.config.classifier(body.model)
-        answer = await pipeline.classify(http, entry, texts, body.options())
-        return entry.id, answer.result, answer.origin
+        return await pipeline.classify(http, entry, texts, body.options())
 
     @router.post("/predict")
     async def predict(body: PredictRequest, http: Request) -> Predictions:
-        _, scores, origin = await score(body, body.texts, http)
+        answer = await classify(body, body.texts, http)
         results = [
-            Prediction(label="ad" if p >= 0.5 else "normal", probs=(p, 1 - p)) for p in scores
+            Prediction(label="ad" if p >= 0.5 else "normal", probs=(p, 1 - p))
+            for p in answer.result.scores
         ]
-        return {"results": results, **origin}
+        return {"results": results, "stages": answer.result.scored.stages, **answer.origin}
 
     @router.post("/v1/moderations")
     async def create_moderation(body: ModerationRequest, http: Request) -> Moderations:
-        model, scores, origin = await score(body, body.input, http)
-        results = [result(each, pipeline.config.threshold, OPENAI_CATEGORIES) for each in scores]
-        return {"id": f"modr-{secrets.token_hex(12)}", "model": model, "results": results, **origin}
+        answer = await classify(body, body.input, http)
+        verdict = answer.result
+        return {
+            "id": f"modr-{secrets.token_hex(12)}",
+            "model": verdict.policy.model,
+            "results": [
+                result(verdict, text, OPENAI_CATEGORIES) for text in range(len(body.input))
+            ],
+            **answer.origin,
+        }
 
     return router

@@ -1,61 +1,88 @@
 """The two stages of a classifier, and which of them settles a window."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self
 
-from gateway.config.entry import ModelEntry
-from gateway.engines.classifier.folder import NGRAMS, ClassifierFolder
-from gateway.engines.classifier.ngrams import NgramModel
-from gateway.engines.classifier.text import edges, windows
-from gateway.engines.cores import usable_cores
-from gateway.errors import GatewayError, needing_extra
-from gateway.progress import Report
-
-if TYPE_CHECKING:
-    from gateway.engines.classifier.encoder import Encoder
+from gateway.engines.classifier.correction import Correction, Reading
+from gateway.engines.classifier.disguises import undisguise
+from gateway.engines.classifier.ngrams import NgramModel, probability
+from gateway.engines.classifier.second_stage import FineTuned, SecondStage, Window
+from gateway.engines.classifier.text import edges, normalise, windows
 
 BATCH_TOKENS = 256  # larger packs fall out of a core's cache
+BATCH_WINDOWS = 8  # about as many tokens
+
+NORMALISATIONS = {1: normalise, 2: undisguise}  # by the folder's format
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Cascade:
     ngrams: NgramModel | None
-    encoder: "Encoder | None"
-    band: tuple[float, float]
-
-    @classmethod
-    def load(
-        cls, entry: ModelEntry, folder: ClassifierFolder, report: Report, *, int8: bool = True
-    ) -> Self:
-        stages = entry.stages or folder.stages
-        if not set(stages) <= set(folder.stages):
-            raise GatewayError(f"stages is {stages}, but {entry.source} has only {folder.stages}")
-        encoder = None
-        if "encoder" in stages:
-            with needing_extra("moderation"):  # the n-grams alone start quickly, and without torch
-                from gateway.engines.classifier.encoder import Encoder
-            threads = entry.threads or usable_cores()
-            encoder = Encoder(folder.path, entry.ad_label, threads, report, int8=int8)
-        ngrams = NgramModel.load(folder.path / NGRAMS) if "ngrams" in stages else None
-        if ngrams and entry.ad_label != "ad":
-            raise GatewayError(f"it has no label {entry.ad_label!r}. Its labels are: ad, normal")
-        return cls(ngrams, encoder, folder.manifest.band if folder.manifest else (0, 1))
+    encoder: SecondStage | None
+    band: tuple[float, float] = (0, 1)
+    version: int | None = 2
+    """The format of its folder. None is a checkpoint from elsewhere, which gets raw text."""
+    corrections: tuple[Correction, ...] = ()
 
     @property
     def stages(self) -> list[str]:
         return ["ngrams"] * bool(self.ngrams) + ["encoder"] * bool(self.encoder)
 
-    def triage(self, text: str) -> tuple[float, list[list[int]]]:
-        """The highest score of the settled windows, and the tokens of those that are not."""
+    def triage(self, text: str) -> tuple[float, list[Window]]:
+        """The highest score of the windows that the n-grams settle, and those that they do not."""
+        if self.version is None:
+            return 0, self._raw_windows(text)
         settled, unsure = 0.0, []
-        low, high = self.band
-        pieces = windows(text)
-        if not self.encoder:  # n-grams average over a window, so a short ad drowns in one
-            pieces += edges(pieces)
-        for window in dict.fromkeys(pieces):
-            score = self.ngrams.score(window) if self.ngrams else None
-            if self.encoder and (score is None or low < score < high):
-                unsure.append(self.encoder.encode(window))
+        for window in self.windows(text):
+            logit = self.ngrams.logit(window) if self.ngrams else 0
+            score = probability(self.corrected(Reading(window, logit)))
+            if self.encoder and not self._settles(window, probability(logit), score):
+                unsure.append(Window(window, self.encoder.encode(window), logit))
             else:
-                settled = max(settled, score or 0)
+                settled = max(settled, score)
         return settled, unsure
+
+    def finish(self, unsure: list[Window]) -> list[float]:
+        """The encoder's scores, for windows that `triage` left open."""
+        assert self.encoder
+        return [probability(self.corrected(reading)) for reading in self.encoder.read(unsure)]
+
+    def score(self, text: str) -> float:
+        settled, unsure = self.triage(text)
+        return max([settled, *(each for batch in _batches(unsure) for each in self.finish(batch))])
+
+    def read(self, text: str) -> list[Reading]:
+        """Every window as the last stage reads it, before any correction."""
+        if self.version is None:
+            pieces = self._raw_windows(text)
+        else:
+            logits = {w: self.ngrams.logit(w) if self.ngrams else 0 for w in self.windows(text)}
+            if not self.encoder:
+                return [Reading(window, logit) for window, logit in logits.items()]
+            pieces = [Window(w, self.encoder.encode(w), logit) for w, logit in logits.items()]
+        assert self.encoder
+        return [reading for batch in _batches(pieces) for reading in self.encoder.read(batch)]
+
+    def corrected(self, reading: Reading) -> float:
+        return reading.logit + sum(correction.of(reading) for correction in self.corrections)
+
+    def windows(self, text: str) -> list[str]:
+        assert self.version
+        pieces = windows(text, NORMALISATIONS[self.version])
+        if not isinstance(self.encoder, FineTuned):  # the rest average, so a short ad drowns
+            pieces += edges(pieces)
+        return list(dict.fromkeys(pieces))
+
+    def _settles(self, window: str, *scores: float) -> bool:
+        low, high = self.band
+        sure = max(scores) <= low or min(scores) >= high
+        return bool(self.ngrams and sure and self.ngrams.knows(window))
+
+    def _raw_windows(self, text: str) -> list[Window]:
+        assert isinstance(self.encoder, FineTuned)
+        encoder = self.encoder.encoder
+        distinct = map(list, dict.fromkeys(map(tuple, encoder.raw_windows(text))))
+        return [Window(undisguise(encoder.decode(tokens)), tokens) for tokens in distinct]
+
+
+def _batches(unsure: list[Window]) -> list[list[Window]]:
+    return [unsure[start : start + BATCH_WINDOWS] for start in range(0, len(unsure), BATCH_WINDOWS)]

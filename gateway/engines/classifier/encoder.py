@@ -53,6 +53,9 @@ class Encoder:
     def encode(self, window: str) -> list[int]:
         return self._tokenizer.encode(window)
 
+    def decode(self, tokens: list[int]) -> str:
+        return self._tokenizer.decode(tokens)
+
     def raw_windows(self, text: str) -> list[list[int]]:
         """For a checkpoint from elsewhere, which was not trained on our normalised windows."""
         return self._tokenizer.windows(text)

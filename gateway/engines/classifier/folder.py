@@ -1,14 +1,16 @@
-"""A classifier's folder: a transformers checkpoint, an n-gram model with its manifest, or both."""
+"""A classifier's folder: what it may hold, and how a source finds it."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, Self
 
 from pydantic import BaseModel
 
 from gateway.config.entry import HUB_PREFIX, ModelEntry
-from gateway.engines.classifier.traits import BUILTIN_ADS
+from gateway.engines.classifier.architecture import check_classifier
+from gateway.engines.classifier.sentence_files import SentenceSource
+from gateway.engines.classifier.traits import BUILTIN_ADS, BUILTIN_MULTILINGUAL
 from gateway.errors import GatewayError
 from gateway.progress import Report
 from gateway.weights.checkpoint import INDEX_FILE, require_weights, weight_names
@@ -16,41 +18,58 @@ from gateway.weights.hub import HubRepository
 from gateway.weights.json_file import read_json
 
 MANIFEST, NGRAMS = "classifier.json", "ngrams.safetensors"
+HEAD, CORRECTION = "head.safetensors", "correction.safetensors"
+OWN_FILES = [MANIFEST, NGRAMS, HEAD, CORRECTION]
 ENCODER_FILES = ["config.json", "tokenizer.json", "tokenizer_config.json", INDEX_FILE]
+BUILTINS = {
+    BUILTIN_ADS: Path(__file__).with_name("builtin_ads"),
+    BUILTIN_MULTILINGUAL: Path(__file__).with_name("builtin_ads_multilingual"),
+}
 
 
 class Manifest(BaseModel):
-    version: Literal[1]
+    version: Literal[1, 2]
     held_out: float
     """The share of rows that training never saw."""
     band: tuple[float, float]
     """N-gram scores strictly between these go on to the encoder."""
+    sentence_encoder: SentenceSource | None = None
+    """What the folder's head reads."""
+    corrected: bool = False
+    """Whether it has a correction, from training that started at a built-in."""
+
+    def save(self, folder: Path) -> None:
+        (folder / MANIFEST).write_text(self.model_dump_json(indent=2, exclude_defaults=True) + "\n")
 
 
 @dataclass(frozen=True)
 class ClassifierFolder:
     path: Path
     manifest: Manifest | None
-    has_encoder: bool
+    has_checkpoint: bool
+    ngrams: Path
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        trained, has_encoder = (path / MANIFEST).exists(), (path / "config.json").exists()
-        if not (trained or has_encoder):
+        trained, has_checkpoint = (path / MANIFEST).exists(), (path / "config.json").exists()
+        if not (trained or has_checkpoint):
             raise GatewayError(f"{path} is not a folder with a config.json or a {MANIFEST}")
-        if has_encoder:
+        if has_checkpoint:
             require_weights(path)
-        return cls(path, read_json(path / MANIFEST, Manifest) if trained else None, has_encoder)
+        manifest = read_json(path / MANIFEST, Manifest) if trained else None
+        return cls(path, manifest, has_checkpoint, path / NGRAMS)
 
     @classmethod
     def locate(cls, entry: ModelEntry, report: Report, *, offline: bool) -> Self:
-        if entry.source == BUILTIN_ADS:
-            return cls.read(Path(__file__).with_name("builtin_ads"))
+        if entry.source in BUILTINS:  # they share one file of n-grams
+            return replace(cls.read(BUILTINS[entry.source]), ngrams=BUILTINS[BUILTIN_ADS] / NGRAMS)
         if not entry.source.startswith(HUB_PREFIX):
             return cls.read(Path(entry.source))
         hub, inside = HubRepository.of(entry.source, entry.revision, report, offline=offline)
-        snapshot = hub.fetch(inside, [*ENCODER_FILES, MANIFEST, NGRAMS])
-        hub.pinned_to(snapshot).fetch(inside, weight_names(snapshot / inside))
+        snapshot = hub.fetch(inside, [*ENCODER_FILES, *OWN_FILES])
+        if (snapshot / inside / "config.json").exists():
+            check_classifier(snapshot / inside, entry.ad_label)  # before the weights come
+            hub.pinned_to(snapshot).fetch(inside, weight_names(snapshot / inside))
         return cls.read(snapshot / inside)
 
     @classmethod
@@ -65,5 +84,10 @@ class ClassifierFolder:
         return cls.on_disk(entry) or cls.locate(entry, report, offline=False)
 
     @property
+    def sentence_encoder(self) -> SentenceSource | None:
+        return self.manifest.sentence_encoder if self.manifest else None
+
+    @property
     def stages(self) -> list[str]:
-        return ["ngrams"] * bool(self.manifest) + ["encoder"] * self.has_encoder
+        has_encoder = bool(self.has_checkpoint or self.sentence_encoder)
+        return ["ngrams"] * bool(self.manifest) + ["encoder"] * has_encoder

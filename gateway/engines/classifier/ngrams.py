@@ -1,4 +1,4 @@
-"""Logistic regression over hashed character n-grams. Stored weights depend on `features`."""
+"""Logistic regression over hashed character n-grams. Stored weights depend on their `Hashing`."""
 
 import math
 import re
@@ -8,48 +8,81 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
-from safetensors import SafetensorError
-from safetensors.numpy import load_file, save_file
+from safetensors.numpy import save_file
 
-from gateway.errors import GatewayError
+from gateway.engines.classifier.familiarity import Vocabulary
+from gateway.engines.classifier.tensors import reading
 
-BITS = 18
 LONGEST = 5
-DAMPING = 0.35  # the usual 0.5 lets the text around an ad dilute it more
 
 _DIGIT = re.compile(r"\d")
 _ROLL, _MIX = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xBF58476D1CE4E5B9)
 
+Features = tuple[NDArray[np.intp], float]
+"""The buckets of a window's n-grams, and the value that each has."""
 
-def features(window: str) -> tuple[NDArray[np.intp], float]:
-    """The buckets of the window's n-grams of 2 to 5 characters, and the value that each has."""
-    folded = f" {_DIGIT.sub('0', window.casefold())} "
-    hashes = characters = np.frombuffer(folded.encode("utf-32-le"), "<u4").astype(np.uint64)
-    grams = []
-    for length in range(2, LONGEST + 1):
-        hashes = hashes[:-1] * _ROLL + characters[length - 1 :]
-        grams.append(hashes)
-    buckets = np.unique(np.concatenate(grams) * _MIX >> np.uint64(64 - BITS)).astype(np.intp)
-    return buckets, len(buckets) ** -DAMPING
+
+@dataclass(frozen=True)
+class Hashing:
+    bits: int
+    shortest: int
+    damping: float
+
+    @property
+    def size(self) -> int:
+        return 1 << self.bits
+
+    def features(self, window: str) -> Features:
+        folded = f" {_DIGIT.sub('0', window.casefold())} "
+        hashes = characters = np.frombuffer(folded.encode("utf-32-le"), "<u4").astype(np.uint64)
+        grams = [hashes]
+        for length in range(2, LONGEST + 1):
+            hashes = hashes[:-1] * _ROLL + characters[length - 1 :]
+            grams.append(hashes)
+        mixed = np.concatenate(grams[self.shortest - 1 :]) * _MIX
+        buckets = np.unique(mixed >> np.uint64(64 - self.bits)).astype(np.intp)
+        return buckets, len(buckets) ** -self.damping
+
+
+# By the folder's format. Single characters are words in Chinese, and emoji say much.
+HASHINGS = {1: Hashing(18, shortest=2, damping=0.35), 2: Hashing(19, shortest=1, damping=0.5)}
+HASHING = HASHINGS[2]
+
+
+def probability(logit: float) -> float:
+    return 0.5 + 0.5 * math.tanh(logit / 2)  # the logistic function, which cannot overflow
+
+
+def logit_of(probability: float) -> float:
+    bounded = min(max(probability, 1e-7), 1 - 1e-7)
+    return math.log(bounded / (1 - bounded))
 
 
 @dataclass(frozen=True)
 class NgramModel:
     weights: NDArray[np.float32]
     bias: float
+    hashing: Hashing = HASHING
+    vocabulary: Vocabulary | None = None
+    """What it was trained on. Format 1 did not record that."""
 
     @classmethod
-    def load(cls, path: Path) -> Self:
-        try:
-            tensors = load_file(path)
-            return cls(tensors["weights"].reshape(2**BITS), float(tensors["bias"][0]))
-        except (SafetensorError, LookupError, ValueError) as error:
-            raise GatewayError(f"{path} is damaged: {error}") from error
+    def load(cls, path: Path, version: int) -> Self:
+        with reading(path) as tensors:
+            hashing = HASHINGS[version]
+            weights = tensors["weights"].astype(np.float32).reshape(hashing.size)
+            vocabulary = Vocabulary.unpack(tensors["vocabulary"]) if version > 1 else None
+            return cls(weights, float(tensors["bias"][0]), hashing, vocabulary)
 
     def save(self, path: Path) -> None:
-        save_file({"weights": self.weights, "bias": np.array([self.bias])}, path)
+        tensors = {"weights": self.weights.astype(np.float16), "bias": np.array([self.bias])}
+        if self.vocabulary:
+            tensors["vocabulary"] = self.vocabulary.bits
+        save_file(tensors, path)
 
-    def score(self, window: str) -> float:
-        buckets, value = features(window)
-        logit = self.bias + value * float(self.weights[buckets].sum())
-        return 0.5 + 0.5 * math.tanh(logit / 2)  # the logistic function, which cannot overflow
+    def logit(self, window: str) -> float:
+        buckets, value = self.hashing.features(window)
+        return self.bias + value * float(self.weights[buckets].sum())
+
+    def knows(self, window: str) -> bool:
+        return self.vocabulary is None or self.vocabulary.covers(window)

@@ -33,6 +33,9 @@ class EncoderTokenizer:
         opening, body, closing = self._split(text)
         return opening + body[: self._max_tokens - len(opening) - len(closing)] + closing
 
+    def decode(self, tokens: list[int]) -> str:
+        return str(self._tokenizer.decode(tokens))
+
     def windows(self, text: str) -> list[list[int]]:
         """Evenly spaced, overlapping pieces that cover all of the text."""
         opening, body, closing = self._split(text)

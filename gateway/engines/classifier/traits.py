@@ -3,6 +3,7 @@
 from gateway.config.traits import EngineTraits
 
 BUILTIN_ADS = "builtin:ads"
+BUILTIN_MULTILINGUAL = "builtin:ads-multilingual"
 
 # They mean nothing to a classifier, but files of format 1 may have them.
 IGNORED_KEYS = (
@@ -20,5 +21,5 @@ TRAITS = EngineTraits(
     task="classify",
     keys=("ad_label", "stages", "threads", *IGNORED_KEYS),
     default_backends=("cpu",),
-    builtin_sources=(BUILTIN_ADS,),
+    builtin_sources=(BUILTIN_ADS, BUILTIN_MULTILINGUAL),
 )

@@ -84,6 +84,12 @@ class LlamaCppAdapter(Adapter[Request, Job]):
                 entry.context,
                 model.trained_context,
             )
+        self._details = ModelDetails(
+            device=", ".join(device.description for device in self._devices),
+            offloaded_layers=model.offloaded_layers,
+            context=described.context,
+            capabilities=described.capabilities,
+        )
         self._vocabulary = vocabulary = LlamaVocabulary(model)
         self._prompts = vision = None
         self._runner: Generator | Embedder
@@ -102,12 +108,7 @@ class LlamaCppAdapter(Adapter[Request, Job]):
         return self._devices[0].backend
 
     def details(self) -> ModelDetails:
-        return ModelDetails(
-            device=", ".join(device.description for device in self._devices),
-            offloaded_layers=self._described.model.offloaded_layers,
-            context=self._described.context,
-            capabilities=self._described.capabilities,
-        )
+        return self._details
 
     def prepare(self, request: Request) -> Job | Future[Job] | Ending:
         match request, self._runner:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 
 from tabulate import tabulate
 from tqdm import tqdm
@@ -10,6 +11,7 @@ from gateway.config.entry import ModelEntry
 from gateway.config.settings import DEFAULT_THRESHOLD
 from gateway.engines.classifier.cascade import Cascade
 from gateway.engines.classifier.folder import ClassifierFolder
+from gateway.engines.classifier.loading import load_cascade
 from gateway.errors import GatewayError
 from gateway.moderation.dataset import Example
 from gateway.progress import Report
@@ -21,12 +23,7 @@ Scores = list[tuple[Example, float]]
 
 
 def score_all(cascade: Cascade, texts: list[str], name: str) -> list[float]:
-    scores = []
-    for text in tqdm(texts, f"scoring with {name}", leave=False, disable=None):
-        settled, unsure = cascade.triage(text)
-        rest = cascade.encoder.score(unsure) if cascade.encoder and unsure else []
-        scores.append(max([settled, *rest]))
-    return scores
+    return list(map(cascade.score, tqdm(texts, f"scoring with {name}", leave=False, disable=None)))
 
 
 def evaluation(
@@ -38,13 +35,15 @@ def evaluation(
         share = folder.manifest.held_out if folder.manifest else 0
         if not (examples := [example for example in examples if example.lot < share]):
             raise GatewayError(f"the training of {entry.source} kept back none of these rows")
-    served = Cascade.load(entry, folder, report)
-    paths = {"as served": served}
-    if served.encoder:
-        exact = Cascade.load(entry, folder, report, int8=False)
+    served = load_cascade(entry, folder, report)
+    paths = {}
+    if served.encoder and folder.has_checkpoint:
+        exact = load_cascade(entry, folder, report, int8=False)
         paths = {"fp32": replace(exact, ngrams=None), "int8": replace(served, ngrams=None)}
-        if served.ngrams:
-            paths |= {"n-grams": replace(served, encoder=None), "as served": served}
+    if served.encoder and served.ngrams:
+        paths["n-grams"] = replace(served, encoder=None)
+    if served.ngrams or not paths:
+        paths["as served"] = served
     texts = [example.text for example in examples]
     results = {
         name: list(zip(examples, score_all(cascade, texts, name), strict=True))
@@ -60,13 +59,18 @@ def evaluation(
     yield _table(
         ["file", "scores", "threshold"],
         [
-            [file.name, name, t, *_rates([each for each in scores if each[0].file == file], t)]
+            [
+                Path(file).name,
+                name,
+                t,
+                *_rates([each for each in scores if each[0].file == file], t),
+            ]
             for file in files
             for name, scores in results.items()
             for t in (0.5, DEFAULT_THRESHOLD)
         ],
     )
-    if served.encoder:
+    if served.encoder and "fp32" in results:
         pairs = zip(results["fp32"], results["int8"], strict=True)
         changed = sum((exact > 0.5) != (rounded > 0.5) for (_, exact), (_, rounded) in pairs)
         yield f"int8 changes {changed} verdicts; {served.encoder.float_layers} layers are in float."
@@ -99,7 +103,7 @@ def _mistakes(scores: Scores) -> str:
     wrong.sort(key=lambda each: -abs(each[1] - each[0].is_ad))
     rows = [
         [
-            f"{each.file.name}:{each.row}",
+            f"{Path(each.file).name}:{each.row}",
             "ad" if each.is_ad else "normal",
             score,
             repr(each.text[:70]),

@@ -13,14 +13,15 @@ from gateway.engines.classifier.architecture import CLASSIFIER_CLASSES, read_arc
 from gateway.engines.classifier.tokens import EncoderTokenizer
 from gateway.errors import GatewayError
 from gateway.moderation.training.base import TOKENIZER_FILES, read_base_tensors
-from gateway.moderation.training.fit import Lesson
 
 BATCH = 16
 LEARNING_RATE = 1e-4
 LABELS = ["ad", "normal"]
 
 
-def finetune(base: Path, material: list[Lesson], target: Path, *, epochs: int, layers: int) -> None:
+def finetune(
+    base: Path, material: list[tuple[str, bool]], target: Path, *, epochs: int, layers: int
+) -> None:
     torch.manual_seed(0)
     device = "cuda" if torch.cuda.is_available() else "cpu"
     architecture = read_architecture(base)  # refuses what could not be served afterwards

@@ -1,48 +1,74 @@
-"""What both stages learn from, the n-gram model's fit, and the band between the stages."""
+"""The n-gram model's fit, and the band between the stages."""
 
-import random
+import zlib
+from dataclasses import replace
 
 import numpy as np
-from scipy.sparse import csr_matrix
+from scipy.sparse import diags
 from sklearn.linear_model import LogisticRegression
 
 from gateway.config.settings import DEFAULT_THRESHOLD
-from gateway.engines.classifier.ngrams import BITS, NgramModel, features
-from gateway.engines.classifier.text import WINDOW, windows
-from gateway.moderation.dataset import Example
+from gateway.engines.classifier.familiarity import Vocabulary
+from gateway.engines.classifier.ngrams import HASHING, NgramModel
+from gateway.engines.classifier.refit import BOUNDARY, sparse_rows
+from gateway.moderation.training.lessons import Lesson
 
-Lesson = tuple[str, bool]  # a window, and whether it holds an ad
-
-INVERSE_REGULARISATION = 40
+INVERSE_REGULARISATION = 20
+SMOOTHING = 2
+FOLDS = 3
+WRONGLY_FLAGGED = 0.01  # the share of normal windows that may reach the default threshold
+MOST_SHARPNESS = 5
 BAND_LOSS = 0.001  # the share of texts that each side may get wrong where the encoder is right
 
 
-def lessons(examples: list[Example]) -> list[Lesson]:
-    """Every window, and each short ad again at the end of ordinary text, as a spammer hides it."""
-    chance = random.Random(0)
-    normal = [example.text for example in examples if not example.is_ad]
-    covers = [text for text in normal if len(text.encode()) > WINDOW / 2] or normal
-
-    def covered(text: str) -> str:
-        return windows(" ".join([*chance.choices(covers, k=2), text]))[-1]
-
-    result = [(window, example.is_ad) for example in examples for window in windows(example.text)]
-    for example in examples:
-        if example.is_ad and len(example.text.encode()) < WINDOW:
-            # The second keeps a model from learning that a change of subject is an ad.
-            result += [(covered(example.text), True), (covered(chance.choice(normal)), False)]
-    return result
-
-
 def fit_ngrams(material: list[Lesson]) -> NgramModel:
-    rows = [features(window) for window, _ in material]
-    values = np.concatenate([np.full(len(buckets), value) for buckets, value in rows])
-    columns = np.concatenate([buckets for buckets, _ in rows])
-    starts = np.cumsum([0] + [len(buckets) for buckets, _ in rows])
-    matrix = csr_matrix((values, columns, starts), shape=(len(rows), 2**BITS))
-    regression = LogisticRegression(C=INVERSE_REGULARISATION, solver="liblinear", random_state=0)
-    regression.fit(matrix, [is_ad for _, is_ad in material])
-    return NgramModel(regression.coef_[0].astype(np.float32), float(regression.intercept_[0]))
+    """As in NBSVM, an n-gram is first scaled by how unevenly the two classes use it."""
+    matrix = sparse_rows([HASHING.features(lesson.window) for lesson in material])
+    is_ad = np.array([lesson.is_ad for lesson in material])
+    weights = np.array([lesson.weight for lesson in material])
+    present = matrix.sign().T
+    in_ads, in_normal = (present @ (weights * side) + SMOOTHING for side in (is_ad, ~is_ad))
+    scales = np.sqrt(np.abs(np.log(in_ads / in_ads.sum() / (in_normal / in_normal.sum()))))
+    regression = LogisticRegression(
+        C=INVERSE_REGULARISATION,
+        solver="liblinear",
+        dual=True,
+        tol=0.01,
+        max_iter=1000,
+        random_state=0,
+    )
+    regression.fit(matrix @ diags(scales), is_ad, sample_weight=weights)
+    return NgramModel(
+        weights=(regression.coef_[0] * scales).astype(np.float32),
+        bias=float(regression.intercept_[0]),
+        vocabulary=Vocabulary.of(lesson.window for lesson in material),
+    )
+
+
+def fit_sharpened_ngrams(material: list[Lesson]) -> NgramModel:
+    """Sharpened by what its folds make of the normal windows that they did not see."""
+    normal_logits = []
+    for fold in range(FOLDS):
+        seen = [lesson for lesson in material if _fold(lesson) != fold]
+        if len({lesson.is_ad for lesson in seen}) == 2:
+            model = fit_ngrams(seen)
+            unseen = [each for each in material if _fold(each) == fold and not each.is_ad]
+            normal_logits += [model.logit(lesson.window) for lesson in unseen]
+    cut = float(np.quantile(normal_logits or [BOUNDARY], 1 - WRONGLY_FLAGGED))
+    return sharpened(fit_ngrams(material), sharpness(cut))
+
+
+def sharpness(cut: float) -> float:
+    """The factor that takes this logit to the default threshold. It leaves 0.5 where it is."""
+    return BOUNDARY / min(max(cut, BOUNDARY / MOST_SHARPNESS), BOUNDARY)
+
+
+def sharpened(model: NgramModel, factor: float) -> NgramModel:
+    return replace(model, weights=model.weights * np.float32(factor), bias=model.bias * factor)
+
+
+def _fold(lesson: Lesson) -> int:
+    return zlib.crc32(lesson.window.encode()) % FOLDS
 
 
 def choose_band(ngram: list[float], encoder: list[float], is_ad: list[bool]) -> tuple[float, float]:

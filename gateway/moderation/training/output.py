@@ -8,10 +8,10 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from gateway.engines.classifier.folder import ENCODER_FILES, MANIFEST, NGRAMS
+from gateway.engines.classifier.folder import ENCODER_FILES, MANIFEST, OWN_FILES
 from gateway.errors import GatewayError
 
-OUR_FILES = {*ENCODER_FILES, MANIFEST, NGRAMS, "model.safetensors"}
+OUR_FILES = {*ENCODER_FILES, *OWN_FILES, "model.safetensors"}
 
 
 @contextmanager

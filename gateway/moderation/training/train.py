@@ -1,19 +1,32 @@
 """From labelled texts to a folder that models.json can name."""
 
+import shutil
 from pathlib import Path
 
 from gateway.config.entry import ModelEntry
 from gateway.engines.classifier.cascade import Cascade
-from gateway.engines.classifier.folder import MANIFEST, NGRAMS, ClassifierFolder, Manifest
+from gateway.engines.classifier.folder import (
+    BUILTINS,
+    CORRECTION,
+    HEAD,
+    NGRAMS,
+    ClassifierFolder,
+    Manifest,
+)
+from gateway.engines.classifier.loading import load_cascade
+from gateway.engines.classifier.refit import Refitter
+from gateway.engines.classifier.rehearsal import Row
+from gateway.engines.classifier.second_stage import FineTuned
 from gateway.engines.cores import usable_cores
 from gateway.errors import GatewayError
 from gateway.moderation.dataset import Example
 from gateway.moderation.training.evaluate import score_all
-from gateway.moderation.training.fit import choose_band, fit_ngrams, lessons
+from gateway.moderation.training.lessons import lessons
 from gateway.moderation.training.output import replacing
-from gateway.progress import Report
+from gateway.progress import Progress, Report
 
 BAND_SHARE = 0.1  # of the rows; they choose the band, so they are not among those reported on
+FEWEST_ROWS, FEWEST_OF_A_CLASS = 20, 5
 
 
 def train(
@@ -26,30 +39,83 @@ def train(
     epochs: int,
     layers: int,
 ) -> None:
-    """Without a `base`, only the n-gram stage is trained."""
-    unseen = held_out + (BAND_SHARE if base else 0)
+    """Without a `base`, only the n-gram stage is trained. A built-in one gets a correction."""
+    fine_tunes = base is not None and base.source not in BUILTINS
+    unseen = held_out + (BAND_SHARE if fine_tunes else 0)
     seen = [example for example in examples if example.lot >= unseen]
+    _check_enough(seen)
+    with replacing(target) as folder:
+        if base and not fine_tunes:
+            manifest = _correct(base, seen, folder, report)
+        else:
+            spare = [example for example in examples if held_out <= example.lot < unseen]
+            band = _fit(base, seen, spare, folder, report, epochs=epochs, layers=layers)
+            manifest = Manifest(version=2, held_out=held_out, band=band)
+        manifest.model_copy(update={"held_out": held_out}).save(folder)
+
+
+def _check_enough(seen: list[Example]) -> None:
     for is_ad, name in ((True, "ad"), (False, "normal")):
         if not any(example.is_ad == is_ad for example in seen):
             raise GatewayError(f"none of the {len(seen)} rows to train on is labelled {name}")
-    with replacing(target) as folder:
-        checkpoint = base and ClassifierFolder.find(base, report)
-        material = lessons(seen)
-        ngrams, band = fit_ngrams(material), (0.0, 1.0)
-        ngrams.save(folder / NGRAMS)
-        if checkpoint:
-            from gateway.engines.classifier.encoder import Encoder
-            from gateway.moderation.training.finetune import finetune
+    ads, normal = ({each.lot for each in seen if each.is_ad == side} for side in (True, False))
+    if len(ads | normal) < FEWEST_ROWS or min(len(ads), len(normal)) < FEWEST_OF_A_CLASS:
+        raise GatewayError(
+            f"too few rows: after those held out, there are {len(ads)} distinct ads and "
+            f"{len(normal)} normal texts. Training needs {FEWEST_ROWS}, and {FEWEST_OF_A_CLASS} "
+            "of each. A running server takes single labels, at POST /admin/labels"
+        )
 
-            finetune(checkpoint.path, material, folder, epochs=epochs, layers=layers)
-            encoder = Encoder(folder, "ad", usable_cores(), report, int8=False)
-            spare = [example for example in examples if held_out <= example.lot < unseen]
-            texts = [example.text for example in spare]
-            if len({example.is_ad for example in spare}) == 2:
-                band = choose_band(
-                    score_all(Cascade(ngrams, None, band), texts, "n-grams"),
-                    score_all(Cascade(None, encoder, band), texts, "encoder"),
-                    [example.is_ad for example in spare],
-                )
-        manifest = Manifest(version=1, held_out=held_out, band=band)
-        (folder / MANIFEST).write_text(manifest.model_dump_json(indent=2) + "\n")
+
+def _correct(base: ModelEntry, seen: list[Example], target: Path, report: Report) -> Manifest:
+    source = ClassifierFolder.find(base, report)
+    refitter = Refitter(load_cascade(base, source, report))
+    report(Progress("fitting"))
+    correction = refitter.refit(refitter.read(Row(each.text, each.is_ad) for each in seen))
+    if not correction:
+        raise GatewayError(
+            f"these rows make {base.source} worse on held-out rows. Check their labels, "
+            "or train without it: pass --no-encoder, or another --base"
+        )
+    correction.save(target / CORRECTION)
+    shutil.copyfile(source.ngrams, target / NGRAMS)
+    if source.sentence_encoder:
+        shutil.copyfile(source.path / HEAD, target / HEAD)
+    assert source.manifest
+    return source.manifest.model_copy(update={"corrected": True})
+
+
+def _fit(
+    base: ModelEntry | None,
+    seen: list[Example],
+    spare: list[Example],
+    target: Path,
+    report: Report,
+    *,
+    epochs: int,
+    layers: int,
+) -> tuple[float, float]:
+    """Returns the band. Its imports are here, since a correction needs none of them."""
+    from gateway.moderation.training.fit import choose_band, fit_sharpened_ngrams
+
+    material = lessons(seen)
+    ngrams = fit_sharpened_ngrams(material)
+    ngrams.save(target / NGRAMS)
+    if not base:
+        return 0, 1
+
+    from gateway.engines.classifier.encoder import Encoder
+    from gateway.moderation.training.base import fetch_base
+    from gateway.moderation.training.finetune import finetune
+
+    rows = [(lesson.window, lesson.is_ad) for lesson in material]
+    finetune(fetch_base(base, report), rows, target, epochs=epochs, layers=layers)
+    if len({example.is_ad for example in spare}) < 2:
+        return 0, 1
+    encoder = FineTuned(Encoder(target, "ad", usable_cores(), report, int8=False))
+    texts = [example.text for example in spare]
+    return choose_band(
+        score_all(Cascade(ngrams, None), texts, "n-grams"),
+        score_all(Cascade(None, encoder), texts, "encoder"),
+        [example.is_ad for example in spare],
+    )

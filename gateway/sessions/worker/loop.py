@@ -11,7 +11,7 @@ from queue import Empty, SimpleQueue
 from typing import cast
 
 from gateway import logs
-from gateway.engines.adapter import AnyAdapter
+from gateway.engines.adapter import AnyAdapter, ModelDetails
 from gateway.engines.registry import adapter_class
 from gateway.errors import GatewayError
 from gateway.neutral.events import Ending, Event, Failed
@@ -43,6 +43,7 @@ class Worker:
         self._inbox: SimpleQueue[Mail] = SimpleQueue()
         self._active: set[str] = set()
         self._outbox = Outbox(time.monotonic())
+        self._details, self._details_asked = ModelDetails(), 0.0
 
     def run(self) -> None:
         threading.Thread(target=self._read, name="read", daemon=True).start()
@@ -88,7 +89,8 @@ class Worker:
             logger.exception("%s failed to load", load.entry.id)
             self._send(LoadFailed(repr(error)))
         else:
-            self._send(Loaded(adapter.backend().lower(), adapter.details()))
+            self._details = adapter.details()
+            self._send(Loaded(adapter.backend().lower(), self._details))
             return adapter
         return None
 
@@ -104,10 +106,19 @@ class Worker:
                 events += adapter.step()
                 self._active -= {e.request_id for e in events if isinstance(e, Ending)}
             if update := self._outbox.add(events, adapter.occupancy(), time.monotonic()):
+                self._send_details(adapter)
                 self._send(update)
             if preparer.longest_seconds > hang_seconds:
                 logger.error("a request was still being prepared after %g seconds", hang_seconds)
                 os._exit(1)  # a thread cannot be stopped any other way
+
+    def _send_details(self, adapter: AnyAdapter) -> None:
+        if time.monotonic() - self._details_asked < HEARTBEAT_SECONDS / 2:
+            return
+        self._details_asked = time.monotonic()
+        if (details := adapter.details()) != self._details:
+            self._details = details
+            self._send(protocol.Changed(details))
 
     def _mail(self) -> list[Mail]:
         """All that has come. With nothing to compute, it waits for some."""

@@ -3,9 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gateway import ModelEntry
-from gateway.engines.classifier.cascade import Cascade
 from gateway.engines.classifier.folder import NGRAMS, ClassifierFolder
-from gateway.engines.classifier.ngrams import features
+from gateway.engines.classifier.loading import load_cascade
+from gateway.engines.classifier.ngrams import HASHINGS
 from gateway.engines.classifier.text import OVERLAP, WINDOW, normalise, windows
 
 
@@ -36,7 +36,7 @@ def test_a_phrase_no_longer_than_the_overlap_is_whole_in_some_window(phrase, bef
 
 def test_stored_ngram_weights_keep_their_meaning():
     """A change to the features would silently ruin every classifier that users have trained."""
-    buckets, value = features("Hi 7")
+    buckets, value = HASHINGS[1].features("Hi 7")
     assert (buckets[:3].tolist(), len(buckets)) == ([16096, 22972, 33585], 14)
     assert value == pytest.approx(14**-0.35)
 
@@ -45,13 +45,13 @@ def test_the_builtin_is_small_and_needs_no_encoder():
     entry = ModelEntry(id="ads", engine="classifier", source="builtin:ads")
     folder = ClassifierFolder.find(entry, print)
     assert (folder.path / NGRAMS).stat().st_size < 2e6
-    assert Cascade.load(entry, folder, print).stages == ["ngrams"]
+    assert load_cascade(entry, folder, print).stages == ["ngrams"]
 
 
 @pytest.mark.parametrize("layout", ["{ad} {text}", "{text} {ad}"])
 def test_the_ngrams_alone_see_an_ad_at_either_end_of_a_long_text(layout):
     entry = ModelEntry(id="ads", engine="classifier", source="builtin:ads")
-    cascade = Cascade.load(entry, ClassifierFolder.find(entry, print), print)
+    cascade = load_cascade(entry, ClassifierFolder.find(entry, print), print)
     text = (
         "Explain why the function below is slow when the list is already sorted, and how a better "
         "choice of pivot would help. I would like to understand the reasoning, so describe each "

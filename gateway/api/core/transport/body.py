@@ -35,13 +35,16 @@ class JsonRoute(APIRoute):
             body = bytearray()
             try:
                 await self._read(request, body)
-                return await handle(_ReadRequest(request, body))
+                return await handle(self._with_body(request, body))
             except ClientDisconnect:
                 return Response(status_code=499)  # only the log sees it
             finally:
                 self._held -= len(body)
 
         return read_then_handle
+
+    def _with_body(self, request: Request, body: bytearray) -> Request:
+        return _ReadRequest(request, body)
 
     async def _read(self, request: Request, body: bytearray) -> None:
         _check_size(int(request.headers.get("content-length", 0)))
@@ -57,6 +60,22 @@ class JsonRoute(APIRoute):
         except TimeoutError:
             message = f"The body did not arrive in {READ_SECONDS} seconds."
             raise GatewayError(message, 408, code="request_timeout") from None
+
+
+class FileRoute(JsonRoute):
+    """Its body is a file, within the same limits."""
+
+    def _with_body(self, request: Request, body: bytearray) -> Request:
+        return _FileRequest(request, body)
+
+
+class _FileRequest(Request):
+    def __init__(self, request: Request, body: bytearray) -> None:
+        super().__init__(request.scope, request.receive)
+        self._content = body
+
+    async def body(self) -> bytes:
+        return bytes(self._content)
 
 
 class _ReadRequest(Request):

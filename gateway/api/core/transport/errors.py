@@ -1,7 +1,7 @@
 """Every failure leaves in OpenAI's error body."""
 
 import re
-from typing import Any
+from typing import Any, NotRequired
 
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
@@ -17,6 +17,7 @@ class ErrorDetail(TypedDict):
     type: str
     param: str | None
     code: str | None
+    flagged: NotRequired[list[int]]
 
 
 class ErrorBody(TypedDict):
@@ -30,9 +31,10 @@ def error_body(error: GatewayError) -> ErrorBody:
     kind = "server_error" if error.status >= 500 else "invalid_request_error"
     if error.status == 429:
         kind = "rate_limit_error"
-    return {
-        "error": {"message": error.message, "type": kind, "param": error.param, "code": error.code}
-    }
+    detail = ErrorDetail(message=error.message, type=kind, param=error.param, code=error.code)
+    if error.flagged is not None:
+        detail["flagged"] = error.flagged
+    return {"error": detail}
 
 
 def handle_errors(app: FastAPI) -> None:

@@ -39,7 +39,8 @@ class WireMessage(WireModel):
     function_call: Any = None
     audio: Any = None
 
-    def to_message(self, param: str) -> Message:
+    def to_message(self, position: int) -> Message:
+        param = f"messages[{position}]"
         if self.role == "function":
             raise unsupported(f"{param}.role", "The role function, which tool has replaced,")
         for field in ("function_call", "audio"):
@@ -63,4 +64,5 @@ class WireMessage(WireModel):
             tool_call_id=self.tool_call_id,
             images=images,
             param=param,
+            index=position,
         )

@@ -103,7 +103,7 @@ class ChatCompletionRequest(GenerationBody):
 
     def to_request(self, request_id: str, defaults: Sampling) -> ChatRequest:
         wanted = self.response_format
-        messages = [each.to_message(f"messages[{i}]") for i, each in enumerate(self.messages)]
+        messages = [each.to_message(index) for index, each in enumerate(self.messages)]
         return ChatRequest(
             id=request_id,
             messages=results_in_call_order(messages),

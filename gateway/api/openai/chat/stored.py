@@ -15,7 +15,7 @@ from gateway.api.openai.chat.completion import ChatCompletion
 from gateway.api.openai.wire.generation import MAX_METADATA_PAIRS, Metadata
 from gateway.errors import invalid
 from gateway.storage import ids
-from gateway.storage.records import Document, Page, Records, Store
+from gateway.storage.records import Document, Records, Store
 
 ID_PREFIX = "chatcmpl-"
 
@@ -49,8 +49,7 @@ def routes(store: Store) -> APIRouter:
         metadata = {found[1]: value for found, value in pairs if found}
         if len(metadata) > MAX_METADATA_PAIRS:
             raise invalid("metadata", f"There are more than the limit of {MAX_METADATA_PAIRS} keys")
-        page = Page(query.after, query.limit, newest_first=query.order == "desc")
-        found = await completions_of(store, http).find(page, query.model, metadata)
+        found = await completions_of(store, http).find(query.rows, query.model, metadata)
         return JsonResponse(query.page(found))
 
     @router.get("/{completion_id}", response_model=ChatCompletion)

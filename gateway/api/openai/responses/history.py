@@ -3,7 +3,7 @@
 import re
 
 from gateway.api.core.transport.body import MAX_BODY_BYTES
-from gateway.api.openai.responses.items import MAX_ITEMS, Item
+from gateway.api.openai.responses.items import MAX_ITEMS, Item, PlacedItem
 from gateway.errors import GatewayError, invalid
 from gateway.storage import ids
 from gateway.storage.records import Document, Records
@@ -17,7 +17,7 @@ def item_id(prefix: str, response_id: str, index: int) -> str:
     return f"{prefix}_{response_id.removeprefix(ID_PREFIX)}_{index}"
 
 
-async def earlier_items(records: Records, response_id: str | None) -> list[tuple[str, Item]]:
+async def earlier_items(records: Records, response_id: str | None) -> list[PlacedItem]:
     """Each response keeps only its own items, so storage grows with the conversation."""
     newest_first: list[Document] = []
     size = 0
@@ -30,10 +30,10 @@ async def earlier_items(records: Records, response_id: str | None) -> list[tuple
             limit = f"{MAX_ITEMS:,} items or {MAX_BODY_BYTES:,} bytes"
             raise invalid(PREVIOUS, f"The conversation is over the limit of {limit}")
         response_id = answer[PREVIOUS]
-    return [(PREVIOUS, Item.model_validate(item)) for item in reversed(newest_first)]
+    return [PlacedItem(Item.model_validate(item), PREVIOUS) for item in reversed(newest_first)]
 
 
-async def own_items(records: Records, items: list[Item]) -> list[tuple[str, Item]]:
+async def own_items(records: Records, items: list[Item]) -> list[PlacedItem]:
     outputs: dict[str, dict[str, Item]] = {}
     resolved = []
     for index, item in enumerate(items):
@@ -48,5 +48,5 @@ async def own_items(records: Records, items: list[Item]) -> list[tuple[str, Item
                     f"No stored item has the id {item.id!r}.", 404, param, "not_found"
                 )
             item = outputs[found[1]][found[0]]
-        resolved.append((param, item))
+        resolved.append(PlacedItem(item, param, index))
     return resolved

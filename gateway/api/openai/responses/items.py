@@ -1,6 +1,6 @@
 """A conversation as a list of items, and as the messages of a chat."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 from msgspec.structs import replace
 from pydantic import BeforeValidator, Field
@@ -53,16 +53,24 @@ Items = Annotated[
 ]
 
 
+class PlacedItem(NamedTuple):
+    item: Item
+    param: str
+    """The field to blame for it."""
+    position: int | None = None
+    """Its index in `input`. An earlier response's items have none."""
+
+
 def qualified(namespace: str | None, name: str) -> str:
     """A function's name as the model sees it."""
     return f"{namespace}.{name}" if namespace else name
 
 
-def to_messages(items: list[tuple[str, Item]]) -> list[Message]:
-    """Each item comes with the field to blame. Thought, text and calls in a row are one turn."""
+def to_messages(items: list[PlacedItem]) -> list[Message]:
+    """Thought, text and calls in a row are one turn."""
     messages: list[Message] = []
-    for param, item in items:
-        new = _message(item, param)
+    for item, param, position in items:
+        new = replace(_message(item, param), index=position)
         last = messages[-1] if messages else None
         if not (last and last.role == new.role == "assistant") or item.kind == "reasoning":
             messages.append(new)

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from pydantic import ConfigDict, Field
 
 from gateway.api.core.bodies import Name, WireModel
-from gateway.api.openai.responses.items import Item, Items, qualified, to_messages
+from gateway.api.openai.responses.items import Items, PlacedItem, qualified, to_messages
 from gateway.api.openai.wire.generation import GenerationBody, MaxTokens, Metadata, TopLogprobs
 from gateway.api.openai.wire.tools import (
     MAX_TOOLS,
@@ -124,7 +124,7 @@ class ResponseRequest(GenerationBody):
         return [tool.name or tool.type for _, tool, _ in self.flat_tools if tool.type != "function"]
 
     def to_request(
-        self, request_id: str, defaults: Sampling, items: list[tuple[str, Item]]
+        self, request_id: str, defaults: Sampling, items: list[PlacedItem]
     ) -> ChatRequest:
         if not (messages := to_messages(items)):
             raise missing("input")

@@ -39,7 +39,7 @@ def routes(pipeline: Pipeline, store: Store) -> APIRouter:
 
         async def keep(response: ResponseObject) -> None:
             if body.store:
-                inputs = [item.model_dump(exclude_defaults=True) for _, item in own]
+                inputs = [each.item.model_dump(exclude_defaults=True) for each in own]
                 await records.add(dict(response), inputs)
 
         options = body.options(messages="input", reasoning_effort="reasoning.effort")

@@ -8,7 +8,8 @@ from typing_extensions import TypedDict
 
 from gateway.api.core.bodies import WireModel
 from gateway.errors import GatewayError
-from gateway.moderation.prefilter import AskedPolicy, Unscored, Verdict
+from gateway.moderation.prefilter import AskedPolicy
+from gateway.moderation.verdicts import Unscored, Verdict
 
 OUTPUT = Unscored("not_evaluated", "Answers are not moderated.")
 
@@ -38,14 +39,17 @@ class ModerationResult(TypedDict):
     categories: dict[str, bool]
     category_scores: dict[str, float]
     category_applied_input_types: dict[str, list[str]]
+    stages: list[str]
 
 
-def result(score: float, threshold: float, unevaluated: Sequence[str] = ()) -> ModerationResult:
+def result(verdict: Verdict, text: int, unevaluated: Sequence[str] = ()) -> ModerationResult:
+    score, threshold = verdict.scores[text], verdict.policy.threshold
     return {
         "flagged": score >= threshold,
         "categories": {"ad": score >= threshold, **dict.fromkeys(unevaluated, False)},
         "category_scores": {"ad": score, **dict.fromkeys(unevaluated, 0.0)},
         "category_applied_input_types": {"ad": ["text"], **{name: [] for name in unevaluated}},
+        "stages": verdict.stages(text),
     }
 
 
@@ -58,20 +62,20 @@ def response_moderation(outcome: Verdict | Unscored) -> dict[str, Any]:
     """The Responses API has room for one result, so it gets the highest score."""
     if isinstance(outcome, Unscored):
         return _moderation(outcome)
-    return {"input": _result_body(outcome, max(outcome.scores)), "output": _error(OUTPUT)}
+    highest = outcome.scores.index(max(outcome.scores))
+    return {"input": _result_body(outcome, highest), "output": _error(OUTPUT)}
 
 
 def _moderation(outcome: Verdict | Unscored) -> dict[str, Any]:
     if isinstance(outcome, Unscored):
         return {"input": _error(outcome), "output": _error(OUTPUT)}
-    results = [_result_body(outcome, score) for score in outcome.scores]
+    results = [_result_body(outcome, text) for text in range(len(outcome.scores))]
     scored = {"type": "moderation_results", "model": outcome.policy.model, "results": results}
     return {"input": scored, "output": _error(OUTPUT)}
 
 
-def _result_body(verdict: Verdict, score: float) -> dict[str, Any]:
-    policy = verdict.policy
-    return {"type": "moderation_result", "model": policy.model, **result(score, policy.threshold)}
+def _result_body(verdict: Verdict, text: int) -> dict[str, Any]:
+    return {"type": "moderation_result", "model": verdict.policy.model, **result(verdict, text)}
 
 
 def _error(unscored: Unscored) -> dict[str, Any]:

@@ -1,0 +1,147 @@
+"""The routes under /admin/labels, through which the operator corrects the ad filter."""
+
+import asyncio
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Query, Request, Response
+from pydantic import Field
+from typing_extensions import TypedDict
+
+from gateway.api.admin.guard import admin_router
+from gateway.api.core.bodies import Name, WireModel
+from gateway.api.core.paging import Deleted, ListPage, Paging
+from gateway.api.core.services import Services
+from gateway.api.core.transport.body import FileRoute
+from gateway.api.core.transport.json_response import JsonResponse
+from gateway.errors import invalid
+from gateway.moderation.dataset import parse_examples, read_label, write_examples
+from gateway.moderation.limits import MAX_TEXT_CHARACTERS
+from gateway.storage.labels import MAX_LABELS
+from gateway.storage.records import Document
+from gateway.unicode import is_blank
+
+FileFormat = Literal["csv", "jsonl"]
+MEDIA_TYPES = {"csv": "text/csv; charset=utf-8", "jsonl": "application/x-ndjson"}
+
+
+class NewLabel(WireModel):
+    text: str | None = Field(None, max_length=MAX_TEXT_CHARACTERS)
+    id: Name | None = Field(None, description="A review's, in place of its text.")
+    label: Name
+
+
+class NewLabels(WireModel):
+    data: list[NewLabel] = Field(min_length=1, max_length=MAX_LABELS, fail_fast=True)
+
+
+class LabelReference(WireModel):
+    id: Name
+
+
+class LabelReferences(WireModel):
+    data: list[LabelReference] = Field(min_length=1, max_length=MAX_LABELS, fail_fast=True)
+
+
+class LabelListing(Paging):
+    order: Literal["asc", "desc"] = "desc"
+
+
+class StoredLabel(TypedDict):
+    id: str
+    object: Literal["label"]
+    created: int
+    text: str
+    label: Literal["ad", "normal"]
+
+
+class AddedLabels(TypedDict):
+    object: Literal["list"]
+    data: list[StoredLabel]
+
+
+class DeletedLabels(TypedDict):
+    object: Literal["list"]
+    data: list[Deleted]
+
+
+class Imported(TypedDict):
+    imported: int
+    skipped: int
+    """Rows with no text."""
+
+
+def routes(services: Services) -> APIRouter:
+    router = admin_router(services.keys)
+
+    async def read(label: NewLabel, param: str) -> tuple[str, bool]:
+        if (is_ad := read_label(label.label)) is None:
+            raise invalid(f"{param}.label", "It should be ad or normal")
+        if (label.text is None) == (label.id is None):
+            raise invalid(param, "Give either a text or a review's id")
+        text = label.text or ""
+        if label.id is not None:
+            text = await services.reviews.text(label.id, f"{param}.id")
+        if is_blank(text):
+            raise invalid(f"{param}.text", "It is empty")
+        return text, is_ad
+
+    async def add(rows: list[tuple[str, bool]]) -> list[Document]:
+        texts = dict(rows)
+        if both := next((text for text, is_ad in rows if texts[text] != is_ad), None):
+            raise invalid("data", f"The text {both[:80]!r} is labelled both ad and normal")
+        added = await services.labels.add(texts)
+        await services.labels_changed()
+        return added
+
+    async def delete(ids: list[str]) -> list[Deleted]:
+        await services.labels.delete(ids)
+        await services.labels_changed()
+        return [{"object": "label.deleted", "id": each, "deleted": True} for each in ids]
+
+    @router.post("/labels", response_model=AddedLabels)
+    async def add_labels(body: NewLabels) -> JsonResponse:
+        rows = [await read(label, f"data[{index}]") for index, label in enumerate(body.data)]
+        return JsonResponse({"object": "list", "data": await add(rows)})
+
+    @router.get("/labels", response_model=ListPage[StoredLabel])
+    async def list_labels(query: Annotated[LabelListing, Query()]) -> JsonResponse:
+        return JsonResponse(query.page(await services.labels.page(query.rows)))
+
+    @router.delete("/labels")
+    async def delete_labels(body: LabelReferences) -> DeletedLabels:
+        return {"object": "list", "data": await delete([each.id for each in body.data])}
+
+    @router.delete("/labels/{label_id}")
+    async def delete_label(label_id: str) -> Deleted:
+        return (await delete([label_id]))[0]
+
+    @router.get("/labels/export", response_class=Response)
+    async def export_labels(format: FileFormat = "csv") -> Response:
+        """A file that `gateway moderation train` reads."""
+        rows = [(label.text, label.is_ad) for label in await services.labels.all()]
+        content = await asyncio.to_thread(write_examples, rows, is_json=format == "jsonl")
+        headers = {"content-disposition": f'attachment; filename="labels.{format}"'}
+        return Response(content, media_type=MEDIA_TYPES[format], headers=headers)
+
+    async def import_labels(
+        http: Request,
+        format: FileFormat = "csv",
+        encoding: Annotated[str, Query(max_length=64)] = "utf-8",
+    ) -> Imported:
+        """The body is a file, as `gateway moderation train` reads them."""
+        content, is_json = await http.body(), format == "jsonl"
+        dataset = await asyncio.to_thread(
+            parse_examples, content, "The file", is_json=is_json, encoding=encoding
+        )
+        added = await add([(_storable(each.text), each.is_ad) for each in dataset.examples])
+        return {"imported": len(added), "skipped": dataset.skipped}
+
+    router.add_api_route(
+        "/labels/import", import_labels, methods=["POST"], route_class_override=FileRoute
+    )
+    return router
+
+
+def _storable(text: str) -> str:
+    """Half an emoji becomes U+FFFD, as it does in a request."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

@@ -1,0 +1,73 @@
+"""Which texts are kept for review. They are written behind the request, which never waits."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+
+from gateway.errors import GatewayError
+from gateway.moderation.limits import MAX_TEXT_CHARACTERS
+from gateway.moderation.verdicts import Verdict
+from gateway.neutral.caller import Caller
+from gateway.storage.reviews import DAY_SECONDS, Review, ReviewStore
+
+BORDERLINE = 0.5
+MAX_UNWRITTEN = 1024
+EXPIRY_SECONDS = 60
+
+logger = logging.getLogger(__name__)
+
+
+class ReviewQueue:
+    def __init__(self, store: ReviewStore, days: Callable[[], float | None]) -> None:
+        self._store, self._days = store, days
+        self._unwritten: list[Review] = []
+        self._writing = asyncio.Lock()
+        self._wanted = asyncio.Event()
+
+    def offer(self, verdict: Verdict, texts: list[str], caller: Caller) -> None:
+        if not self._days():
+            return
+        threshold = verdict.policy.threshold
+        for index, (text, score) in enumerate(zip(texts, verdict.scores, strict=True)):
+            if score < min(BORDERLINE, threshold):
+                continue
+            if len(self._unwritten) >= MAX_UNWRITTEN:
+                logger.warning("Texts for review come faster than the disk takes them")
+                return
+            review = Review(
+                text=_within_limit(text),
+                truncated=len(text) > MAX_TEXT_CHARACTERS,
+                verdict=verdict.name if score >= threshold else "borderline",
+                score=score,
+                model=verdict.policy.model,
+                stages=verdict.stages(index),
+                key=caller.key_fingerprint,
+                user=caller.user,
+            )
+            self._unwritten.append(review)
+            self._wanted.set()
+
+    async def flush(self) -> None:
+        """Write what was offered, and delete what has expired."""
+        async with self._writing:
+            reviews, self._unwritten = self._unwritten, []
+            with suppress(GatewayError):  # the store has logged it
+                await self._store.expire()
+                if reviews:
+                    await self._store.add(reviews)
+
+    async def flush_forever(self) -> None:
+        while True:
+            self._wanted.clear()
+            await self.flush()
+            lifetime = (self._days() or 1) * DAY_SECONDS
+            with suppress(TimeoutError):
+                async with asyncio.timeout(min(EXPIRY_SECONDS, max(lifetime / 10, 0.5))):
+                    await self._wanted.wait()
+
+
+def _within_limit(text: str) -> str:
+    """Its two ends, where an ad is usually stuck on."""
+    half = MAX_TEXT_CHARACTERS // 2
+    return text if len(text) <= MAX_TEXT_CHARACTERS else f"{text[: half - 1]}…{text[-half:]}"

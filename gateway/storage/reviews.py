@@ -1,0 +1,128 @@
+"""Texts that are kept for the operator to look at, within a bound on their age and size."""
+
+import json
+import sqlite3
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from gateway.errors import GatewayError
+from gateway.storage.database import Database
+from gateway.storage.ids import new_ids
+from gateway.storage.moderation import digest
+from gateway.storage.page import Page
+from gateway.storage.records import Document
+
+MAX_BYTES = 32 * 2**20  # past it, the oldest go
+ROW_BYTES = 600  # what a row and its indexes take besides its text
+DAY_SECONDS = 86_400
+
+_FIELDS = [
+    "id",
+    "created",
+    "verdict",
+    "score",
+    "model",
+    "stages",
+    "key",
+    "user",
+    "truncated",
+    "text",
+]
+_LABEL = "(SELECT is_ad FROM labels WHERE labels.digest = reviews.digest)"
+
+
+@dataclass(frozen=True)
+class Review:
+    text: str
+    truncated: bool
+    verdict: str
+    score: float
+    model: str
+    stages: list[str]
+    key: str
+    """A fingerprint."""
+    user: str
+
+
+class ReviewStore:
+    def __init__(self, database: Database, days: Callable[[], float | None]) -> None:
+        self._database, self._days = database, days
+
+    async def add(self, reviews: list[Review]) -> None:
+        """A text that one user sends again is kept once, with its latest score."""
+
+        def work(connection: sqlite3.Connection) -> bool:
+            for review_id, review in zip(new_ids("review_", len(reviews)), reviews, strict=True):
+                _insert(connection, review_id, review)
+            return _trim(connection)
+
+        if await self._database.run(work):
+            await self._database.flush_log()
+
+    async def page(self, page: Page, verdict: str | None) -> list[Document]:
+        rows = await self._database.select(
+            f"SELECT {', '.join(_FIELDS)}, {_LABEL} FROM reviews "
+            f"WHERE created >= ? AND verdict = coalesce(?, verdict) AND {page.clause}",
+            self._oldest(),
+            verdict,
+            *page.values,
+        )
+        return [_document(dict(zip([*_FIELDS, "label"], row, strict=True))) for row in rows]
+
+    async def text(self, review_id: str, param: str) -> str:
+        statement = "SELECT text FROM reviews WHERE id = ? AND created >= ?"
+        for (text,) in await self._database.select(statement, review_id, self._oldest()):
+            return str(text)
+        raise GatewayError(f"No review has the id {review_id!r}.", 404, param, "not_found")
+
+    async def expire(self) -> None:
+        """With review turned off, that is all of them."""
+        oldest = self._oldest()
+        if await self._database.select("SELECT 1 FROM reviews WHERE created < ? LIMIT 1", oldest):
+            statement = "DELETE FROM reviews WHERE created < ?"
+            await self._database.run(lambda db: db.execute(statement, [oldest]).close())
+            await self._database.flush_log()
+
+    def _oldest(self) -> float:
+        return time.time() - (self._days() or 0) * DAY_SECONDS
+
+
+def _insert(connection: sqlite3.Connection, review_id: str, review: Review) -> None:
+    """A repeat keeps its first id, which the operator may be about to label, and its first age."""
+    row = vars(review) | {
+        "id": review_id,
+        "created": time.time(),
+        "stages": json.dumps(review.stages),
+        "digest": digest(review.text),
+        "size": ROW_BYTES + len(review.text.encode()) + 2 * len(review.user.encode()),
+    }
+    connection.execute(
+        f"INSERT INTO reviews ({', '.join(row)}) VALUES ({', '.join(f':{name}' for name in row)}) "
+        "ON CONFLICT (digest, key, user) DO UPDATE SET "
+        "verdict = :verdict, score = :score, model = :model, stages = :stages",
+        row,
+    )
+
+
+def _trim(connection: sqlite3.Connection) -> bool:
+    """It frees a tenth more than it must, so that it seldom has to."""
+    (size,) = connection.execute("SELECT total(size) FROM reviews").fetchone()
+    if size <= MAX_BYTES:
+        return False
+    newer = "SELECT id, sum(size) OVER (ORDER BY id DESC) AS newer FROM reviews"
+    statement = f"DELETE FROM reviews WHERE id IN (SELECT id FROM ({newer}) WHERE newer > ?)"
+    connection.execute(statement, [0.9 * MAX_BYTES])
+    return True
+
+
+def _document(row: Document) -> Document:
+    return row | {
+        "object": "review",
+        "created": int(row["created"]),
+        "stages": json.loads(row["stages"]),
+        "key": row["key"] or None,
+        "user": row["user"] or None,
+        "truncated": bool(row["truncated"]),
+        "label": {None: None, 0: "normal", 1: "ad"}[row["label"]],
+    }

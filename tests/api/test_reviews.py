@@ -1,0 +1,76 @@
+import asyncio
+import json
+
+from gateway.storage import moderation, reviews
+from gateway.storage.database import Database
+from gateway.storage.page import Page
+from tests.support.encoder import AD, PLAIN
+from tests.support.server import echo_entry, serve, user, wait_until
+
+BUILTIN = {"id": "ads", "engine": "classifier", "source": "builtin:ads"}
+
+
+def filtered(folder, **policy):
+    keys = {"GATEWAY_API_KEY": "bot", "GATEWAY_ADMIN_KEY": "boss"}
+    return serve(
+        folder,
+        [BUILTIN, echo_entry(folder, "echo")],
+        env=keys | {"GATEWAY_DATA_DIR": str(folder / "data")},
+        flags=["--log-format", "json"],
+        moderation={"model": "ads", **policy},
+    )
+
+
+def on_disk(folder):
+    return b"".join(path.read_bytes() for path in folder.glob("data/*"))
+
+
+def test_flagged_texts_are_kept_with_who_sent_them_and_never_logged(tmp_path):
+    with filtered(tmp_path, review_days=1) as server:
+        server.use_key("boss")
+        for text, who in [(AD, "ann"), (PLAIN, "ann"), (AD, "ann"), (AD + "!", "bo")]:
+            server.chat(messages=user(text), user="ignored", safety_identifier=who)
+        first = server.http.get("/admin/reviews?limit=1").json()
+        rest = server.http.get("/admin/reviews", params={"after": first["last_id"]}).json()
+        assert (first["has_more"], rest["has_more"]) == (True, False)
+        kept = first["data"] + rest["data"]
+        assert [(each["text"], each["user"]) for each in kept] == [(AD + "!", "bo"), (AD, "ann")]
+        assert (kept[0]["verdict"], len(kept[0]["key"])) == ("flagged", 12)
+        assert server.http.get("/admin/reviews?verdict=blocked").json()["data"] == []
+    log = server.log.read_text()
+    line = next(each for each in map(json.loads, log.splitlines()) if "verdict" in each)
+    assert (line["verdict"], line["score"]) == ("flagged", round(kept[1]["score"], 3))
+    assert "WINNER" not in log
+
+    assert b"WINNER" in on_disk(tmp_path)
+    with filtered(tmp_path) as server:  # review is now off
+        server.use_key("boss")
+        server.chat(messages=user(AD))
+        assert server.http.get("/admin/reviews").json()["data"] == []
+        assert b"WINNER" not in on_disk(tmp_path)
+
+
+def test_a_borderline_text_is_kept_and_expires_unasked(tmp_path):
+    text = "Check out my channel"
+    with filtered(tmp_path, review_days=3 / 86_400, threshold=1) as server:
+        server.use_key("boss")
+        server.sdk.moderations.create(input=text)
+        (review,) = server.http.get("/admin/reviews").json()["data"]
+        assert review["verdict"] == "borderline"
+        wait_until(lambda: text.encode() not in on_disk(tmp_path))
+
+
+def test_the_oldest_go_past_the_bound_on_size(tmp_path, monkeypatch):
+    monkeypatch.setattr(reviews, "MAX_BYTES", 10_000)
+
+    async def fill():
+        database = Database(tmp_path / "file", moderation.MIGRATIONS)
+        store = reviews.ReviewStore(database, lambda: 1)
+        for number in range(20):
+            text = f"{number:02}" * 200
+            await store.add([reviews.Review(text, False, "flagged", 1, "ads", [], "", "")])
+        kept = await store.page(Page(None, 100, newest_first=True), None)
+        await database.close()
+        return [int(review["text"][:2]) for review in kept]
+
+    assert asyncio.run(fill()) == list(range(19, 9, -1))
