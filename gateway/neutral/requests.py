@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
+from gateway.fairness.shares import Owner
 from gateway.sampling.settings import Sampling
 
 Schema = dict[str, Any]
@@ -67,6 +68,10 @@ class BaseRequest(Struct, frozen=True, kw_only=True, tag=True):
     """Callers take turns in the queue, and share no cached prefix."""
     end_user: str = ""
     """Whom the caller says that it asks for."""
+
+    @property
+    def owner(self) -> Owner:
+        return self.caller, self.end_user, self.id
 
     @property
     def needs(self) -> dict[str, str]:

@@ -1,0 +1,131 @@
+"""Threads whose time is shared fairly, a slice of a job at a time."""
+
+import threading
+import time
+from collections import Counter, deque
+from collections.abc import Callable, Generator
+from concurrent.futures import Future, InvalidStateError
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias, TypeVar
+
+from gateway.fairness.shares import FairShares, Owner
+
+Result = TypeVar("Result")
+Slices: TypeAlias = Generator[None, None, Result]
+"""A job that yields wherever another may have a turn, and returns its result."""
+
+
+@dataclass(eq=False)
+class _Job:
+    owner: Owner
+    slices: Slices[Any]
+    future: Future[Any] = field(default_factory=Future)
+
+
+class FairExecutor:
+    """A slice cannot be interrupted, so some threads are always left for other owners.
+
+    Cancelling a future stops its job at the end of the current slice.
+    """
+
+    def __init__(self, name: str, threads: int, most_threads: tuple[int, ...] = ()) -> None:
+        """`most_threads` has the most that one key may hold at once, then one user, and so on."""
+        self._most_threads = most_threads
+        self._shares = FairShares()
+        self._waiting: dict[Owner, deque[_Job]] = {}
+        self._held: Counter[Owner] = Counter()
+        self._running: dict[_Job, float] = {}
+        self._changed = threading.Condition()
+        self._closed = False
+        for _ in range(threads):
+            threading.Thread(target=self._work, name=name, daemon=True).start()
+
+    def submit(self, owner: Owner, work: Callable[[], Result]) -> Future[Result]:
+        """A job of one slice."""
+
+        def whole() -> Slices[Result]:
+            yield from ()
+            return work()
+
+        return self.submit_slices(owner, whole())
+
+    def submit_slices(self, owner: Owner, slices: Slices[Result]) -> Future[Result]:
+        job = _Job(owner, slices)
+        with self._changed:
+            self._shares.join(owner)
+            self._waiting.setdefault(owner, deque()).append(job)
+            self._changed.notify()
+        job.future.add_done_callback(lambda _: self._drop_if_waiting(job))
+        return job.future
+
+    def overdue(self, seconds: float) -> list[Future[Any]]:
+        """The jobs whose current slice has run for longer than this."""
+        with self._changed:
+            now = time.monotonic()
+            return [job.future for job, began in self._running.items() if now - began > seconds]
+
+    def close(self) -> None:
+        """Start no more slices, and wait for those that run."""
+        with self._changed:
+            self._closed = True
+            self._changed.notify_all()
+            self._changed.wait_for(lambda: not self._running)
+
+    def _work(self) -> None:
+        while self._take_turn():
+            pass
+
+    def _take_turn(self) -> bool:
+        """A function of its own, so that an idle thread holds on to no job."""
+        with self._changed:
+            while not self._closed and not (owner := self._shares.next(self._may_run)):
+                self._changed.wait()
+            if self._closed:
+                return False
+            assert owner
+            job = self._waiting[owner][0]
+            self._unqueue(job)
+            self._running[job] = time.monotonic()
+            self._held += Counter(_starts(owner))
+        _run_slice(job)
+        with self._changed:
+            self._held -= Counter(_starts(owner))
+            self._shares.charge(owner, time.monotonic() - self._running.pop(job))
+            if job.future.done():
+                self._shares.leave(owner)
+            else:
+                self._waiting.setdefault(owner, deque()).appendleft(job)
+            self._changed.notify_all()
+        return True
+
+    def _may_run(self, path: Owner) -> bool:
+        level = len(path) - 1
+        if level < len(self._most_threads) and self._held[path] >= self._most_threads[level]:
+            return False
+        return path in self._waiting or len(path) < len(next(iter(self._waiting), ()))
+
+    def _drop_if_waiting(self, job: _Job) -> None:
+        with self._changed:
+            if job in self._waiting.get(job.owner, ()):
+                self._unqueue(job)
+                self._shares.leave(job.owner)
+
+    def _unqueue(self, job: _Job) -> None:
+        self._waiting[job.owner].remove(job)
+        if not self._waiting[job.owner]:
+            del self._waiting[job.owner]
+
+
+def _starts(owner: Owner) -> list[Owner]:
+    return [owner[:length] for length in range(1, len(owner) + 1)]
+
+
+def _run_slice(job: _Job) -> None:
+    with suppress(InvalidStateError):  # it was cancelled meanwhile
+        try:
+            next(job.slices)
+        except StopIteration as end:
+            job.future.set_result(end.value)
+        except BaseException as error:  # a Rust library's panic is no Exception
+            job.future.set_exception(error)

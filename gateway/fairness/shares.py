@@ -1,0 +1,68 @@
+"""Whose turn it is. Pure: start-time fair queueing, at each level of an owner's path."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+Owner = tuple[str, ...]
+"""From the widest to the narrowest, such as a key, one of its users, and one of their requests.
+
+All owners of one `FairShares` have the same length, and none that has no work is remembered.
+"""
+
+
+@dataclass(slots=True)
+class _Account:
+    due: float = 0
+    """When its next turn starts, on its parent's clock."""
+    clock: float = 0
+    """The service that one of its children would have had, had they all been served evenly."""
+    newcomer_due: float = 0
+    """The clock as the latest turn began, so that a newcomer goes before whoever just had one."""
+    jobs: int = 0
+    children: dict[str, "_Account"] = field(default_factory=dict)
+
+
+class FairShares:
+    """Owners get equal cost, not equal turns. None can save up, by waiting or by leaving."""
+
+    def __init__(self) -> None:
+        self._root = _Account()
+
+    def __bool__(self) -> bool:
+        return bool(self._root.children)
+
+    def join(self, owner: Owner) -> None:
+        """It has one more job."""
+        account = self._root
+        for name in owner:
+            account = account.children.setdefault(name, _Account(due=account.newcomer_due))
+            account.jobs += 1
+
+    def leave(self, owner: Owner) -> None:
+        account = self._root
+        for name in owner:
+            parent, account = account, account.children[name]
+            account.jobs -= 1
+            if not account.jobs:
+                del parent.children[name]
+
+    def charge(self, owner: Owner, cost: float) -> None:
+        account = self._root
+        for name in owner:
+            parent, account = account, account.children[name]
+            start = max(account.due, parent.clock)
+            account.due = start + cost
+            parent.newcomer_due = start
+            parent.clock = max(start, parent.clock + cost / len(parent.children))
+
+    def next(self, may_run: Callable[[Owner], bool] = lambda _: True) -> Owner | None:
+        """Of equals, the oldest. `may_run` is asked about an owner, and about each start of one."""
+        return _next(self._root, (), may_run)
+
+
+def _next(account: _Account, path: Owner, may_run: Callable[[Owner], bool]) -> Owner | None:
+    for name, child in sorted(account.children.items(), key=lambda item: item[1].due):
+        owner = (*path, name)
+        if may_run(owner) and (found := _next(child, owner, may_run) if child.children else owner):
+            return found
+    return None
