@@ -23,6 +23,7 @@ HUB_PREFIX = "hf:"
 BUILTIN_PREFIX = "builtin:"
 DEFAULT_CONTEXT = 8192
 COMMON_KEYS = ("id", "engine", "source", "revision", "name", "backends", "preload")
+SERVER_KEYS = {"name", "preload", "sampling"}  # a worker does not read them
 
 BackendName = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True, max_length=64)]
 
@@ -76,6 +77,11 @@ class ModelEntry(Section):
     @property
     def is_classifier(self) -> bool:
         return engine_traits(self.engine).task == "classify"
+
+    @property
+    def load_key(self) -> str:
+        """Entries with the same one can be served by the same worker."""
+        return f"{self.model_dump_json(exclude=SERVER_KEYS)} {self._modified}"
 
     @property
     def projector(self) -> Self | None:
