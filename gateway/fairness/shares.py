@@ -23,7 +23,7 @@ class _Account:
 
 
 class FairShares:
-    """Owners get equal cost, not equal turns. None can save up, by waiting or by leaving."""
+    """Owners get equal cost, not equal turns. One that was away has saved nothing up."""
 
     def __init__(self) -> None:
         self._root = _Account()
@@ -50,10 +50,9 @@ class FairShares:
         account = self._root
         for name in owner:
             parent, account = account, account.children[name]
-            start = max(account.due, parent.clock)
-            account.due = start + cost
-            parent.newcomer_due = start
-            parent.clock = max(start, parent.clock + cost / len(parent.children))
+            parent.newcomer_due = max(account.due, parent.clock)
+            parent.clock = max(account.due, parent.clock + cost / len(parent.children))
+            account.due += cost
 
     def next(self, may_run: Callable[[Owner], bool] = lambda _: True) -> Owner | None:
         """Of equals, the oldest. `may_run` is asked about an owner, and about each start of one."""

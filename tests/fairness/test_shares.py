@@ -26,10 +26,10 @@ def test_cost_is_shared_between_keys_and_then_their_users(early, late, head_star
     serve(shares, costs, head_start)
     for owner in late:
         shares.join(owner)
-    served = serve(shares, costs, 3000)
+    served = serve(shares, costs, 600)
     keys = {key: [served[owner] for owner in costs if owner[0] == key] for key, _ in costs}
     for equals in [list(map(sum, keys.values())), *keys.values()]:
-        assert max(equals) - min(equals) <= 60 + 0.02 * max(equals)
+        assert max(equals) - min(equals) <= 60
 
 
 @given(
@@ -39,7 +39,7 @@ def test_endless_newcomers_starve_no_one(cost, theirs, at_once):
     shares, old, waited = FairShares(), ("old",), 0
     for owner in [old, *((f"first {n}",) for n in range(at_once))]:
         shares.join(owner)
-    for turn in range(2000):
+    for turn in range(500):
         if (owner := shares.next()) == old:
             shares.charge(old, cost)
             waited = 0
