@@ -59,7 +59,7 @@ def show(title: str, results: dict[str, Flags], group: Callable[[CorpusRow], str
 
 def by_set(row: CorpusRow) -> str:
     if not row.language:
-        return row.source
+        return Path(row.example.file).stem
     return row.language if row.language in LARGE_LANGUAGES else "other languages"
 
 

@@ -18,9 +18,11 @@ _LIGATURES = "\ufdfa\ufdfb"  # NFKC makes up to 18 characters of each
 _SEPARATOR = r"[ .·•_*|/,~\-]"
 _ALONE = r"(?<![\p{L}\p{N}\p{M}]|\p{L}['’])"
 # One separator between single characters. Another one, or a second space, is where a word ends.
+# Runs are bounded, since backtracking over an endless one takes quadratic time.
 _SPELLED_OUT = regex.compile(
-    rf"{_ALONE}[\p{{L}}\p{{N}}](?P<gap>{_SEPARATOR}|\. )"
-    r"(?:[\p{L}\p{N}](?P=gap))*[\p{L}\p{N}](?![\p{L}\p{N}\p{M}])"
+    rf"(?<!\S)\S(?P<gap>{_SEPARATOR})(?:\S(?P=gap)){{0,254}}\S(?!\S)"  # punctuation too
+    rf"|{_ALONE}[\p{{L}}\p{{N}}](?P<gap>{_SEPARATOR}|\. )"
+    r"(?:[\p{L}\p{N}](?P=gap)){0,254}[\p{L}\p{N}](?![\p{L}\p{N}\p{M}])"
 )
 _BETWEEN_HAN = regex.compile(r"(?<=\p{Han})[ .·•_*|/~\-丨]{1,3}(?=\p{Han})")
 _FEWEST_SPELLED_LETTERS = 3
@@ -51,4 +53,4 @@ def _join_spelled_out(text: str) -> str:
     runs = (found[0] for found in _SPELLED_OUT.finditer(text))
     if not any(sum(map(str.isalpha, run)) >= _FEWEST_SPELLED_LETTERS for run in runs):
         return text
-    return _SPELLED_OUT.sub(lambda found: found[0].replace(found["gap"], ""), text)
+    return _SPELLED_OUT.sub(lambda found: found[0][:: 1 + len(found["gap"])], text)

@@ -7,6 +7,7 @@ from pathlib import Path
 from random import Random
 
 from gateway.engines.classifier.rehearsal import unmasked
+from gateway.engines.classifier.text import WINDOW
 from gateway.moderation.dataset import Example, read_examples
 from gateway.moderation.training.lessons import Lesson, lessons
 
@@ -27,7 +28,7 @@ SOURCES = {
     CHINESE: Source(weight=1, ad_weight=0.3, wrongly_flagged=0.007),  # large, and ten years old
     "sms": Source(weight=1, ad_weight=2, wrongly_flagged=0.005),
     "youtube": Source(weight=2, ad_weight=2, wrongly_flagged=0.05),
-    "prompts": Source(weight=1.5, ad_weight=1, wrongly_flagged=0.007),
+    "prompts": Source(weight=4, ad_weight=1, wrongly_flagged=0.008),
 }
 
 
@@ -68,7 +69,24 @@ def corpus_lessons(rows: list[CorpusRow]) -> list[Lesson]:
         source = SOURCES[name]
         extra = _joined_normal(examples) if name == CHINESE else []
         material += lessons(examples + extra, ad_weight=source.ad_weight, weight=source.weight)
-    return material
+    return material + _tables_of_numbers()
+
+
+def _tables_of_numbers() -> list[Lesson]:
+    """Nearly every long number in the rows is an ad's contact, but users paste data too."""
+    chance = Random(0)
+
+    def number() -> str:
+        whole = str(chance.randrange(10 ** chance.randint(1, 14)))
+        return chance.choice(
+            [whole, whole, f"{chance.gauss(0, 9):.7f}", f"{chance.getrandbits(64):x}"]
+        )
+
+    def table() -> str:
+        separator = chance.choice([" ", ", ", " | ", " - ", ":"])
+        return separator.join(number() for _ in range(chance.randint(4, 24)))[:WINDOW]
+
+    return [Lesson(table(), is_ad=False) for _ in range(200)]
 
 
 def _joined_normal(examples: list[Example]) -> list[Example]:

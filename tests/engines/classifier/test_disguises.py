@@ -14,6 +14,8 @@ from gateway.engines.classifier.ngrams import HASHINGS
         ("Зapaбoтoк oт 500 pyблeй, a вы?", "Заработок от 500 рублей, а вы?"),
         ("f r e e  c a s h  t o  y o u", "free cash to you"),
         ("f.r.e.e c-a-s-h", "free cash"),
+        ("W.i.n.! $.5.0 n.o.w", "Win! $50 now"),
+        ("日 赚 5 0 0 ， 私 聊 ！", "日赚500,私聊!"),
         ("加 微 信.领·红包", "加微信领红包"),
         ("ᴍᴀᴋᴇ 🅼🅾🅽🅴🆈 ｎｏｗ", "make MONEY now"),
         ("f\u0336r\u0336e\u200be", "free"),
