@@ -65,7 +65,7 @@ def plan_microseconds(cached: int, queued: int) -> float:
     scheduler = Scheduler(pool, Limits(8, 256, 64))
     seconds = []
     for _ in range(8000):
-        while len(scheduler.waiting) < queued:
+        while scheduler.waiting < queued:
             scheduler.add(Sequence([*range(100), *chance.choices(range(1000), k=100)]))
         started = time.perf_counter()
         plan = scheduler.plan({})

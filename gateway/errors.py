@@ -52,3 +52,8 @@ def unsupported(param: str, what: str = "This field") -> GatewayError:
 
 def stopping() -> GatewayError:
     return GatewayError("The server is stopping.", 503, code="draining", retry_after=1)
+
+
+def queue_timeout(seconds: float) -> GatewayError:
+    message = f"The request waited {seconds:g} seconds for its turn. The server is overloaded."
+    return GatewayError(message, 503, code="queue_timeout", retry_after=5)

@@ -26,6 +26,7 @@ class Choice:
     drafter: Drafter | None
     skips_forced: bool
     generated: int = 0
+    reported: int = 0
     accepted: int = 0
     rejected: int = 0
     finish_reason: FinishReason | None = None
@@ -86,8 +87,13 @@ class Choice:
                 finish_reason=self.finish_reason,
                 reasoning=parts.reasoning,
                 calls=parts.calls,
+                tokens=self._unreported(),
             )
         return None
+
+    def _unreported(self) -> int:
+        count, self.reported = self.generated - self.reported, self.generated
+        return count
 
     def _forced(self) -> list[int]:
         constraint = self.sampler.constraint

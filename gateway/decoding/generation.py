@@ -14,6 +14,10 @@ class Generation:
     images: list[object] = field(default_factory=list)
     """Kept alive here for as long as a sequence may have to compute them."""
 
+    @property
+    def has_begun(self) -> bool:
+        return any(choice.sequence.cached_tokens is not None for choice in self.choices)
+
     def totals(self) -> Finished:
         first_of_each_prompt = self.choices[:: self.choices[0].request.choices]
         return Finished(

@@ -1,11 +1,13 @@
 """Generation for many requests at once. A step is plan, forward, sample, commit."""
 
+import time
+from collections import OrderedDict
 from typing import Protocol
 
 from gateway.decoding.choice import Choice
 from gateway.decoding.generation import Generation
 from gateway.decoding.speculation import Draw, draw_tokens, propose
-from gateway.errors import GatewayError
+from gateway.errors import GatewayError, queue_timeout
 from gateway.neutral.events import Event, Failed
 from gateway.sampling.distribution import Row
 from gateway.scheduling.plan import Edit, Plan, Span
@@ -26,14 +28,19 @@ class StepLoop:
         self._scheduler = scheduler
         self._generations: dict[str, Generation] = {}
         self._choices: dict[Sequence, Choice] = {}
+        self._deadlines: OrderedDict[str, tuple[float, float]] = OrderedDict()
+        """For each request that may not have begun, oldest first: when it came, and may wait."""
 
     def submit(self, generation: Generation) -> None:
         self._generations[generation.request_id] = generation
+        if seconds := generation.choices[0].request.queue_seconds:
+            self._deadlines[generation.request_id] = time.monotonic(), seconds
         for choice in generation.choices:
             self._choices[choice.sequence] = choice
             self._scheduler.add(choice.sequence)
 
     def cancel(self, request_id: str) -> None:
+        self._deadlines.pop(request_id, None)
         for choice in self._generations.pop(request_id).choices:
             self._scheduler.finish(choice.sequence)
             del self._choices[choice.sequence]
@@ -43,7 +50,20 @@ class StepLoop:
         plan = self._scheduler.plan(drafts)
         logits = self._forward(plan)
         draws = self._sample(logits, drafts)
-        return self._commit(draws)
+        return self._commit(draws) + self._expire()
+
+    def _expire(self) -> list[Event]:
+        """End the requests that have waited too long for a first slot."""
+        events: list[Event] = []
+        while self._deadlines:
+            request_id, (arrived, seconds) = next(iter(self._deadlines.items()))
+            if time.monotonic() - arrived < seconds:
+                break
+            del self._deadlines[request_id]
+            if not self._generations[request_id].has_begun:
+                self.cancel(request_id)
+                events.append(Failed(request_id, queue_timeout(seconds)))
+        return events
 
     def _propose(self) -> Drafts:
         scheduler = self._scheduler

@@ -94,8 +94,8 @@ class GenerationBuilder:
             )
             sequence = Sequence(
                 list(tokens),
-                caller=request.caller,
-                namespace=repr((request.caller, request.cache_salt)),
+                owner=request.owner,
+                namespace=request.namespace,
                 checkpoints=set(checkpoints),
                 unscored=0 if scored else None,
             )

@@ -30,7 +30,14 @@ class TextChoice(Choice):
         text, logprobs = self.echo + self.answer.take().text, self.logprobs
         self.echo, self.logprobs = "", []
         if text or logprobs or self.finish_reason:
-            return Delta(self.request.id, self.index, text, logprobs, self.finish_reason)
+            return Delta(
+                self.request.id,
+                self.index,
+                text,
+                logprobs,
+                self.finish_reason,
+                tokens=self._unreported(),
+            )
         return None
 
     def _write(self, piece: bytes, logprobs: TokenLogprobs | None) -> None:

@@ -16,4 +16,6 @@ class Caller(NamedTuple):
 
     @property
     def user_fingerprint(self) -> str:
-        return hashlib.sha256(self.user.encode()).hexdigest()[:12] if self.user else ""
+        """Salted with the key, since users' ids are often numbers that could be tried in turn."""
+        digest = hashlib.sha256(f"{self.key}:{self.user}".encode())
+        return digest.hexdigest()[:16] if self.user else ""

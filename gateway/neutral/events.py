@@ -39,6 +39,8 @@ class Delta(Struct, frozen=True, tag=True):
     finish_reason: FinishReason | None = None
     reasoning: str = ""
     calls: list[CallDelta] = []
+    tokens: int = 1
+    """How many were generated for it. Quotas go by this if the client leaves before the end."""
 
 
 class Ending(Struct, frozen=True, tag=True):

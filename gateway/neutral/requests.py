@@ -12,6 +12,7 @@ Text = str | list[int]  # or its tokens
 
 IMAGE_QUEUE_COST = 16  # a request's images wait in the queue as embeddings, which are large
 INPUTS_PER_QUEUE_COST = 64
+CHARACTERS_PER_QUEUE_COST = 20_000
 
 
 class Image(Struct, frozen=True):
@@ -68,6 +69,8 @@ class BaseRequest(Struct, frozen=True, kw_only=True, tag=True):
     """Callers take turns in the queue, and share no cached prefix."""
     end_user: str = ""
     """Whom the caller says that it asks for."""
+    queue_seconds: float | None = None
+    """How long it may wait before its work begins."""
 
     @property
     def owner(self) -> Owner:
@@ -104,6 +107,11 @@ class GenerationRequest(BaseRequest, frozen=True, kw_only=True):
     cache_salt: str = ""
 
     @property
+    def namespace(self) -> str:
+        """Only requests of one namespace share anything cached, so timing tells no secrets."""
+        return repr((self.caller, self.cache_salt))
+
+    @property
     def queue_cost(self) -> int:
         return self.choices
 
@@ -129,7 +137,11 @@ class ChatRequest(GenerationRequest, frozen=True, kw_only=True):
 
     @property
     def queue_cost(self) -> int:
-        return max(self.choices, IMAGE_QUEUE_COST if self.images else 1)
+        return max(
+            self.choices,
+            IMAGE_QUEUE_COST if self.images else 1,
+            self.characters // CHARACTERS_PER_QUEUE_COST,
+        )
 
     @property
     def needs(self) -> dict[str, str]:
@@ -151,7 +163,8 @@ class TextRequest(GenerationRequest, frozen=True, kw_only=True):
 
     @property
     def queue_cost(self) -> int:
-        return len(self.prompts) * self.choices
+        size = sum(map(len, self.prompts)) // CHARACTERS_PER_QUEUE_COST
+        return max(len(self.prompts) * self.choices, size)
 
 
 class EmbedRequest(BaseRequest, frozen=True, kw_only=True):
@@ -164,7 +177,8 @@ class EmbedRequest(BaseRequest, frozen=True, kw_only=True):
 
     @property
     def queue_cost(self) -> int:
-        return 1 + len(self.inputs) // INPUTS_PER_QUEUE_COST
+        size = sum(map(len, self.inputs)) // CHARACTERS_PER_QUEUE_COST
+        return 1 + max(len(self.inputs) // INPUTS_PER_QUEUE_COST, size)
 
 
 class TokenizeRequest(BaseRequest, frozen=True, kw_only=True):
@@ -192,6 +206,10 @@ class ClassifyRequest(BaseRequest, frozen=True, kw_only=True):
     @property
     def needs(self) -> dict[str, str]:
         return {"moderation": "model"}
+
+    @property
+    def queue_cost(self) -> int:
+        return 1 + sum(map(len, self.texts)) // CHARACTERS_PER_QUEUE_COST
 
 
 class Label(Struct, frozen=True):

@@ -1,16 +1,19 @@
-"""Continuous batching: decoding sequences go first, and prefill takes what is left of a budget."""
+"""Continuous batching: decoding sequences go first, and prompts take turns at what is left."""
 
 from collections.abc import Mapping
 
+from gateway.fairness.shares import FairShares
 from gateway.scheduling.budget import Budget, Limits
 from gateway.scheduling.plan import Plan, Span
 from gateway.scheduling.pool import KvPool, Prefix
-from gateway.scheduling.queue import FairQueue
+from gateway.scheduling.preemption import Capacity, heaviest, victim_for
+from gateway.scheduling.queue import WaitingQueue
 from gateway.scheduling.sequence import Phase, Sequence
 from gateway.scheduling.tree import common_length, outside_images
 
 HEADROOM = 16  # cells left for each running sequence, so that a newcomer is not preempted at once
-WORTH_SHARING = 16  # tokens that justify waiting a step for another's prefill, or a saved state
+WORTH_SHARING = 16  # tokens that justify waiting for another's prefill, or a saved state
+MOST_CONSIDERED = 32  # waiting sequences in one step, since each costs a search of the cache
 
 Drafts = Mapping[Sequence, list[int]]
 
@@ -25,11 +28,19 @@ class Scheduler:
     def __init__(self, pool: KvPool, limits: Limits) -> None:
         self.pool = pool
         self.limits = limits
-        self.waiting = FairQueue()
         self.running: dict[Sequence, int] = {}  # their slots, oldest first
+        self._capacity = Capacity(limits.parallel, pool.capacity)
+        self._queue = WaitingQueue()
+        self._followers: dict[Sequence, tuple[Sequence, int]] = {}
+        """Those that wait outside the queue, until a leader's prefill has reached a length."""
+        self._prefill_shares = FairShares()
+
+    @property
+    def waiting(self) -> int:
+        return len(self._queue) + len(self._followers)
 
     def add(self, sequence: Sequence) -> None:
-        self.waiting.add(sequence)
+        self._queue.add(sequence)
 
     def in_phase(self, phase: Phase) -> list[Sequence]:
         return [sequence for sequence in self.running if sequence.phase is phase]
@@ -37,19 +48,18 @@ class Scheduler:
     def plan(self, drafts: Drafts) -> Plan:
         """`drafts` has guesses at decoding sequences' next tokens, to check in the same pass."""
         while self._free_cells() < 0:
-            self._preempt(next(reversed(self.running)))
-        limits, decoding = self.limits, self.in_phase(Phase.DECODE)
-        step_size = limits.prefill_beside_streams if decoding else limits.prefill_alone
-        self._admit(step_size)
+            self._preempt(heaviest(self.running, self._capacity))
+        self._requeue_followers()
+        self._admit()
 
+        limits, decoding = self.limits, self.in_phase(Phase.DECODE)
         drafted = min(limits.drafted, self._free_cells())
         budget = Budget(tokens=limits.prefill_alone, drafted=drafted, scored=limits.scored)
         spans = self._plan_decode(decoding, drafts, budget)
-        # Kernels work in tiles, so the size is for the whole step, if that leaves enough.
-        taken = sum(len(span.tokens) for span in spans.values())
-        budget.tokens = min(
-            budget.tokens, step_size - taken if 2 * taken <= step_size else step_size
-        )
+        if decoding:
+            # Kernels work in tiles, so the size is for the whole step, if that leaves enough.
+            size, taken = limits.prefill_beside_streams, _size(spans)
+            budget.tokens = min(budget.tokens, size - taken if 2 * taken <= size else size)
         spans |= self._plan_prefill(budget)
 
         before = self.pool.take_edits()
@@ -63,14 +73,22 @@ class Scheduler:
         sequence.tokens += drawn
         self.pool.rewind(self.running[sequence], len(sequence.tokens) - 1)
         sequence.tokens += forced
-        sequence.phase = Phase.DECODE
+        self._set_phase(sequence, Phase.DECODE)
 
     def finish(self, sequence: Sequence) -> None:
         """It has ended or was cancelled, in whichever phase. Its cells stay as a cached prefix."""
-        self.waiting.discard(sequence)
+        self._queue.discard(sequence)
+        self._followers.pop(sequence, None)
         if sequence in self.running:
             self._release(sequence)
-        sequence.phase = Phase.FINISHED
+        self._set_phase(sequence, Phase.FINISHED)
+
+    def _set_phase(self, sequence: Sequence, phase: Phase) -> None:
+        if sequence.phase is Phase.PREFILL:
+            self._prefill_shares.leave(sequence.owner)
+        if phase is Phase.PREFILL:
+            self._prefill_shares.join(sequence.owner)
+        sequence.phase = phase
 
     def _plan_decode(
         self, decoding: list[Sequence], drafts: Drafts, budget: Budget
@@ -86,15 +104,29 @@ class Scheduler:
         return spans
 
     def _plan_prefill(self, budget: Budget) -> dict[Sequence, Span]:
-        spans = {}
-        for sequence in self.in_phase(Phase.PREFILL):
+        spans: dict[Sequence, Span] = {}
+        unplanned = self.in_phase(Phase.PREFILL)
+        answers = False
+        while unplanned and budget.tokens:
+            sequence = self._next_to_prefill(unplanned)
+            unplanned.remove(sequence)
             scoring = sequence.unscored is not None
             most = min(budget.tokens, budget.scored) if scoring else budget.tokens
-            if most:
+            if answers and self._pending(sequence) > most:  # a first token waits for this step
+                most = min(most, self.limits.prefill_beside_streams - _size(spans))
+            if most > 0:
                 span = spans[sequence] = self._prefill(sequence, most)
+                self._prefill_shares.charge(sequence.owner, len(span.tokens))
                 budget.tokens -= len(span.tokens)
                 budget.scored -= span.outputs if scoring else 0
+                answers |= not self._pending(sequence)
         return spans
+
+    def _next_to_prefill(self, candidates: list[Sequence]) -> Sequence:
+        owner = self._prefill_shares.next(
+            lambda start: any(each.owner[: len(start)] == start for each in candidates)
+        )
+        return next(each for each in candidates if each.owner == owner)
 
     def _prefill(self, sequence: Sequence, most: int) -> Span:
         tokens = self._next_tokens(sequence, most)
@@ -130,26 +162,36 @@ class Scheduler:
 
     def _preempt(self, sequence: Sequence) -> None:
         self._release(sequence)
-        sequence.phase = Phase.WAITING
-        self.waiting.add(sequence, first=True)
+        self._set_phase(sequence, Phase.WAITING)
+        self._queue.add(sequence, first=True)
 
-    def _admit(self, step_size: int) -> None:
-        while self.waiting and len(self.running) < self.limits.parallel:
-            sequence = self.waiting.next(self.running)
-            prefilling = self.in_phase(Phase.PREFILL)
-            prefix = self.pool.longest_prefix(self._reusable(sequence), sequence.namespace)
-            if any(self._waits_for(other, sequence, prefix) for other in prefilling):
+    def _admit(self) -> None:
+        """One that does not fit holds up the rest, or small ones would starve a large one."""
+        for _ in range(MOST_CONSIDERED if self._queue else 0):
+            sequence = self._queue.next(self.running)
+            if not self._try_to_start(sequence) or not self._queue:
                 return
-            needed = len(sequence.tokens) - prefix.length + self.pool.unpinned(prefix)
-            busy = sum(map(self._pending, prefilling)) >= step_size
-            if busy or needed + HEADROOM * len(self.running) > self._free_cells():
-                return
-            self._start(sequence, prefix)
+
+    def _try_to_start(self, sequence: Sequence) -> bool:
+        """False if it stays at the head of the queue."""
+        while True:
+            if len(self.running) < self.limits.parallel:
+                prefix = self.pool.longest_prefix(self._reusable(sequence), sequence.namespace)
+                if self._follow(sequence, prefix):
+                    return True
+                needed = len(sequence.tokens) - prefix.length + self.pool.unpinned(prefix)
+                if needed + HEADROOM * len(self.running) <= self._free_cells():
+                    self._start(sequence, prefix)
+                    return True
+            if not (victim := victim_for(sequence, self.running, self._capacity)):
+                return False
+            self._preempt(victim)
 
     def _start(self, sequence: Sequence, prefix: Prefix) -> None:
-        self.waiting.discard(sequence)
+        self._queue.discard(sequence)
         self.running[sequence] = self.pool.claim(prefix)
-        sequence.phase = Phase.PREFILL
+        self._set_phase(sequence, Phase.PREFILL)
+        sequence.turn_began = len(sequence.tokens)
         if not self.pool.max_states:
             sequence.checkpoints = set()
         elif prefix.matched >= prefix.length + WORTH_SHARING:
@@ -164,15 +206,29 @@ class Scheduler:
         end = sequence.unscored
         return sequence.tokens if end is None else sequence.tokens[: end + 1]
 
-    def _waits_for(self, leader: Sequence, sequence: Sequence, prefix: Prefix) -> bool:
-        """Will the leader's prefill soon supply more than this prefix? If so, note where."""
-        can_share = self.pool.rewindable or self.pool.max_states
-        if not can_share or leader.namespace != sequence.namespace:
+    def _follow(self, sequence: Sequence, prefix: Prefix) -> bool:
+        """Have it wait aside, if another's prefill will soon supply more than this prefix."""
+        if not (self.pool.rewindable or self.pool.max_states):
             return False
-        common = common_length(leader.tokens, self._reusable(sequence)[:-1])
-        common = outside_images(sequence.tokens, common)
-        if common < prefix.length + WORTH_SHARING or common <= self._computed(leader):
-            return False
-        if not self.pool.rewindable:
-            leader.checkpoints.add(common)
-        return True
+        for leader in self.in_phase(Phase.PREFILL):
+            if leader.namespace != sequence.namespace:
+                continue
+            common = common_length(leader.tokens, self._reusable(sequence)[:-1])
+            common = outside_images(sequence.tokens, common)
+            if common >= prefix.length + WORTH_SHARING and common > self._computed(leader):
+                if not self.pool.rewindable:
+                    leader.checkpoints.add(common)
+                self._queue.discard(sequence)
+                self._followers[sequence] = leader, common
+                return True
+        return False
+
+    def _requeue_followers(self) -> None:
+        for sequence, (leader, length) in reversed(list(self._followers.items())):
+            if leader.phase is not Phase.PREFILL or self._computed(leader) >= length:
+                del self._followers[sequence]
+                self._queue.add(sequence, first=True)
+
+
+def _size(spans: dict[Sequence, Span]) -> int:
+    return sum(len(span.tokens) for span in spans.values())

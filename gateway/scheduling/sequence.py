@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
+from gateway.fairness.shares import Owner
+
 
 class Phase(Enum):
     WAITING = auto()
@@ -23,7 +25,8 @@ class Sequence:
     """
 
     tokens: list[int]
-    caller: str = ""
+    owner: Owner = ("", "", "")
+    """Its key, end user and request, between which slots, cells and prefill are shared."""
     namespace: str = ""
     """Only sequences of one namespace share cells."""
     checkpoints: set[int] = field(default_factory=set)
@@ -33,3 +36,5 @@ class Sequence:
     phase: Phase = field(default=Phase.WAITING, init=False)
     cached_tokens: int | None = field(default=None, init=False)
     """How many tokens were already in the pool when it first ran."""
+    turn_began: int = field(default=0, init=False)
+    """Its length when it last got a slot."""

@@ -49,7 +49,7 @@ class Description:
 
     @property
     def limits(self) -> Limits:
-        alone, beside = (512, 512) if self.model.offloaded_layers else (256, 64)
+        alone, beside = (512, 512) if self.model.offloaded_layers else (128, 64)
         drafted = MOST_DRAFTED if self.model.rewindable else 0
         return Limits(self.entry.parallel, alone, beside, drafted, sharing=self.entry.prefix_cache)
 

@@ -82,3 +82,23 @@ def test_a_cancelled_request_frees_its_place_at_once(tiny_checkpoint):
         engine.cancel(running.id)
         engine.cancel(queued.id)
         assert {event.request_id for _ in range(3) for event in engine.step()} == {last.id}
+
+
+def test_a_preempted_answer_goes_on_unchanged(tiny_checkpoint, assert_as_if_alone):
+    settings = {"sampling": Sampling(temperature=2), "max_tokens": 30, "end_user": "flood"}
+    flood = [request(f"{index}", seed=index, **settings) for index in range(2)]
+    with load(tiny_checkpoint, parallel=2) as engine:
+        other, step, waiting = request("Hi", end_user="other"), engine.step, []
+
+        def step_with_a_newcomer():
+            if len(waiting) == 5:
+                engine.submit(engine.prepare(other))
+            events = step()
+            waiting.append(engine.occupancy().waiting)
+            assert len(waiting) != 6 or other.id in {event.request_id for event in events}
+            return events
+
+        with patch.object(engine, "step", step_with_a_newcomer):
+            answers = run(engine, *flood)
+    assert waiting[4:7] == [0, 1, 1]
+    assert_as_if_alone(flood, answers)
