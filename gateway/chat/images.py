@@ -24,12 +24,17 @@ def check_header(image: Image) -> None:
         pass
 
 
+def scaled_size(image: Image, token_side: int, max_tokens: int) -> tuple[int, int]:
+    """What `decode` will give, from the header alone. Its EXIF may still swap the two."""
+    with _opened(image) as file:
+        columns, rows = _grid(image, file, token_side, max_tokens)
+    return columns * token_side, rows * token_side
+
+
 def decode(image: Image, token_side: int, max_tokens: int) -> PIL.Image.Image:
     """Scaled to a whole number of tokens, each `token_side` pixels square."""
-    if image.low_detail:
-        max_tokens = min(LOW_DETAIL_TOKENS, max_tokens // 2)
     with _opened(image) as file:
-        columns, rows = _grid(file.width / token_side, file.height / token_side, max_tokens)
+        columns, rows = _grid(image, file, token_side, max_tokens)
         file.draft(None, (columns * token_side, rows * token_side))  # a JPEG decodes at that size
         file.load()
         picture: PIL.Image.Image = file
@@ -47,7 +52,10 @@ def decode(image: Image, token_side: int, max_tokens: int) -> PIL.Image.Image:
     return PIL.Image.alpha_composite(PIL.Image.new("RGBA", size, "white"), picture).convert("RGB")
 
 
-def _grid(width: float, height: float, max_tokens: int) -> tuple[int, int]:
+def _grid(image: Image, file: PIL.Image.Image, token_side: int, max_tokens: int) -> tuple[int, int]:
+    if image.low_detail:
+        max_tokens = min(LOW_DETAIL_TOKENS, max_tokens // 2)
+    width, height = file.width / token_side, file.height / token_side
     columns, rows = max(1, round(width)), max(1, round(height))
     if columns * rows > max_tokens:
         scale = math.sqrt(max_tokens / (width * height))

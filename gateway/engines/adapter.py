@@ -86,6 +86,10 @@ class Adapter(ABC, Generic[Asked, Job]):
     def submit(self, job: Job) -> None:
         """Queue a prepared request, or refuse it with a GatewayError."""
 
+    def prompt_tokens(self, job: Job) -> int:
+        """Quotas count these at once, so that a client who leaves early still pays for them."""
+        return 0
+
     @abstractmethod
     def step(self) -> list[Event]:
         """Do a short piece of work. It is called for as long as any request has not ended.

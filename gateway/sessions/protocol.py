@@ -1,6 +1,7 @@
 """The messages between the server and a worker, and how they are framed on its socket."""
 
 import struct
+from dataclasses import replace
 from typing import Any
 
 import msgspec
@@ -9,11 +10,13 @@ from pydantic import BaseModel
 
 from gateway.config.entry import ModelEntry
 from gateway.engines.adapter import ModelDetails, Occupancy
-from gateway.neutral.events import Event
+from gateway.errors import GatewayError
+from gateway.neutral.events import Event, Failed
 from gateway.neutral.requests import Request
 from gateway.progress import Progress
 
 HEADER = struct.Struct("!I")  # the length of what follows
+ENCODING_ERRORS = (UnicodeError, TypeError, AttributeError, OverflowError, RecursionError)
 
 
 class Load(Struct, tag=True):
@@ -55,6 +58,7 @@ class Accepted(Struct, tag=True):
     """The request passed every check that can be made before it runs."""
 
     request_id: str
+    prompt_tokens: int = 0
 
 
 class Update(Struct, tag=True):
@@ -92,3 +96,15 @@ decode_reply = msgspec.json.Decoder(FromWorker).decode
 def frame(message: ToWorker | FromWorker) -> bytes:
     body = encode(message)
     return HEADER.pack(len(body)) + body
+
+
+def sendable(event: Accepted | Event) -> Accepted | Event:
+    """The event, or if it cannot be encoded, a failure of its request."""
+    try:
+        encode(event)
+    except ENCODING_ERRORS:
+        if not isinstance(event, Failed):
+            return Failed(event.request_id, GatewayError("The engine's answer is not text.", 500))
+        message = str(event.error.message).encode(errors="ignore").decode()
+        return Failed(event.request_id, replace(event.error, message=message, param=None))
+    return event

@@ -1,11 +1,12 @@
 """Scores texts: rulings and n-grams as a request is prepared, the encoder in micro-batches."""
 
 import hashlib
-from dataclasses import dataclass, field
+from concurrent.futures import Future
 
 from gateway.config.entry import ModelEntry
 from gateway.engines.adapter import Adapter, ModelDetails, Occupancy
-from gateway.engines.classifier.cascade import BATCH_TOKENS, Cascade
+from gateway.engines.classifier.batches import Batches, Job
+from gateway.engines.classifier.cascade import BATCH_TOKENS
 from gateway.engines.classifier.folder import ClassifierFolder
 from gateway.engines.classifier.learner import Learner
 from gateway.engines.classifier.loading import (
@@ -18,24 +19,15 @@ from gateway.engines.classifier.rulings import Rulings
 from gateway.engines.classifier.score_cache import ScoreCache, TextScore
 from gateway.engines.classifier.second_stage import Window
 from gateway.engines.classifier.text import OVERLAP, WINDOW
-from gateway.errors import GatewayError
+from gateway.fairness.executor import FairExecutor, Slices
 from gateway.neutral.events import Event, Scored, Taught
 from gateway.neutral.requests import ClassifyRequest, TeachRequest
 from gateway.progress import Report
-from gateway.scheduling.packing import Packer
 
-MAX_QUEUED_WINDOWS = 4096  # for each caller: minutes of work. Below it, any one request is taken
 PROCESS_BYTES, TORCH_BYTES, SENTENCE_ENCODER_BYTES = 70 * 10**6, 300 * 10**6, 250 * 10**6
+QUICK_CHARACTERS = 4000  # a millisecond or two, which is not worth a turn on another thread
+WINDOWS_A_SLICE = 32
 CAPABILITIES = ("moderation", "learning")
-
-
-@dataclass(eq=False, slots=True)
-class Job:
-    request_id: str
-    caller: str
-    cascade: Cascade
-    texts: list[TextScore] = field(default_factory=list)
-    unscored: dict[Window, TextScore] = field(default_factory=dict)
 
 
 class ClassifierAdapter(Adapter[ClassifyRequest | TeachRequest, Job]):
@@ -70,10 +62,9 @@ class ClassifierAdapter(Adapter[ClassifyRequest | TeachRequest, Job]):
             self._learner = Learner(load_cascade(entry, folder, report))
         self._rulings = Rulings()
         self._remembered = ScoreCache()
-        self._packers: dict[str, Packer[Window]] = {}
-        """By caller, in the order of their turns."""
+        self._threads = FairExecutor("triage", threads=2, most_threads=(2, 1))
+        self._batches = Batches()
         self._jobs: dict[str, Job] = {}
-        self._owners: dict[Window, Job] = {}
 
     def backend(self) -> str:
         return "cpu"
@@ -94,62 +85,70 @@ class ClassifierAdapter(Adapter[ClassifyRequest | TeachRequest, Job]):
         }
         return ModelDetails(offloaded_layers=0, capabilities=CAPABILITIES, settings=settings)
 
-    def prepare(self, request: ClassifyRequest | TeachRequest) -> Job | Taught:
+    def prepare(self, request: ClassifyRequest | TeachRequest) -> Job | Future[Job] | Taught:
         if isinstance(request, TeachRequest):  # the server sends one at a time
             self._rulings = self._rulings.taught(request)
             self._learner.learn([known.label for known in self._rulings.labels.values()])
             return Taught(request.id)
-        job = Job(request.id, request.caller, self._learner.cascade)
-        job.texts = [self._triage(text, job) for text in request.texts]
+        job = Job(request.id, request.owner, self._learner.cascade)
+        slices = self._triage_all(request.texts, job)
+        if sum(map(len, request.texts)) + WINDOW * len(request.texts) > QUICK_CHARACTERS:
+            return self._threads.submit_slices(request.owner, slices)
+        for _ in slices:
+            pass
         return job
 
     def submit(self, job: Job) -> None:
-        packer = self._packers.setdefault(job.caller, Packer(BATCH_TOKENS))
-        if job.unscored and len(packer) >= MAX_QUEUED_WINDOWS:
-            message = f"The classifier already has {MAX_QUEUED_WINDOWS} pieces of text to score."
-            raise GatewayError(message, status=429, code="queue_full", retry_after=5)
+        if job.unread:
+            self._batches.add(job)
         self._jobs[job.request_id] = job
-        for window in job.unscored:
-            self._owners[window] = job
-            packer.add(window, len(window.tokens))
 
     def step(self) -> list[Event]:
         # What the n-grams settled does not wait for a batch.
         if not (done := self._take_done()):
-            caller = next(caller for caller, packer in self._packers.items() if len(packer))
-            self._packers[caller] = self._packers.pop(caller)
-            batch = self._packers[caller].take()
-            for window, score in zip(batch, self._learner.cascade.finish(batch), strict=True):
-                text = self._owners.pop(window).unscored.pop(window)
+            batch = self._batches.take()
+            scores = self._learner.cascade.finish([window for window, _ in batch])
+            for (_, text), score in zip(batch, scores, strict=True):
                 text.score = max(text.score, score)
             done = self._take_done()
         return [self._scored(job) for job in done]
 
     def cancel(self, request_id: str) -> None:
-        job = self._jobs.pop(request_id)
-        for window in job.unscored:
-            self._packers[job.caller].discard(window)
-            del self._owners[window]
+        self._batches.discard(self._jobs.pop(request_id))
 
     def occupancy(self) -> Occupancy:
-        return Occupancy(waiting=len(self._owners))
+        return Occupancy(waiting=len(self._batches))
 
-    def _triage(self, text: str, job: Job) -> TextScore:
+    def close(self) -> None:
+        self._threads.close()
+
+    def _triage_all(self, texts: list[str], job: Job) -> Slices[Job]:
+        for text in texts:
+            job.texts.append((yield from self._triage(text, job)))
+            yield
+        return job
+
+    def _triage(self, text: str, job: Job) -> Slices[TextScore]:
         if ruling := self._rulings.on(text):
             score, stage = ruling
             return TextScore(score, [stage])
-        # By caller, since a quick answer would tell one key what another has sent.
-        key = hashlib.sha256(f"{job.caller}:{text}".encode()).digest()
+        # By key, since a quick answer would tell one key what another has sent.
+        key = hashlib.sha256(f"{job.owner[0]}:{text}".encode()).digest()
         if known := self._remembered.get(job.cascade, key):
             return known
-        settled, unsure = job.cascade.triage(text)
-        stages = [stage for stage in job.cascade.stages if unsure or stage == "ngrams"]
-        result = TextScore(settled, stages, key)
-        job.unscored |= dict.fromkeys(unsure, result)
+        result = TextScore(0, ["ngrams"] if job.cascade.ngrams else [], key)
+        for count, outcome in enumerate(job.cascade.outcomes(text), 1):
+            if isinstance(outcome, Window):
+                job.unread.append((outcome, result))
+                result.stages = job.cascade.stages
+            else:
+                result.score = max(result.score, outcome)
+            if count % WINDOWS_A_SLICE == 0:
+                yield
         return result
 
     def _take_done(self) -> list[Job]:
-        done = [request_id for request_id, job in self._jobs.items() if not job.unscored]
+        done = [request_id for request_id, job in self._jobs.items() if not job.unread]
         return [self._jobs.pop(request_id) for request_id in done]
 
     def _scored(self, job: Job) -> Scored:

@@ -1,5 +1,6 @@
 """The two stages of a classifier, and which of them settles a window."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from gateway.engines.classifier.correction import Correction, Reading
@@ -29,17 +30,22 @@ class Cascade:
 
     def triage(self, text: str) -> tuple[float, list[Window]]:
         """The highest score of the windows that the n-grams settle, and those that they do not."""
+        outcomes = list(self.outcomes(text))
+        settled = max((each for each in outcomes if not isinstance(each, Window)), default=0)
+        return settled, [each for each in outcomes if isinstance(each, Window)]
+
+    def outcomes(self, text: str) -> Iterator[float | Window]:
+        """For each window, its score if the n-grams settle it, else the window."""
         if self.version is None:
-            return 0, self._raw_windows(text)
-        settled, unsure = 0.0, []
+            yield from self._raw_windows(text)
+            return
         for window in self.windows(text):
             logit = self.ngrams.logit(window) if self.ngrams else 0
             score = probability(self.corrected(Reading(window, logit)))
             if self.encoder and not self._settles(window, probability(logit), score):
-                unsure.append(Window(window, self.encoder.encode(window), logit))
+                yield Window(window, self.encoder.encode(window), logit)
             else:
-                settled = max(settled, score)
-        return settled, unsure
+                yield score
 
     def finish(self, unsure: list[Window]) -> list[float]:
         """The encoder's scores, for windows that `triage` left open."""

@@ -136,6 +136,9 @@ class LlamaCppAdapter(Adapter[Request, Job]):
             case _:
                 raise TypeError(f"this model did not prepare a {type(job).__name__}")
 
+    def prompt_tokens(self, job: Job) -> int:
+        return job.prompt_tokens
+
     def step(self) -> list[Event]:
         return self._runner.step()
 

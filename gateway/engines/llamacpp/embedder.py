@@ -1,6 +1,5 @@
 """Embeddings. Short inputs share a pass, and a causal model takes a long one in several."""
 
-from collections import OrderedDict
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,11 +13,13 @@ from gateway.engines.llamacpp import library
 from gateway.engines.llamacpp.description import POOLINGS, Description
 from gateway.engines.llamacpp.vocabulary import LlamaVocabulary
 from gateway.errors import GatewayError, invalid
+from gateway.fairness.shares import FairShares, Owner
 from gateway.neutral.events import Embedded, Event, Failed
 from gateway.neutral.requests import EmbedRequest
 
 STEP_TOKENS = 256
 SLOTS = 32
+REQUEST_LEVEL = 3  # the length of an owner
 
 Vector = NDArray[np.float32]
 
@@ -28,15 +29,21 @@ class EmbeddingJob:
     """A request's inputs."""
 
     request_id: str
+    owner: Owner
     inputs: list[list[int]]
     dimensions: int
     begun: int = 0
-    vectors: list[Vector] = field(default_factory=list)
+    vectors: dict[int, Vector] = field(default_factory=dict)
+
+    @property
+    def prompt_tokens(self) -> int:
+        return sum(map(len, self.inputs))
 
 
 @dataclass(eq=False)
 class _Input:
     job: EmbeddingJob
+    index: int
     tokens: list[int]
     slot: int
     done: int = 0
@@ -57,7 +64,8 @@ class Embedder:
         batch = llama_cpp.llama_batch_ext_init(self._handle)
         assert batch
         self._batch = batch
-        self._waiting: OrderedDict[str, EmbeddingJob] = OrderedDict()
+        self._waiting: dict[str, EmbeddingJob] = {}
+        self._shares = FairShares()
         self._unfinished: _Input | None = None
 
     def prepare(self, request: EmbedRequest) -> EmbeddingJob:
@@ -65,13 +73,15 @@ class Embedder:
             raise invalid("dimensions", f"This model's vectors have only {self._width}")
         length = self._length
         inputs = read_texts(request.inputs, "input", self._vocabulary, length, length, whole=True)
-        return EmbeddingJob(request.id, inputs, request.dimensions or self._width)
+        return EmbeddingJob(request.id, request.owner, inputs, request.dimensions or self._width)
 
     def submit(self, job: EmbeddingJob) -> None:
         self._waiting[job.request_id] = job
+        self._shares.join(job.owner)
 
     def cancel(self, request_id: str) -> None:
-        self._waiting.pop(request_id, None)
+        if job := self._waiting.pop(request_id, None):
+            self._shares.leave(job.owner)
         if self._unfinished and self._unfinished.job.request_id == request_id:
             self._clear(self._unfinished.slot)
             self._unfinished = None
@@ -95,7 +105,7 @@ class Embedder:
             if each.done < len(each.tokens):
                 self._unfinished = each
             else:
-                each.job.vectors.append(self._whole(each))
+                each.job.vectors[each.index] = self._whole(each)
                 self._clear(each.slot)
         jobs = dict.fromkeys(each.job for each in shares)
         return [_result(job) for job in jobs if len(job.vectors) == len(job.inputs)]
@@ -118,20 +128,29 @@ class Embedder:
     def _plan(self) -> dict[_Input, int]:
         """How many tokens of which inputs. Requests take turns, an input at a time."""
         shares: dict[_Input, int] = {}
-        if each := self._unfinished:
-            shares[each], self._unfinished = min(len(each.tokens) - each.done, STEP_TOKENS), None
-        slots = [slot for slot in range(SLOTS) if not each or slot != each.slot]
-        while self._waiting and slots and (left := STEP_TOKENS - sum(shares.values())) > 0:
-            job = next(iter(self._waiting.values()))
+        long, self._unfinished = self._unfinished, None
+        slots = [slot for slot in range(SLOTS) if not long or slot != long.slot]
+        left = STEP_TOKENS // 2 if long else STEP_TOKENS  # it keeps half, and short ones pass it
+
+        def fits(start: Owner) -> bool:
+            if len(start) < REQUEST_LEVEL or not (long or shares):
+                return True
+            job = self._waiting[start[-1]]
+            return len(job.inputs[job.begun]) <= left
+
+        while slots and left > 0 and (owner := self._shares.next(fits)):
+            job = self._waiting[owner[-1]]
             tokens = job.inputs[job.begun]
-            if shares and len(tokens) > left:
-                break
             count = min(len(tokens), left) if self._causal else len(tokens)
-            shares[_Input(job, tokens, slots.pop(0))] = count
+            shares[_Input(job, job.begun, tokens, slots.pop(0))] = count
+            self._shares.charge(owner, len(tokens))
+            left -= count
             job.begun += 1
-            self._waiting.move_to_end(job.request_id)
             if job.begun == len(job.inputs):
                 del self._waiting[job.request_id]
+                self._shares.leave(owner)
+        if long:
+            shares[long] = min(len(long.tokens) - long.done, STEP_TOKENS - sum(shares.values()))
         return shares
 
     def _whole(self, each: _Input) -> Vector:
@@ -146,10 +165,12 @@ class Embedder:
 
 
 def _result(job: EmbeddingJob) -> Event:
-    vectors = np.stack(job.vectors)[:, : job.dimensions]
+    vectors = np.stack([job.vectors[index] for index in range(len(job.inputs))])[
+        :, : job.dimensions
+    ]
     lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
     if not np.isfinite(lengths).all():
         message = "The model computed values that are not numbers. Its weights may be damaged."
         return Failed(job.request_id, GatewayError(message, 500, code="invalid_logits"))
     units = (vectors / np.maximum(lengths, 1e-12)).astype("<f4")
-    return Embedded(job.request_id, [v.tobytes() for v in units], sum(map(len, job.inputs)))
+    return Embedded(job.request_id, [v.tobytes() for v in units], job.prompt_tokens)

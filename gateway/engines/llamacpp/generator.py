@@ -1,6 +1,6 @@
 """Wires a model that generates to the prompt builder, the scheduler and the step loop."""
 
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 
 from gateway.chat.prompt import PromptBuilder
 from gateway.decoding.generation import Generation
@@ -10,8 +10,9 @@ from gateway.engines.adapter import Occupancy
 from gateway.engines.llamacpp.calibration import SIZES, affordable_states, step_costs
 from gateway.engines.llamacpp.context import LlamaContext
 from gateway.engines.llamacpp.description import Description
-from gateway.engines.llamacpp.vision import Vision
+from gateway.engines.llamacpp.vision import PendingImage, Vision
 from gateway.engines.llamacpp.vocabulary import LlamaVocabulary
+from gateway.fairness.executor import FairExecutor, Slices
 from gateway.neutral.events import Event
 from gateway.neutral.requests import ChatRequest, TextRequest
 from gateway.sampling.constraint import GrammarCompiler
@@ -30,7 +31,8 @@ class Generator:
     ) -> None:
         entry, model, limits = described.entry, described.model, described.limits
         self._prompts, self._vision = prompts, vision
-        self._vision_thread = ThreadPoolExecutor(1, "vision")
+        # Two, so that one user's huge picture never has to be waited for.
+        self._image_threads = FairExecutor("vision", threads=2, most_threads=(2, 1))
         self._context = context = LlamaContext(
             model,
             cells=described.cells,
@@ -56,9 +58,16 @@ class Generator:
     def prepare(self, request: ChatRequest | TextRequest) -> Generation | Future[Generation]:
         if isinstance(request, TextRequest):
             return self._builder.for_text(request)
-        if request.images:
-            return self._vision_thread.submit(self._prepare_chat, request)
-        return self._prepare_chat(request)
+        assert self._prompts
+        vision = self._vision
+        images = (
+            [vision.measure(each, request.namespace) for each in request.images] if vision else []
+        )
+        prompt = self._prompts.build(request, [image.tokens for image in images])
+        generation = self._builder.for_chat(request, prompt)
+        if not images:
+            return generation
+        return self._image_threads.submit_slices(request.owner, self._encode(images, generation))
 
     def submit(self, generation: Generation) -> None:
         self._loop.submit(generation)
@@ -73,24 +82,22 @@ class Generator:
         pool = self._scheduler.pool
         return Occupancy(
             running=len(self._scheduler.running),
-            waiting=len(self._scheduler.waiting),
+            waiting=self._scheduler.waiting,
             kv_in_use=pool.pinned,
             kv_cached=pool.used - pool.pinned,
             kv_capacity=pool.capacity,
         )
 
     def close(self) -> None:
-        self._vision_thread.shutdown(cancel_futures=True)
+        self._image_threads.close()
         self._context.close()
         if self._vision:
             self._vision.close()
 
-    def _prepare_chat(self, request: ChatRequest) -> Generation:
-        assert self._prompts
-        if not (vision := self._vision):
-            return self._builder.for_chat(request, self._prompts.build(request))
-        images = [vision.read(image) for image in request.images]
-        prompt = self._prompts.build(request, [image.tokens for image in images])
-        generation = self._builder.for_chat(request, prompt)
-        generation.images += map(vision.encode, images)  # last, when nothing can refuse it
+    def _encode(self, images: list[PendingImage], generation: Generation) -> Slices[Generation]:
+        assert self._vision
+        for index, image in enumerate(images):
+            if index:
+                yield
+            generation.images.append(self._vision.encode(image))
         return generation

@@ -1,9 +1,10 @@
-"""Images to embeddings, through llama.cpp's mtmd. One thread uses it."""
+"""Images to embeddings, through llama.cpp's mtmd. Any thread may use it."""
 
 import ctypes
 import hashlib
 import math
 import os
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -17,7 +18,7 @@ from cachetools import LRUCache
 from llama_cpp import mtmd_cpp as mtmd
 from numpy.typing import NDArray
 
-from gateway.chat.images import bad_image, decode
+from gateway.chat.images import bad_image, decode, scaled_size
 from gateway.engines.llamacpp import library
 from gateway.engines.llamacpp.devices import Device, Kind
 from gateway.engines.llamacpp.model import LlamaModel
@@ -40,9 +41,9 @@ class EncodedImage:
 class PendingImage:
     """An image whose place in a prompt is known, and whose costly part may be still to come."""
 
+    image: Image
     key: int
     tokens: list[int]
-    source: EncodedImage | tuple[int, int, bytes]
 
 
 class Vision:
@@ -65,6 +66,8 @@ class Vision:
             )
         self._handle = handle
         self._max_tokens = max_tokens
+        self._encoding = threading.Lock()  # mtmd tokenizes on any thread, but encodes on one
+        self._remembering = threading.Lock()
         self._width = llama_cpp.llama_model_n_embd_inp(model.handle)
         with self._tokenized(0, PROBE_SIDE, PROBE_SIDE, None) as (_, chunk):
             self._token_side = PROBE_SIDE // math.isqrt(mtmd.mtmd_input_chunk_get_n_tokens(chunk))
@@ -74,21 +77,28 @@ class Vision:
         self.encoded: WeakValueDictionary[int, EncodedImage] = WeakValueDictionary()
         """By the token that stands for their cells: the recent images, and those in use."""
 
-    def read(self, image: Image) -> PendingImage:
-        digest = hashlib.sha256(bytes([image.low_detail]) + image.data).digest()
-        key = -1 - int.from_bytes(digest)
-        if known := self.encoded.get(key):
-            return PendingImage(key, known.tokens, known)
-        picture = decode(image, self._token_side, self._max_tokens)
-        with self._tokenized(key, *picture.size, None, image.param) as (tokens, _):
-            return PendingImage(key, tokens, (*picture.size, picture.tobytes()))
+    def measure(self, image: Image, namespace: str) -> PendingImage:
+        """Its tokens, without decoding it, so that a prompt that cannot fit costs nothing."""
+        origin = repr((namespace, image.low_detail)).encode()
+        key = -1 - int.from_bytes(hashlib.sha256(origin + image.data).digest())
+        width, height = scaled_size(image, self._token_side, self._max_tokens)
+        with self._tokenized(key, width, height, None, image.param) as (tokens, _):
+            return PendingImage(image, key, tokens)
 
-    def encode(self, image: PendingImage) -> EncodedImage:
-        source = self.encoded.get(image.key) or image.source
-        result = source if isinstance(source, EncodedImage) else self._encode(image.key, *source)
-        self.encoded[image.key] = result
+    def encode(self, pending: PendingImage) -> EncodedImage:
+        if not (result := self.encoded.get(pending.key)):
+            picture = decode(pending.image, self._token_side, self._max_tokens)
+            with self._encoding:
+                # Another thread may have encoded it meanwhile, and its sequences need that one.
+                result = self.encoded.get(pending.key) or self._encode(
+                    pending.key, picture.width, picture.height, picture.tobytes()
+                )
+                self.encoded[pending.key] = result
+        if result.tokens != pending.tokens:
+            raise bad_image(pending.image.param, "Its size is not what its header says")
         if result.embeddings.nbytes <= CACHE_BYTES:
-            self._recent[image.key] = result
+            with self._remembering:
+                self._recent[pending.key] = result
         return result
 
     def close(self) -> None:

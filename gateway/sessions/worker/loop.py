@@ -102,15 +102,33 @@ class Worker:
                 if message is None:
                     return
                 events += self._handle(adapter, preparer, message)
+            events += [_too_costly(each, hang_seconds) for each in preparer.give_up(hang_seconds)]
             if self._active and not events:  # verdicts go out first: a step can be long
                 events += adapter.step()
                 self._active -= {e.request_id for e in events if isinstance(e, Ending)}
             if update := self._outbox.add(events, adapter.occupancy(), time.monotonic()):
                 self._send_details(adapter)
-                self._send(update)
-            if preparer.longest_seconds > hang_seconds:
-                logger.error("a request was still being prepared after %g seconds", hang_seconds)
+                self._send_update(adapter, update)
+            if preparer.is_stuck(hang_seconds):
+                logger.error("requests were still being prepared after %g seconds", hang_seconds)
                 os._exit(1)  # a thread cannot be stopped any other way
+
+    def _send_update(self, adapter: AnyAdapter, update: protocol.Update) -> None:
+        """An event that cannot be written ends its own request, and no other."""
+        try:
+            self._send(update)
+        except protocol.ENCODING_ERRORS:
+            events = [protocol.sendable(event) for event in update.events]
+            for request_id in self._active & {
+                e.request_id for e in events if isinstance(e, Failed)
+            }:
+                self._cancel(adapter, request_id)
+            self._send(protocol.Update(events, update.occupancy))
+
+    def _cancel(self, adapter: AnyAdapter, request_id: str) -> None:
+        self._active.remove(request_id)
+        self._outbox.forget(request_id)
+        adapter.cancel(request_id)
 
     def _send_details(self, adapter: AnyAdapter) -> None:
         if time.monotonic() - self._details_asked < HEARTBEAT_SECONDS / 2:
@@ -134,9 +152,7 @@ class Worker:
             case Prepared(request_id):
                 return self._submit(adapter, preparer, request_id)
             case Cancel(request_id) if request_id in self._active:
-                self._active.remove(request_id)
-                self._outbox.forget(request_id)
-                adapter.cancel(request_id)
+                self._cancel(adapter, request_id)
             case Cancel(request_id):
                 preparer.cancel(request_id)
             case _ if isinstance(message, Request):
@@ -151,11 +167,17 @@ class Worker:
                 return []
             if isinstance(job, Ending):
                 return [Accepted(request_id), cast(Event, job)]
+            accepted = Accepted(request_id, adapter.prompt_tokens(job))
             adapter.submit(job)
         except GatewayError as error:
             return [Failed(request_id, error)]
-        except Exception as error:
+        except BaseException as error:  # a Rust library's panic is no Exception
             logger.error("a request could not be prepared: %s", logs.without_message(error))
             return [Failed(request_id, GatewayError("The engine failed on this request.", 500))]
         self._active.add(request_id)
-        return [Accepted(request_id)]
+        return [accepted]
+
+
+def _too_costly(request_id: str, seconds: float) -> Failed:
+    message = f"This request was still being prepared after {seconds:g} seconds, and was given up."
+    return Failed(request_id, GatewayError(message, code="request_too_costly"))

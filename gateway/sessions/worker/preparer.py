@@ -1,14 +1,14 @@
 """Prepares a worker's requests on other threads, so that its steps go on meanwhile."""
 
 import threading
-import time
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 
 from gateway.engines.adapter import AnyAdapter
+from gateway.fairness.executor import FairExecutor
 from gateway.neutral.requests import Request
 
-THREADS = 4
+THREADS, FOR_A_KEY, FOR_A_USER = 4, 3, 2
 STACK_BYTES = 64 * 2**20  # llguidance recurses over a schema's parts
 
 
@@ -16,18 +16,12 @@ class Preparer:
     def __init__(self, adapter: AnyAdapter, on_ready: Callable[[str], None]) -> None:
         self._adapter, self._on_ready = adapter, on_ready
         threading.stack_size(STACK_BYTES)
-        self._threads = ThreadPoolExecutor(THREADS, "prepare")
+        self._threads = FairExecutor("prepare", THREADS, most_threads=(FOR_A_KEY, FOR_A_USER))
         self._jobs: dict[str, Future[object]] = {}
-        self._began: dict[str, float] = {}
-
-    @property
-    def longest_seconds(self) -> float:
-        """Of those in progress. What runs on the adapter's own threads may take any time."""
-        now = time.monotonic()
-        return now - min(self._began.copy().values(), default=now)
 
     def start(self, request: Request) -> None:
-        self._await(request.id, self._threads.submit(self._prepare, request))
+        job = self._threads.submit(request.owner, lambda: self._adapter.prepare(request))
+        self._await(request.id, job)
 
     def cancel(self, request_id: str) -> None:
         if job := self._jobs.pop(request_id, None):
@@ -42,12 +36,21 @@ class Preparer:
             return None
         return job
 
-    def _prepare(self, request: Request) -> object:
-        self._began[request.id] = time.monotonic()
-        try:
-            return self._adapter.prepare(request)
-        finally:
-            del self._began[request.id]
+    def give_up(self, seconds: float) -> list[str]:
+        """Cancel the requests that have held a thread for this long. The threads stay taken.
+
+        What runs on the adapter's own threads may take any time.
+        """
+        if not (overdue := self._threads.overdue(seconds)):
+            return []
+        request_ids = [request_id for request_id, job in self._jobs.items() if job in overdue]
+        for request_id in request_ids:
+            self.cancel(request_id)
+        return request_ids
+
+    def is_stuck(self, seconds: float) -> bool:
+        """Whether a key may have no thread left. One user alone cannot bring that about."""
+        return len(self._threads.overdue(seconds)) >= FOR_A_KEY
 
     def _await(self, request_id: str, job: Future[object]) -> None:
         self._jobs[request_id] = job

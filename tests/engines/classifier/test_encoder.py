@@ -1,4 +1,5 @@
 import shutil
+from concurrent.futures import Future
 from functools import partial
 from itertools import pairwise
 from unittest.mock import patch
@@ -9,7 +10,7 @@ import transformers
 from tokenizers import Tokenizer
 
 from gateway import GatewayError, ModelEntry
-from gateway.engines.classifier import adapter, linear
+from gateway.engines.classifier import adapter, batches, linear
 from gateway.engines.classifier.architecture import check_classifier
 from gateway.engines.classifier.encoder import Encoder
 from gateway.neutral.requests import ClassifyRequest
@@ -212,7 +213,7 @@ def test_a_checkpoint_is_refused_from_its_config_alone(tmp_path, settings, cause
 
 
 def test_a_full_queue_refuses_until_it_has_room(tiny_encoder, monkeypatch):
-    monkeypatch.setattr(adapter, "MAX_QUEUED_WINDOWS", 2)
+    monkeypatch.setattr(batches, "MAX_QUEUED_WINDOWS", 2)
     entry = ModelEntry(id="ads", engine="classifier", source=str(tiny_encoder), threads=1)
     engine = adapter.ClassifierAdapter(entry, "cpu", lambda _: None)
     first, second = (engine.prepare(ClassifyRequest(id=name, texts=[AD, PLAIN])) for name in "ab")
@@ -225,12 +226,14 @@ def test_a_full_queue_refuses_until_it_has_room(tiny_encoder, monkeypatch):
     assert [event.request_id for event in engine.step()] == ["b"]
 
 
-def test_one_callers_flood_neither_refuses_nor_starves_another(tiny_encoder, monkeypatch):
-    monkeypatch.setattr(adapter, "MAX_QUEUED_WINDOWS", 2)
+@pytest.mark.parametrize("level", ["caller", "end_user"])
+def test_one_callers_flood_neither_refuses_nor_starves_another(tiny_encoder, monkeypatch, level):
+    monkeypatch.setattr(batches, "MAX_QUEUED_WINDOWS", 2)
     entry = ModelEntry(id="ads", engine="classifier", source=str(tiny_encoder), threads=1)
     engine = adapter.ClassifierAdapter(entry, "cpu", lambda _: None)
-    for caller, texts in {"flood": list(map(str, range(999))), "other": [PLAIN]}.items():
-        engine.submit(engine.prepare(ClassifyRequest(id=caller, caller=caller, texts=texts)))
+    for name, texts in {"flood": list(map(str, range(999))), "other": [PLAIN]}.items():
+        job = engine.prepare(ClassifyRequest(id=name, texts=texts, **{level: name}))
+        engine.submit(job.result() if isinstance(job, Future) else job)
     assert [event.request_id for event in engine.step() + engine.step()] == ["other"]
 
 

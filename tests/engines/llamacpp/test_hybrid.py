@@ -88,3 +88,11 @@ def test_an_image_goes_in_slices_beside_a_stream(engine, cold):
     assert all(len(call.args[1]) == 2 for call in spy.call_args_list)
     assert spy.call_count >= 8 + 320 // 64
     assert answer.logprobs == cold(picture)
+
+
+@pytest.mark.parametrize("other", [{"cache_salt": "other"}, {"caller": "other"}])
+def test_salts_and_callers_share_no_image(engine, other):
+    with patch.object(Vision, "_encode", autospec=True, side_effect=Vision._encode) as spy:
+        run(engine, about("red", "What?"))
+        run(engine, replace(about("red", "What?"), **other))
+    assert spy.call_count == 2

@@ -42,6 +42,13 @@ class EchoAdapter(gateway.Adapter):
         return self._backend
 
     def prepare(self, request):
+        match request.messages[-1].content:
+            case "hang":
+                time.sleep(3600)
+            case "refuse badly":
+                raise gateway.GatewayError("half \udfff a character")
+            case "answer badly":
+                request.messages.append(gateway.Message("user", "a\udfffb"))
         return request
 
     def submit(self, job):

@@ -1,0 +1,58 @@
+"""The windows that wait for the encoder. Their requests take turns, a window at a time."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from gateway.engines.classifier.cascade import BATCH_TOKENS, Cascade
+from gateway.engines.classifier.score_cache import TextScore
+from gateway.engines.classifier.second_stage import Window
+from gateway.errors import GatewayError
+from gateway.fairness.shares import FairShares, Owner
+
+MAX_QUEUED_WINDOWS = 4096  # for each user: minutes of work. Below it, any one request is taken
+
+
+@dataclass(eq=False, slots=True)
+class Job:
+    request_id: str
+    owner: Owner
+    cascade: Cascade
+    texts: list[TextScore] = field(default_factory=list)
+    unread: list[tuple[Window, TextScore]] = field(default_factory=list)
+
+
+class Batches:
+    def __init__(self) -> None:
+        self._jobs: dict[Owner, Job] = {}
+        self._shares = FairShares()
+        self._windows: Counter[Owner] = Counter()  # by key and user
+
+    def __len__(self) -> int:
+        return self._windows.total()
+
+    def add(self, job: Job) -> None:
+        if self._windows[job.owner[:-1]] >= MAX_QUEUED_WINDOWS:
+            message = f"The classifier already has {MAX_QUEUED_WINDOWS} pieces of text to score."
+            raise GatewayError(message, status=429, code="queue_full", retry_after=5)
+        self._jobs[job.owner] = job
+        self._shares.join(job.owner)
+        self._windows[job.owner[:-1]] += len(job.unread)
+
+    def discard(self, job: Job) -> None:
+        if self._jobs.pop(job.owner, None):
+            self._shares.leave(job.owner)
+            self._windows -= Counter({job.owner[:-1]: len(job.unread)})
+
+    def take(self) -> list[tuple[Window, TextScore]]:
+        """Nothing waits for company: a batch is whatever is there, up to its size."""
+        batch, tokens = [], 0
+        while tokens < BATCH_TOKENS and (owner := self._shares.next()):
+            job = self._jobs[owner]
+            window, text = job.unread.pop()
+            batch.append((window, text))
+            tokens += len(window.tokens)
+            self._shares.charge(owner, len(window.tokens))
+            self._windows[owner[:-1]] -= 1
+            if not job.unread:
+                self.discard(job)
+        return batch
