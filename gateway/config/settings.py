@@ -42,6 +42,16 @@ class Moderation(Section):
     deny: Phrases = []
 
 
+class Quota(Section):
+    requests_per_minute: int | None = Field(None, ge=1, le=10**9)
+    tokens_per_day: int | None = Field(None, ge=1, le=10**15)
+
+
+class RateLimits(Section):
+    key: Quota = Quota()
+    user: Quota = Quota()
+
+
 class Config(Section):
     version: Literal[1]
     models: list[ModelEntry] = Field(min_length=1)
@@ -54,6 +64,8 @@ class Config(Section):
     memory_limit: ByteSize | None = None
     idle_seconds: float | None = Field(None, gt=0)
     max_queue: int = Field(512, ge=1)
+    queue_seconds: float = Field(300, gt=0)
+    rate_limits: RateLimits = RateLimits()
     load_wait_seconds: float = Field(120, ge=0)
     hang_seconds: float = Field(60, ge=2)
     drain_seconds: float = Field(30, ge=0)
@@ -89,6 +101,10 @@ class Config(Section):
     @property
     def review_days(self) -> float | None:
         return self.moderation.review_days if self.moderation else None
+
+    def serves(self, entry: ModelEntry) -> bool:
+        """Whether a worker that loaded this entry is still wanted."""
+        return any(own.id == entry.id and own.load_key == entry.load_key for own in self.models)
 
     def is_prefilter(self, entry: ModelEntry) -> bool:
         return self.moderation is not None and self.moderation.model == entry.id

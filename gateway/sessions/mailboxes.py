@@ -1,13 +1,14 @@
 """A session's requests in flight, each with the events that its route has not yet taken."""
 
 import asyncio
-from collections import Counter
 from collections.abc import AsyncIterator
 from dataclasses import replace
 
 from gateway.errors import GatewayError
+from gateway.neutral.caller import Caller
 from gateway.neutral.events import Delta, Ending, Event, Failed, Finished
 from gateway.neutral.requests import Request
+from gateway.sessions.admission import Admission
 from gateway.sessions.protocol import Accepted
 
 MAX_UNREAD_EVENTS = 16_384
@@ -17,28 +18,24 @@ Mailbox = asyncio.Queue[Accepted | Event]
 
 class Mailboxes:
     def __init__(self) -> None:
-        self._open: dict[str, tuple[Mailbox, str, int]] = {}
-        self._queued: Counter[str] = Counter()
+        self._open: dict[str, tuple[Mailbox, Caller, int]] = {}
+        self._admission = Admission()
 
     def __len__(self) -> int:
         return len(self._open)
 
     def open(self, request: Request, max_queue: int) -> Mailbox:
-        """Each caller has a queue of its own. An empty one takes a request of any size."""
-        taken = self._queued[request.caller]
-        if taken and taken + request.queue_cost > max_queue:
-            message = f"This model's queue is full: max_queue is {max_queue} for each key."
-            raise GatewayError(message, status=429, code="queue_full", retry_after=1)
+        caller, cost = Caller(request.caller, request.end_user), request.queue_cost
+        self._admission.enter(caller, cost, max_queue)
         mailbox = Mailbox()
-        self._open[request.id] = mailbox, request.caller, request.queue_cost
-        self._queued[request.caller] += request.queue_cost
+        self._open[request.id] = mailbox, caller, cost
         return mailbox
 
     def close(self, request_id: str) -> bool:
         """Was it still open?"""
         if opened := self._open.pop(request_id, None):
             _, caller, cost = opened
-            self._queued[caller] -= cost
+            self._admission.leave(caller, cost)
         return bool(opened)
 
     def deliver(self, event: Accepted | Event) -> bool:

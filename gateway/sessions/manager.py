@@ -64,6 +64,13 @@ class SessionManager:
             failures += [session.failure] if may_evict else []
         raise replace(failures[-1], message=" ".join(dict.fromkeys(map(str, failures))))
 
+    def reconfigure(self, config: Config) -> None:
+        """A session whose entry has only new defaults keeps its worker."""
+        self.config = config
+        for session in self.sessions:
+            if config.serves(session.entry):
+                session.entry = config.entry(session.entry.id)
+
     def sessions_of(self, entry: ModelEntry) -> list[Session]:
         return [session for session in self.sessions if session.entry.id == entry.id]
 
@@ -88,13 +95,15 @@ class SessionManager:
                 entry, unused = session.entry, time.monotonic() - session.last_used
                 kept = entry.preload or config.is_prefilter(entry) or session.busy
                 idle = not kept and unused > (config.idle_seconds or math.inf)
-                if idle or (entry not in config.models and not session.holders):
+                if not config.serves(entry) and not session.holders:
+                    session.unload(within=config.drain_seconds)
+                elif idle:
                     session.unload()
 
     async def close(self) -> None:
         self._closed = True
         for session in self.sessions:
-            session.unload(drain=False)
+            session.unload(within=0)
         await all_gone(self.sessions)
 
     async def _attempts(self, entry: ModelEntry, preferred: str | None) -> list[tuple[str, bool]]:
@@ -116,7 +125,8 @@ class SessionManager:
 
     def _session(self, entry: ModelEntry, backend: str) -> Session | None:
         live = (each for each in self.sessions if each.state != "unloading")
-        return next((each for each in live if each.target == backend and each.entry == entry), None)
+        same = (each for each in live if each.target == backend and each.entry.id == entry.id)
+        return next((each for each in same if each.entry.load_key == entry.load_key), None)
 
     def _backing_off(self, entry: ModelEntry, backend: str) -> GatewayError | None:
         last = self._setbacks.get((entry.id, backend))

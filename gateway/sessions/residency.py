@@ -25,13 +25,13 @@ class Residency:
 
     async def reserve(self, session: Session, *, may_evict: bool) -> None:
         entry, memory = session.entry, session.details.memory
-        if entry.is_classifier and entry not in self._config().models:
+        if entry.is_classifier and not self._config().serves(entry):
             return  # a reload's pre-filter, which loads while the old one and its limits stand
         if not entry.is_classifier:
             older = self._sessions[: self._sessions.index(session)]
             place = entry.id, session.target
             replaced = [each for each in older if (each.entry.id, each.target) == place]
-            await all_gone(replaced if entry in self._config().models else [])
+            await all_gone(replaced if self._config().serves(entry) else [])
         if self.fits_now(entry, memory):
             return
         if not may_evict:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
@@ -13,7 +14,7 @@ from msgspec import structs
 from gateway.config.entry import ModelEntry
 from gateway.config.settings import Config
 from gateway.engines.adapter import ModelDetails, Occupancy
-from gateway.errors import GatewayError
+from gateway.errors import GatewayError, queue_timeout
 from gateway.logs import without_message
 from gateway.neutral.events import Delta, Ending, Failed, Finished
 from gateway.neutral.requests import Request
@@ -29,6 +30,8 @@ LOAD_PATIENCE = 10  # a load may be silent for this many times as long as a step
 logger = logging.getLogger(__name__)
 
 Result = TypeVar("Result", bound=Ending)
+Charge = Callable[[int], None]
+"""Is given the prompt's tokens, once the engine has accepted a request."""
 
 
 class Session:
@@ -60,6 +63,7 @@ class Session:
         self._worker: WorkerProcess | None = None
         self._mailboxes = Mailboxes()
         self._closed = asyncio.Event()
+        self._drain_ends = math.inf
         self.gone = asyncio.create_task(self._run())
 
     @property
@@ -81,41 +85,48 @@ class Session:
             self._note_use()
 
     @asynccontextmanager
-    async def generate(self, request: Request) -> AsyncIterator[AsyncIterator[Delta | Finished]]:
+    async def generate(
+        self, request: Request, charge: Charge
+    ) -> AsyncIterator[AsyncIterator[Delta | Finished]]:
         """Enter once the engine has accepted the request. Leaving early cancels it."""
-        async with self._exchange(request) as mailbox:
+        async with self._exchange(request, charge) as mailbox:
+            del request
             yield read_answer(mailbox)
 
-    async def ask(self, request: Request, kind: type[Result]) -> Result:
+    async def ask(
+        self, request: Request, kind: type[Result], charge: Charge = lambda _: None
+    ) -> Result:
         """Run a request that is answered in one event."""
-        async with self._exchange(request) as mailbox:
+        async with self._exchange(request, charge) as mailbox:
             result = await mailbox.get()
         if isinstance(result, Failed):
             raise replace(result.error)
         assert isinstance(result, kind)
         return result
 
-    def unload(self, *, drain: bool = True) -> None:
-        """Take no new holders, and end the worker, once it has answered its own if `drain`."""
+    def unload(self, *, within: float = math.inf) -> None:
+        """Take no new holders, and end the worker once it has answered its own, or time is up."""
         self.state = "unloading"
-        if not (drain and self.has_loaded and self.busy):
+        self._drain_ends = min(self._drain_ends, time.monotonic() + within)
+        if not (self.has_loaded and self.busy and time.monotonic() < self._drain_ends):
             self._closed.set()
 
     @asynccontextmanager
-    async def _exchange(self, request: Request) -> AsyncIterator[Mailbox]:
+    async def _exchange(self, request: Request, charge: Charge) -> AsyncIterator[Mailbox]:
         assert self._worker
         if self._closed.is_set():
             raise self._died("has ended")
         check_capabilities(request, self.entry, self.details)
-        mailbox = self._mailboxes.open(request, self._config().max_queue)
+        config, request_id = self._config(), request.id
+        mailbox = self._mailboxes.open(request, config.max_queue)
         try:
-            self._worker.send(request)
-            if isinstance(verdict := await mailbox.get(), Failed):
-                raise replace(verdict.error)
+            self._worker.send(structs.replace(request, queue_seconds=config.queue_seconds))
+            del request  # it may be large, and a stream may be long
+            charge((await _accepted(mailbox, config.queue_seconds)).prompt_tokens)
             yield mailbox
         finally:
-            if self._mailboxes.close(request.id):
-                self._worker.send(protocol.Cancel(request.id))
+            if self._mailboxes.close(request_id):
+                self._worker.send(protocol.Cancel(request_id))
             self._note_use()
 
     def _note_use(self) -> None:
@@ -191,6 +202,18 @@ class Session:
         self._on_change(self)
         self.settled.set()
         self._mailboxes.fail_all(self._died("was stopped" if expected else ending))
+
+
+async def _accepted(mailbox: Mailbox, seconds: float) -> protocol.Accepted:
+    try:
+        async with asyncio.timeout(seconds):
+            verdict = await mailbox.get()
+    except TimeoutError:
+        raise queue_timeout(seconds) from None
+    if isinstance(verdict, Failed):
+        raise replace(verdict.error)
+    assert isinstance(verdict, protocol.Accepted)
+    return verdict
 
 
 def load_failure(entry: ModelEntry, cause: str, code: str = "model_load_failed") -> GatewayError:

@@ -98,3 +98,31 @@ def test_sighup_reloads_and_a_bad_file_changes_nothing(tmp_path):
         assert server.chat(model="changed")["backend"] == "cpu"
         wait_until(lambda: len(server.sessions("changed")) == 1)
         assert server.sessions("same") == [before]
+
+
+def test_no_single_requests_failure_ends_the_worker(tmp_path):
+    with serve(tmp_path, [echo_entry(tmp_path, "a")], hang_seconds=2) as server:
+        assert error_of(server.post(messages=user("refuse badly")), 400) == "half  a character"
+        error_of(server.post(messages=user("answer badly")), 500)
+        error_of(server.post(messages=user("hang")), 400, code="request_too_costly")
+        assert server.text() == "Hello"
+    assert (tmp_path / "a.loads").read_text() == "metal\n"
+
+
+def test_new_defaults_keep_the_worker_and_a_reloads_drain_has_a_deadline(tmp_path, tiny_gguf):
+    entry = {"id": "a", "source": tiny_gguf, "threads": 1}
+    with (
+        serve(tmp_path, [entry], drain_seconds=0.1) as server,
+        server.open_stream(n=64, ignore_eos=True) as stream,
+    ):
+        (before,) = server.sessions()
+        write_config(tmp_path, [entry | {"name": "New", "sampling": {"temperature": 0}}])
+        server.process.send_signal(signal.SIGHUP)
+        wait_until(lambda: server.http.get("/v1/models/a").json()["name"] == "New")
+        assert server.text(max_tokens=9, seed=1) == server.text(max_tokens=9, seed=2)
+        assert [each["pid"] for each in server.sessions()] == [before["pid"]]
+
+        write_config(tmp_path, [entry | {"context": 99}], drain_seconds=0.1)
+        server.process.send_signal(signal.SIGHUP)
+        assert "was stopped" in list(events(stream.iter_lines()))[-1]["error"]["message"]
+        server.chat(max_tokens=1)
