@@ -6,7 +6,7 @@ from importlib.metadata import version
 
 from fastapi import FastAPI
 
-from gateway.api.admin import health, labels, models, reviews
+from gateway.api.admin import health, labels, models, reviews, usage
 from gateway.api.core.access import Access, Cors
 from gateway.api.core.pipeline import Pipeline
 from gateway.api.core.services import Services
@@ -48,6 +48,7 @@ def build_app(services: Services) -> FastAPI:
         models.routes(services),
         labels.routes(services),
         reviews.routes(services),
+        usage.routes(services),
         health.routes(services),
         playground.routes(),
     ):

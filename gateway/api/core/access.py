@@ -2,6 +2,7 @@
 
 import ipaddress
 from contextlib import suppress
+from itertools import product
 
 from starlette.datastructures import Headers
 from starlette.middleware.cors import CORSMiddleware
@@ -46,6 +47,8 @@ class Cors(CORSMiddleware):
 
     def __init__(self, app: ASGIApp, services: Services) -> None:
         exposed = ["x-request-id", "retry-after", "x-should-retry"]
+        for part, unit in product(("limit", "remaining", "reset"), ("requests", "tokens")):
+            exposed.append(f"x-ratelimit-{part}-{unit}")
         super().__init__(app, allow_methods=["*"], allow_headers=["*"], expose_headers=exposed)
         self._services = services
 

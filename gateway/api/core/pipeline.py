@@ -12,11 +12,12 @@ from typing import TypeVar
 from fastapi import Request as HttpRequest
 from msgspec.structs import replace
 
-from gateway.api.core.answers import Answered, Answering, Envelope, Events
+from gateway.api.core.answers import Answered, Answering, Envelope
 from gateway.api.core.images import with_images
+from gateway.api.core.logprobs import check_logprobs, within_bound
+from gateway.api.core.meter import Meter
 from gateway.api.core.provenance import Provenance, provenance
 from gateway.api.core.services import Services
-from gateway.api.core.timings import Stopwatch
 from gateway.api.core.transport.disconnect import while_connected
 from gateway.api.core.visit import Visit, visit
 from gateway.chat.length import check_characters
@@ -25,9 +26,9 @@ from gateway.config.settings import Config, Moderation
 from gateway.errors import GatewayError
 from gateway.moderation.prefilter import AskedPolicy, policies
 from gateway.moderation.reading import UserInput, user_input
-from gateway.moderation.verdicts import Decision, Unscored, Verdict
+from gateway.moderation.verdicts import Decision, Verdict
 from gateway.neutral.caller import Caller
-from gateway.neutral.events import Detokenized, Ending, Finished
+from gateway.neutral.events import Detokenized, Ending
 from gateway.neutral.requests import ChatRequest, DetokenizeRequest, Request, TextRequest
 from gateway.sessions.session import Session
 from gateway.storage.ids import new_id
@@ -42,6 +43,8 @@ class Options:
     preferred_backend: str | None = None
     end_user: str = ""
     moderation: AskedPolicy | None = None
+    holds_answer: bool = True
+    """Whether the route keeps all of the answer's events, where a stream lets each go."""
     field_names: Mapping[str, str] = field(default_factory=dict)
     """The route's own names for those of chat's fields that an error may name."""
 
@@ -74,14 +77,18 @@ class Pipeline:
             try:
                 admitted, decision = await passage.admit(request)
                 async with passage.session() as (session, origin):
-                    events = await claims.enter_async_context(session.generate(admitted))
+                    exchange = session.generate(admitted, passage.meter.charge)
+                    events = await claims.enter_async_context(exchange)
             except GatewayError as error:
                 error.param = options.field_names.get(error.param or "", error.param)
                 raise
             created = int(time.time())
             envelope: Envelope = {"id": request.id, "created": created, "model": entry.id, **origin}
-            events = passage.observed(events, origin["backend"])
-            yield Answering(envelope, decision.outcome, events, passage.stopwatch, claims)
+            del request, admitted  # they may be large, and an answer may take long
+            events = passage.meter.observe(events)
+            if options.holds_answer:
+                events = within_bound(events)
+            yield Answering(envelope, decision.outcome, events, passage.meter.stopwatch, claims)
 
     async def ask(
         self,
@@ -96,9 +103,9 @@ class Pipeline:
         async with while_connected(http):
             admitted, decision = await passage.admit(request)
             async with passage.session() as (session, origin):
-                result = await session.ask(admitted, kind)
-        passage.count(result, origin["backend"])
-        return Answered(result, origin, decision.outcome, passage.stopwatch)
+                result = await session.ask(admitted, kind, passage.meter.charge)
+        passage.meter.note_ending(result)
+        return Answered(result, origin, decision.outcome, passage.meter.stopwatch)
 
     async def classify(
         self, http: HttpRequest, entry: ModelEntry, texts: list[str], options: Options
@@ -108,8 +115,8 @@ class Pipeline:
             scored = await self._services.scorer.score(session, texts, passage.caller)
         verdict = Verdict(Moderation(model=entry.id, threshold=self.config.threshold), scored)
         self._services.review_queue.offer(verdict, texts, passage.caller)
-        passage.note(verdict)
-        return Answered(verdict, origin, None, passage.stopwatch)
+        passage.meter.note_verdict(verdict)
+        return Answered(verdict, origin, None, passage.meter.stopwatch)
 
 
 class _Passage:
@@ -118,19 +125,20 @@ class _Passage:
     def __init__(
         self, services: Services, visit: Visit, entry: ModelEntry, options: Options
     ) -> None:
-        self._services, self._visit, self._entry, self._options = services, visit, entry, options
+        self._services, self._entry, self._options = services, entry, options
         self._context = entry.context or DEFAULT_CONTEXT
         self.caller = Caller(visit.caller, options.end_user)
-        self.stopwatch = Stopwatch()
-        visit.notes["model"] = entry.id
+        self.meter = Meter(services, visit, self.caller, entry.id)
 
     async def admit(self, request: Request) -> tuple[Request, Decision]:
         """The request as an engine gets it, if its limits and the pre-filter let it pass."""
         request = replace(request, caller=self.caller.key, end_user=self.caller.user)
         if isinstance(request, ChatRequest):
             check_characters(request.characters, self._context)
+        if isinstance(request, ChatRequest | TextRequest) and self._options.holds_answer:
+            check_logprobs(request, self._context)
         decision = await self._screen(request)
-        self.note(decision.outcome)
+        self.meter.note_verdict(decision.outcome)
         if decision.refusal:
             raise decision.refusal
         if isinstance(request, ChatRequest) and request.images:
@@ -142,35 +150,8 @@ class _Passage:
         preferred = self._options.preferred_backend
         async with self._services.manager.use(self._entry, preferred) as session:
             origin = provenance(session, preferred)
-            self._visit.notes["backend"] = origin["backend"]
+            self.meter.note_backend(origin["backend"])
             yield session, origin
-
-    async def observed(self, events: Events, backend: str) -> Events:
-        metrics, labels = self._services.metrics, (self._entry.id, backend)
-        waits, between = metrics.first_token.labels(*labels), metrics.between_tokens.labels(*labels)
-        try:
-            async for event in events:
-                if isinstance(event, Finished):
-                    self.count(event, backend)
-                elif (seconds := self.stopwatch.lap(timed=event.choice == 0)) is not None:
-                    waits.observe(seconds)
-                    waits = between
-                yield event
-        except GatewayError as error:
-            self._visit.notes["error"] = error.code
-            raise
-
-    def count(self, ending: Ending, backend: str) -> None:
-        self._services.metrics.count(ending, self._entry.id, backend)
-        for name in ("prompt_tokens", "cached_tokens", "completion_tokens"):
-            if hasattr(ending, name):
-                self._visit.notes[name] = getattr(ending, name)
-
-    def note(self, outcome: Verdict | Unscored | None) -> None:
-        if isinstance(outcome, Verdict):
-            self._visit.notes |= {"verdict": outcome.name, "score": round(max(outcome.scores), 3)}
-        elif outcome:
-            self._visit.notes["verdict"] = "unscored"
 
     async def _screen(self, request: Request) -> Decision:
         applying = policies(self._services.config, self._options.moderation)
@@ -184,9 +165,12 @@ class _Passage:
         check_characters(max(map(len, given.texts), default=0), self._context, given.param)
         if not (lists := [each for each in given.texts if isinstance(each, list)]):
             return [each for each in given.texts if isinstance(each, str)]
-        caller = self._visit.caller
         request = DetokenizeRequest(
-            id=new_id(""), caller=caller, token_lists=lists, param=given.param
+            id=new_id(""),
+            caller=self.caller.key,
+            end_user=self.caller.user,
+            token_lists=lists,
+            param=given.param,
         )
         async with self.session() as (session, _):
             return (await session.ask(request, Detokenized)).texts

@@ -14,9 +14,11 @@ from gateway.errors import GatewayError
 from gateway.moderation.prefilter import Prefilter
 from gateway.moderation.review import ReviewQueue
 from gateway.moderation.scorer import Scorer
+from gateway.quotas.keeper import LedgerKeeper
+from gateway.quotas.ledger import Ledger
 from gateway.sessions.manager import SessionManager
 from gateway.sessions.session import Session
-from gateway.storage import moderation, records
+from gateway.storage import moderation, records, usage
 from gateway.storage.database import Database, data_folder
 from gateway.storage.labels import LabelStore
 from gateway.storage.records import Store
@@ -34,6 +36,9 @@ class Services:
         self.manager = SessionManager(config)
         self._answers = Database(data_folder() / records.FILE_NAME, records.MIGRATIONS)
         self._moderation = Database(data_folder() / moderation.FILE_NAME, moderation.MIGRATIONS)
+        self._usage = Database(data_folder() / usage.FILE_NAME, usage.MIGRATIONS)
+        self.ledger = Ledger()
+        self._keeper = LedgerKeeper(self.ledger, usage.UsageStore(self._usage))
         self.store = Store(self._answers, lambda: self.config.retention_days)
         self.labels = LabelStore(self._moderation)
         self.reviews = ReviewStore(self._moderation, lambda: self.config.review_days)
@@ -52,7 +57,9 @@ class Services:
 
     async def start(self) -> None:
         """A pre-filter that cannot load stops the start."""
+        await self._keeper.restore()
         await self.reconfigure(self.config)
+        self.in_background(self._keeper.write_forever())
         self.in_background(self.manager.sweep_forever())
         self.in_background(self._expire_forever())
         self.in_background(self.review_queue.flush_forever())
@@ -66,7 +73,7 @@ class Services:
                 prefilter = self.manager.use(config.classifier(None), patient=True)
                 _check_lists(config.moderation, await stack.enter_async_context(prefilter))
             await self.scorer.refresh(config)
-            self.manager.config = config
+            self.manager.reconfigure(config)
             await self._teach_loaded()
         self.manager.catalogue.forget_missing()
         self.in_background(self._preload())
@@ -89,8 +96,9 @@ class Services:
             task.cancel()
         await self.manager.close()
         await self.review_queue.flush()
-        await self._answers.close()
-        await self._moderation.close()
+        await self._keeper.write()
+        for database in (self._answers, self._moderation, self._usage):
+            await database.close()
 
     def in_background(self, work: Coroutine[None, None, None]) -> None:
         self._tasks.add(task := asyncio.create_task(work))

@@ -14,6 +14,7 @@ from gateway.api.core.services import Services
 from gateway.api.core.transport.errors import error_response
 from gateway.errors import GatewayError, stopping
 from gateway.logs import without_message
+from gateway.neutral.caller import Caller
 
 REQUEST_ID = re.compile(r"[\w.:-]{1,128}", re.ASCII)
 PROBES = ("/health", "/metrics")  # still answered while the server drains
@@ -29,6 +30,8 @@ class Visit:
     admin: bool = False
     notes: dict[str, Any] = field(default_factory=dict)
     """For the log. Never a key, nor any text that the caller chose."""
+    headers: dict[str, str] = field(default_factory=dict)
+    """For the response, whichever way it ends."""
 
 
 def visit(scope: Scope) -> Visit:
@@ -51,7 +54,8 @@ class Visits:
             nonlocal status
             if message["type"] == "http.response.start":
                 status = message["status"]
-                MutableHeaders(scope=message)["x-request-id"] = request_id
+                own = visit(scope).headers | {"x-request-id": request_id}
+                MutableHeaders(scope=message).update(own)
             await send(message)
 
         self._services.in_flight += 1
@@ -71,6 +75,8 @@ class Visits:
 
     def _record(self, scope: Scope, request_id: str, status: int, seconds: float) -> None:
         notes, route = visit(scope).notes, getattr(scope.get("route"), "path_format", "other")
+        if key := Caller(visit(scope).caller).key_fingerprint:
+            notes["key"] = key
         if code := scope.get("gateway.error"):
             notes["error"] = code
         fields = {"id": request_id, "method": scope["method"], "route": route, "status": status}

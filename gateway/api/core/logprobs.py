@@ -1,0 +1,34 @@
+"""A bound on the logprobs of an answer that is held whole. Each takes hundreds of bytes."""
+
+from gateway.api.core.answers import Events
+from gateway.errors import GatewayError, invalid
+from gateway.neutral.events import Delta
+from gateway.neutral.requests import ChatRequest, TextRequest
+
+MAX_LOGPROBS = 2**19
+SLACK = 4  # answers seldom run to their limit, so a request is refused ahead only this far past
+
+
+def check_logprobs(request: ChatRequest | TextRequest, context: int) -> None:
+    if request.top_logprobs is None:
+        return
+    answers = request.choices * (len(request.prompts) if isinstance(request, TextRequest) else 1)
+    tokens = context if request.max_tokens is None else min(request.max_tokens, context)
+    most = answers * tokens * (1 + request.top_logprobs)
+    if answers > 1 and most > MAX_LOGPROBS * (1 if request.ignore_eos else SLACK):
+        raise _too_many()
+
+
+async def within_bound(events: Events) -> Events:
+    count = 0
+    async for event in events:
+        if isinstance(event, Delta):
+            count += sum(1 + len(token.alternatives) for token in event.logprobs)
+        if count > MAX_LOGPROBS:
+            raise _too_many()
+        yield event
+
+
+def _too_many() -> GatewayError:
+    cause = f"An answer that is not streamed may hold {MAX_LOGPROBS:,} logprobs"
+    return invalid("logprobs", f"{cause}. Stream it, or lower n, max_tokens or top_logprobs")

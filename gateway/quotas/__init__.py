@@ -1,0 +1,1 @@
+"""What each key and end user has used, and whether they may use more."""

@@ -1,0 +1,64 @@
+import openai
+import pytest
+
+from tests.support.encoder import AD
+from tests.support.server import HELLO, error_of, events, serve, user, wait_until
+
+KEYS = {"GATEWAY_API_KEY": "bot", "GATEWAY_ADMIN_KEY": "boss"}
+LIMITS = {"user": {"requests_per_minute": 3, "tokens_per_day": 100}}
+
+
+def test_quotas_hold_for_each_user_are_reported_and_survive_a_restart(tmp_path, tiny_gguf):
+    models = [
+        {"id": "tiny", "source": tiny_gguf, "threads": 1},
+        {"id": "ads", "engine": "classifier", "source": "builtin:ads"},
+    ]
+    env = KEYS | {"GATEWAY_DATA_DIR": str(tmp_path / "data")}
+    settings = {"env": env, "rate_limits": LIMITS, "moderation": {"model": "ads"}}
+
+    def usage(server):
+        answer = server.http.get("/admin/usage", headers={"authorization": "Bearer boss"}).json()
+        return answer["keys"], {each["user"]: each for each in answer["users"]}
+
+    with serve(tmp_path, models, **settings) as server:
+        server.use_key("bot")
+        served = [server.post(user="quick-ann", max_tokens=1) for _ in range(3)]
+        assert [each.headers["x-ratelimit-remaining-requests"] for each in served] == [
+            "2",
+            "1",
+            "0",
+        ]
+        with pytest.raises(openai.RateLimitError) as refusal:
+            server.sdk.responses.create(model="tiny", input="Hi", safety_identifier="quick-ann")
+        assert 0 < int(refusal.value.response.headers["retry-after"]) <= 20
+        assert refusal.value.response.headers["x-ratelimit-limit-requests"] == "3"
+
+        wordy = server.chat(user="wordy-bo", messages=user(AD), max_tokens=100, ignore_eos=True)
+        assert "tokens a day" in error_of(
+            server.post(user="wordy-bo"), 429, code="rate_limit_exceeded"
+        )
+        with server.open_stream(user="leaver", messages=HELLO * 20, ignore_eos=True) as stream:
+            next(events(stream.iter_lines()))
+        wait_until(lambda: server.occupancy("tiny") == [(0, 0)])
+        error_of(server.post(user="leaver"), 429)
+        server.chat(max_tokens=1)  # with no user, only the key's limits apply
+
+        (key,), users = usage(server)
+        bo = users["wordy-bo"]
+        assert (bo["requests"], bo["tokens"], bo["flagged"]) == (
+            1,
+            wordy["usage"]["total_tokens"],
+            1,
+        )
+        assert (key["requests"], users["quick-ann"]["requests"]) == (6, 3)
+    log = server.log.read_text()
+    assert f'user="{bo["user_fingerprint"]}"' in log
+    assert f'key="{key["key"]}"' in log
+    assert "wordy-bo" not in log
+    assert b"wordy-bo" not in b"".join(path.read_bytes() for path in tmp_path.glob("data/*"))
+
+    with serve(tmp_path, models, **settings) as server:
+        server.use_key("bot")
+        error_of(server.post(user="wordy-bo"), 429)
+        keys, users = usage(server)
+        assert (keys, users["wordy-bo"]) == ([key], bo)
