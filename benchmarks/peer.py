@@ -23,7 +23,8 @@ EAGER = [*DRAFTS, "--spec-ngram-simple-size-n", "4", "--spec-ngram-simple-size-m
 # The settings that are worth trying on each workload. The best one's ratio is the result.
 PEERS = {
     "defaults": ([], list(WORKLOADS)),
-    "8 slots": (EIGHT_SLOTS, ["crowd", "shared", "chat"]),
+    "8 slots": (EIGHT_SLOTS, ["crowd", "shared", "chat", "behind"]),
+    "small batches": (["--batch-size", "128", "--ubatch-size", "128"], ["behind"]),
     "8 slots apart": (["--parallel", "8"], ["crowd", "chat"]),
     "1 slot": (["--parallel", "1"], ["solo", "shared"]),
     "drafts": (DRAFTS, ["schema", "schema-text", "edit", "rewrite"]),

@@ -1,6 +1,7 @@
-"""Mixed traffic with disconnects, bad input, swaps and killed workers. It exits with 1 on a fault.
+"""Floods, then mixed traffic with disconnects, bad input, swaps and killed workers.
 
-Each request's schema pins its answer to a word of its own, so another's text cannot pass for it.
+It exits with 1 on a fault. In the mixed traffic, each request's schema pins its answer to a word
+of its own, so another's text cannot pass for it.
 """
 
 import argparse
@@ -18,6 +19,7 @@ import psutil
 from prometheus_client.parser import text_string_to_metric_families
 from tqdm import tqdm
 
+from benchmarks.floods import run_floods
 from benchmarks.serving import Served, gateway, megabytes
 
 CLIENTS = 64
@@ -154,12 +156,19 @@ async def soak(served: Served, requests: int) -> bool:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("gguf", type=Path, help="a tiny chat model")
-    parser.add_argument("--requests", type=int, default=5000)
+    parser.add_argument("gguf", type=Path, help="a tiny chat model, with Qwen's vocabulary")
+    parser.add_argument("mmproj", type=Path, help="its projector")
+    parser.add_argument("--requests", type=int, default=5000, help="0 runs only the floods")
     arguments = parser.parse_args()
-    entry = {"source": str(arguments.gguf.absolute()), "context": 512, "threads": 1}
-    with gateway([{"id": name, **entry} for name in "ab"], max_loaded_models=1) as served:
-        passed = asyncio.run(soak(served, arguments.requests))
+    entry = {"source": str(arguments.gguf.absolute()), "threads": 1}
+    flooded = entry | {"id": "chat", "mmproj": str(arguments.mmproj.absolute()), "context": 40_960}
+    ads = {"id": "ads", "engine": "classifier", "source": "builtin:ads-multilingual"}
+    with gateway([flooded, ads | {"threads": 1}], moderation={"model": "ads"}) as served:
+        passed = run_floods(served)
+    if arguments.requests:
+        models = [{"id": name, "context": 512, **entry} for name in "ab"]
+        with gateway(models, max_loaded_models=1) as served:
+            passed &= asyncio.run(soak(served, arguments.requests))
     sys.exit(0 if passed else 1)
 
 

@@ -78,6 +78,23 @@ async def _long_prompt(client: Client, chance: Random) -> list[Trace]:
     return await asyncio.gather(*streams, interrupt())
 
 
+async def _behind(client: Client, chance: Random) -> list[Trace]:
+    """A prompt of 2,000 tokens, and half a second later, another user's greeting."""
+    long = prompts.question(chance, prompts.handbook(chance, rules=132), 1, user="first")
+    greeting = prompts.question(chance, "Hello!", 16, user="second", ignore_eos=True)
+
+    async def greet() -> Trace:
+        await asyncio.sleep(0.5)
+        return await client.ask(greeting)
+
+    return list(await asyncio.gather(client.ask(long), greet()))
+
+
+def _greeting_wait_ms(traces: list[Trace]) -> float:
+    greeting = traces[-1]
+    return 1000 * (min(greeting.arrivals, default=greeting.ended) - greeting.sent)
+
+
 def _seconds(traces: list[Trace]) -> float:
     return max(trace.ended for trace in traces) - min(trace.sent for trace in traces)
 
@@ -116,4 +133,5 @@ WORKLOADS = {
     "rewrite": Workload(_rewrite, _later_tokens_per_second, "later tokens/s"),
     "chat": Workload(_chat, _requests_per_second, "turns/s"),
     "long-prompt": Workload(_long_prompt, _longest_pause_ms, "ms, longest pause"),
+    "behind": Workload(_behind, _greeting_wait_ms, "ms to the greeting"),
 }
