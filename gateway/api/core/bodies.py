@@ -3,7 +3,7 @@
 import hashlib
 from typing import Annotated, Any, ClassVar
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from gateway.api.core.pipeline import Options
 from gateway.config.entry import BackendName
@@ -46,14 +46,24 @@ class RequestBody(WireModel):
         extra = body.get("extra_body")
         nested = super()._present_fields(extra) if isinstance(extra, dict) else {}
         fields = nested | super()._present_fields(body)
+        if isinstance(extra, dict):
+            del fields["extra_body"]  # or it would keep its unknown fields in memory
         for name, harmless in cls.UNSUPPORTED.items():
             if name in fields and fields[name] not in harmless:
                 raise unsupported(name, "This value" if harmless else "This field")
         return fields
 
+    @field_validator("safety_identifier", "user")
+    @classmethod
+    def _shorten(cls, value: Any) -> str:
+        return _identifier(value)
+
+    @property
+    def end_user(self) -> str:
+        return self.safety_identifier or self.user or ""
+
     def options(self, **field_names: str) -> Options:
-        end_user = _identifier(self.safety_identifier) or _identifier(self.user)
-        return Options(self.preferred_backend, end_user=end_user, field_names=field_names)
+        return Options(self.preferred_backend, end_user=self.end_user, field_names=field_names)
 
 
 def _identifier(value: Any) -> str:

@@ -2,12 +2,16 @@
 
 import asyncio
 import binascii
+import string
+from functools import partial
 from urllib.parse import unquote
 
 import httpx2
 from msgspec.structs import replace
 
+from gateway.api.core.transport.turns import LIGHT_COST, in_turn, in_turns
 from gateway.chat.images import bad_image, check_header
+from gateway.fairness.executor import Slices
 from gateway.neutral.requests import ChatRequest, Image
 
 MAX_IMAGES = 16
@@ -15,30 +19,35 @@ MAX_IMAGE_BYTES = 20 * 2**20
 MAX_TOTAL_BYTES = 48 * 2**20
 FETCH_SECONDS = 10
 MAX_REDIRECTS = 5
+SLICE_CHARACTERS = 2**18
+ESCAPES = ("%2B", "%2b", "%2F", "%2f", "%3D", "%3d", "%0A", "%0a")
+NOT_BASE64 = bytes(range(256)).translate(None, f"{string.ascii_letters}{string.digits}+/".encode())
 
 
 async def with_images(request: ChatRequest, hosts: list[str]) -> ChatRequest:
     if len(request.images) > MAX_IMAGES:
         cause = f"A request may have at most {MAX_IMAGES} images"
         raise bad_image(request.images[MAX_IMAGES].param, cause)
+    owner = request.caller, request.end_user
     messages, total = [], 0
     for message in request.messages:
         images = []
         for image in message.images:
-            data = await _read(image, hosts)
+            data = await _read(image, hosts, owner)
             if len(data) > MAX_IMAGE_BYTES:
                 raise bad_image(image.param, "It is larger than the limit of 20 MB")
             if (total := total + len(data)) > MAX_TOTAL_BYTES:
                 raise bad_image(image.param, "The images are over the limit of 48 MB in all")
             images.append(replace(image, data=data, url=""))
-            await asyncio.to_thread(check_header, images[-1])
+            # Never on the event loop: even a small file may have a header that is slow to read.
+            await in_turn(owner, LIGHT_COST + len(data), partial(check_header, images[-1]))
         messages.append(replace(message, images=images))
     return replace(request, messages=messages)
 
 
-async def _read(image: Image, hosts: list[str]) -> bytes:
+async def _read(image: Image, hosts: list[str], owner: tuple[str, str]) -> bytes:
     if image.url[:5].lower() == "data:":
-        return _decode(image)
+        return await in_turns(owner, len(image.url), _decode(image))
     try:
         async with asyncio.timeout(FETCH_SECONDS):
             return await _fetch(image, hosts)
@@ -48,16 +57,37 @@ async def _read(image: Image, hosts: list[str]) -> bytes:
         raise bad_image(image.param, f"It could not be fetched ({type(error).__name__})") from None
 
 
-def _decode(image: Image) -> bytes:
-    header, _, data = image.url.partition(",")
+def _decode(image: Image) -> Slices[bytes]:
+    """It stops just past the size limit."""
+    url, data, digits = image.url, bytearray(), b""
+    start = url.find(",") + 1
     try:
-        if not header.lower().endswith(";base64"):
+        if url[max(0, start - 8) : start].lower() != ";base64,":
             raise ValueError("it should begin as data:image/png;base64,")
-        for escape in ("%2B", "%2b", "%2F", "%2f", "%3D", "%3d", "%0A", "%0a"):
-            data = data.replace(escape, unquote(escape))  # unquote(data) would take far more memory
-        return binascii.a2b_base64(data + "==")  # some clients drop the padding
+        while start < len(url):
+            end = start + SLICE_CHARACTERS
+            if (escape := url.find("%", end - 2, end)) >= 0:
+                end = escape
+            piece, padding, _ = _unescaped(url[start:end]).encode("ascii").partition(b"=")
+            digits += piece.translate(None, NOT_BASE64)
+            whole = len(digits) - len(digits) % 4
+            data += binascii.a2b_base64(digits[:whole])
+            digits, start = digits[whole:], end
+            if len(data) > MAX_IMAGE_BYTES:
+                return bytes(data)
+            if padding:
+                break
+            yield
+        data += binascii.a2b_base64(digits + b"==")  # some clients drop the padding
     except ValueError as error:
         raise bad_image(image.param, f"The data URL is not base64: {error}") from error
+    return bytes(data)
+
+
+def _unescaped(text: str) -> str:
+    for escape in ESCAPES if "%" in text else ():
+        text = text.replace(escape, unquote(escape))  # unquote(text) is far slower
+    return text
 
 
 async def _fetch(image: Image, hosts: list[str]) -> bytes:

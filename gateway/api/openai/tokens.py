@@ -7,6 +7,7 @@ from gateway.api.core.bodies import RequestBody
 from gateway.api.core.pipeline import Pipeline
 from gateway.api.core.provenance import Provenance
 from gateway.api.core.transport.body import JsonRoute
+from gateway.api.core.transport.intake import intake_of
 from gateway.api.openai.chat.messages import MAX_MESSAGES, WireMessage
 from gateway.api.openai.chat.request import TEMPLATE_OVERRIDES, ChatCompletionRequest, FunctionTool
 from gateway.api.openai.wire.texts import TokenId
@@ -66,9 +67,8 @@ def routes(pipeline: Pipeline) -> APIRouter:
     @router.post("/tokenize")
     async def tokenize(body: TokenizeBody, http: Request) -> Tokens:
         entry = await pipeline.model_for(body.model, "chat")
-        request = TokenizeRequest(
-            id=new_id(""), source=body.source(), framed=body.add_special_tokens
-        )
+        source = await intake_of(http.scope).translate(body, body.source)
+        request = TokenizeRequest(id=new_id(""), source=source, framed=body.add_special_tokens)
         answer = await pipeline.ask(http, entry, request, body.options(), Tokenized)
         return {
             "count": len(answer.result.tokens),

@@ -1,116 +1,128 @@
-"""Reads a request's JSON body, within limits, before FastAPI validates it."""
+"""Reads a request's body within limits, and hands FastAPI a model that is already valid."""
 
 import asyncio
-import codecs
 from collections.abc import Callable, Coroutine
+from functools import cached_property
 from typing import Any
 
-import regex
 from fastapi import Request, Response
+from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
-from pydantic_core import from_json
+from pydantic import TypeAdapter
 from starlette.requests import ClientDisconnect
 
+from gateway.api.core.bodies import RequestBody
+from gateway.api.core.transport.census import Census
+from gateway.api.core.transport.event_stream import EventStream
+from gateway.api.core.transport.intake import Intake
+from gateway.api.core.transport.memory import MIN_BYTES_PER_SECOND
+from gateway.api.core.transport.parsing import Parsed, parse
+from gateway.api.core.transport.turns import in_turn, in_turns
+from gateway.api.core.visit import visit
 from gateway.errors import GatewayError
 
-MAX_BODY_BYTES = 80 * 2**20  # 48 MB of images, as base64
-MAX_PUNCTUATION = 2_000_000  # values and escapes cost far more to parse than other bytes
-SMALL_BODY_BYTES = 2**20
-MAX_HELD_BYTES = 256 * 2**20  # of one route's larger bodies together
 READ_SECONDS = 300
+LAG_SECONDS = 30
 
-# Clients that cut text by UTF-16 units send half an emoji, which UTF-8 cannot hold.
-LONE_SURROGATE = regex.compile(
-    rb"\\(?:(?:\\|u[dD][89abAB]\w\w\\u[dD][c-fC-F])(*SKIP)(*FAIL)|u[dD][89a-fA-F][0-9a-fA-F]{2})"
-)
+Handler = Callable[[Request], Coroutine[Any, Any, Response]]
 
 
 class JsonRoute(APIRoute):
-    _held = 0
-
-    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+    def get_route_handler(self) -> Handler:
         handle = super().get_route_handler()
 
         async def read_then_handle(request: Request) -> Response:
-            body = bytearray()
+            intake = Intake(request.scope, visit(request.scope).caller)
+            response = None
             try:
-                await self._read(request, body)
-                return await handle(self._with_body(request, body))
+                response = await self._answer(request, intake, handle)
             except ClientDisconnect:
-                return Response(status_code=499)  # only the log sees it
+                response = Response(status_code=499)  # only the log sees it
             finally:
-                self._held -= len(body)
+                if isinstance(response, EventStream):
+                    response.cleanup.callback(intake.release)
+                else:
+                    intake.release()
+            return response
 
         return read_then_handle
 
-    def _with_body(self, request: Request, body: bytearray) -> Request:
-        return _ReadRequest(request, body)
-
-    async def _read(self, request: Request, body: bytearray) -> None:
-        _check_size(int(request.headers.get("content-length", 0)))
+    async def _answer(self, request: Request, intake: Intake, handle: Handler) -> Response:
+        async with intake.uploading():
+            parsed = await self._parse(await _read(request, intake), intake)
+        if isinstance(parsed.model, RequestBody):
+            intake.belongs_to(parsed.model.end_user)
+        intake.keep(parsed.weight)
         try:
-            async with asyncio.timeout(READ_SECONDS):
-                async for chunk in request.stream():
-                    body += chunk
-                    self._held += len(chunk)
-                    _check_size(len(body))
-                    if len(body) > SMALL_BODY_BYTES and self._held > MAX_HELD_BYTES:
-                        message = "Too many large requests are in progress."
-                        raise GatewayError(message, 429, code="queue_full", retry_after=5)
-        except TimeoutError:
-            message = f"The body did not arrive in {READ_SECONDS} seconds."
-            raise GatewayError(message, 408, code="request_timeout") from None
+            return await handle(_ParsedRequest(request, parsed))
+        except RequestValidationError:
+            if parsed.mistakes:
+                raise RequestValidationError(parsed.mistakes) from None
+            raise
+
+    async def _parse(self, body: bytearray, intake: Intake) -> Parsed:
+        if not (adapter := self._adapter):
+            return Parsed()
+        census = intake.census
+        await in_turns(intake.owner, len(body), census.add(body))
+        census.check()
+        return await in_turn(intake.owner, census.cost, lambda: parse(body, adapter))
+
+    @cached_property
+    def _adapter(self) -> TypeAdapter[Any] | None:
+        if not self.body_field:
+            return None
+        return TypeAdapter(self.body_field.field_info.annotation)
 
 
 class FileRoute(JsonRoute):
-    """Its body is a file, within the same limits."""
+    """Its body is a file, within the same limits on size and time."""
 
-    def _with_body(self, request: Request, body: bytearray) -> Request:
-        return _FileRequest(request, body)
+    async def _answer(self, request: Request, intake: Intake, handle: Handler) -> Response:
+        async with intake.uploading():
+            content = bytes(await _read(request, intake))
+        intake.keep(len(content))
+        return await handle(_FileRequest(request, content))
 
 
 class _FileRequest(Request):
-    def __init__(self, request: Request, body: bytearray) -> None:
+    def __init__(self, request: Request, content: bytes) -> None:
         super().__init__(request.scope, request.receive)
-        self._content = body
+        self._content = content
 
     async def body(self) -> bytes:
-        return bytes(self._content)
+        return self._content
 
 
-class _ReadRequest(Request):
-    def __init__(self, request: Request, body: bytearray) -> None:
+class _ParsedRequest(Request):
+    def __init__(self, request: Request, parsed: Parsed) -> None:
         # `curl -d` labels JSON as a form.
         headers = [(b"content-type", b"application/json"), *request.scope["headers"]]
         super().__init__({**request.scope, "headers": headers}, request.receive)
-        self._present = bool(body) and not body.isspace()
-        self._document = _parse(body) if self._present else None
+        # FastAPI refuses a list at once, but only after a route's guards have had their say.
+        self._document = [] if parsed.mistakes else parsed.model
 
     async def body(self) -> bytes:
-        return b"parsed" if self._present else b""  # FastAPI only asks whether there is one
+        return b"" if self._document is None else b"parsed"  # FastAPI only asks if there is one
 
     async def json(self) -> Any:
-        return self._document
+        document, self._document = self._document, None  # a stream may outlive its use
+        return document
 
 
-def _check_size(size: int) -> None:
-    if size > MAX_BODY_BYTES:
-        raise _too_large(f"{MAX_BODY_BYTES:,} bytes")
-
-
-def _too_large(limit: str) -> GatewayError:
-    message = f"The body is larger than the limit of {limit}."
-    return GatewayError(message, status=413, code="request_too_large")
-
-
-def _parse(body: bytearray) -> Any:
-    if len(body) > MAX_PUNCTUATION and sum(map(body.count, b"{[,\\")) > MAX_PUNCTUATION:
-        raise _too_large(f"{MAX_PUNCTUATION:,} commas, brackets and backslashes")
-    if body.startswith(codecs.BOM_UTF8):
-        body = body[len(codecs.BOM_UTF8) :]
+async def _read(request: Request, intake: Intake) -> bytearray:
+    Census(size=int(request.headers.get("content-length", 0))).check()
+    body, now = bytearray(), asyncio.get_running_loop().time
+    end = now() + READ_SECONDS
     try:
-        return from_json(
-            LONE_SURROGATE.sub(rb"\\ufffd", body)
-        )  # refuses over 200 levels of nesting
-    except ValueError as error:
-        raise GatewayError(f"The body is not valid JSON: {error}.", code="invalid_json") from error
+        async with asyncio.timeout(LAG_SECONDS) as deadline:
+            async for chunk in request.stream():
+                body += chunk
+                Census(size=len(body)).check()
+                intake.receive(len(chunk))
+                deadline.reschedule(min(end, now() + LAG_SECONDS - intake.lag))
+    except TimeoutError:
+        rate = f"{MIN_BYTES_PER_SECOND:,} bytes a second"
+        message = f"The body came too slowly. The limits are {READ_SECONDS} seconds, and {rate}."
+        raise GatewayError(message, 408, code="request_timeout") from None
+    return body

@@ -25,10 +25,10 @@ class EventStream(EventSourceResponse):
         frames = _named_frames(items) if named else _frames(items)
         # By default a shutdown ends the stream cleanly, and half an answer would pass for a whole.
         super().__init__(frames, sep="\n", shutdown_grace_period=math.inf)
-        self._cleanup = cleanup
+        self.cleanup = cleanup
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async with self._cleanup:
+        async with self.cleanup:
             await super().__call__(scope, receive, send)
 
 

@@ -22,6 +22,7 @@ from gateway.api.openai.wire.tools import (
     JsonObject,
     JsonSchema,
     answer_format,
+    check_arguments,
     results_in_call_order,
     tool_fields,
 )
@@ -103,6 +104,8 @@ class ChatCompletionRequest(GenerationBody):
 
     def to_request(self, request_id: str, defaults: Sampling) -> ChatRequest:
         wanted = self.response_format
+        calls = (call for message in self.messages for call in message.tool_calls)
+        check_arguments((call.function.arguments for call in calls), "messages")
         messages = [each.to_message(index) for index, each in enumerate(self.messages)]
         return ChatRequest(
             id=request_id,

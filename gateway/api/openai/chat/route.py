@@ -1,7 +1,7 @@
 """POST /v1/chat/completions."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from fastapi import APIRouter, Request, Response
 
@@ -9,6 +9,7 @@ from gateway.api.core.answers import Answering, Events
 from gateway.api.core.pipeline import Pipeline
 from gateway.api.core.transport.body import JsonRoute
 from gateway.api.core.transport.event_stream import EventStream
+from gateway.api.core.transport.intake import intake_of
 from gateway.api.core.transport.json_response import JsonResponse
 from gateway.api.openai.chat.chunks import chat_chunks
 from gateway.api.openai.chat.completion import ChatCompletion, completion
@@ -16,7 +17,14 @@ from gateway.api.openai.chat.request import ChatCompletionRequest
 from gateway.api.openai.chat.stored import ID_PREFIX, completions_of
 from gateway.neutral.events import Delta, Finished
 from gateway.storage.ids import new_id
-from gateway.storage.records import Records, Store
+from gateway.storage.records import Document, Records, Store
+
+
+class _Keeping(NamedTuple):
+    """The part of a body that is stored with its answer."""
+
+    messages: list[Document]
+    metadata: dict[str, str]
 
 
 def routes(pipeline: Pipeline, store: Store) -> APIRouter:
@@ -25,16 +33,23 @@ def routes(pipeline: Pipeline, store: Store) -> APIRouter:
     @router.post("/v1/chat/completions", response_model=ChatCompletion)
     async def create_chat_completion(body: ChatCompletionRequest, http: Request) -> Response:
         entry = await pipeline.model_for(body.model, "chat")
-        request = body.to_request(new_id(ID_PREFIX), entry.sampling)
-        records = completions_of(store, http)
-        if body.store:
+        intake, records = intake_of(http.scope), completions_of(store, http)
+        request, keeping = await intake.translate(
+            body,
+            lambda: (body.to_request(new_id(ID_PREFIX), entry.sampling), _to_keep(body)),
+        )
+        if keeping:
             await store.check()
         async with pipeline.generate(http, entry, request, body.options()) as answer:
             if not body.stream:
                 events = [event async for event in answer.events]
-                return JsonResponse(await _whole(answer, events, body, records))
-            if body.store:
-                answer = replace(answer, events=_storing(answer, body, records))
+                whole = completion(answer, events, body.logprobs)
+                if keeping:
+                    await _store(whole, keeping, records)
+                return JsonResponse(whole)
+            if keeping:
+                answer = replace(answer, events=_storing(answer, body.logprobs, keeping, records))
+            await intake.keep_only(keeping)
             items = chat_chunks(
                 answer, choices=body.n, with_usage=body.stream_options.include_usage
             )
@@ -43,21 +58,25 @@ def routes(pipeline: Pipeline, store: Store) -> APIRouter:
     return router
 
 
-async def _whole(
-    answer: Answering, events: list[Delta | Finished], body: ChatCompletionRequest, records: Records
-) -> dict[str, Any]:
-    whole = completion(answer, events, body.logprobs)
-    if body.store:
-        whole["metadata"] = body.metadata
-        await records.add(whole, [each.model_dump(exclude_defaults=True) for each in body.messages])
-    return whole
+def _to_keep(body: ChatCompletionRequest) -> _Keeping | None:
+    if not body.store:
+        return None
+    messages = [each.model_dump(exclude_defaults=True) for each in body.messages]
+    return _Keeping(messages, body.metadata)
 
 
-async def _storing(answer: Answering, body: ChatCompletionRequest, records: Records) -> Events:
+async def _store(whole: dict[str, Any], keeping: _Keeping, records: Records) -> None:
+    whole["metadata"] = keeping.metadata
+    await records.add(whole, keeping.messages)
+
+
+async def _storing(
+    answer: Answering, logprobs: bool, keeping: _Keeping, records: Records
+) -> Events:
     """The stream's end is its receipt, so it comes only once the completion is on disk."""
     events: list[Delta | Finished] = []
     async for event in answer.events:
         events.append(event)
         if isinstance(event, Finished):
-            await _whole(answer, events, body, records)
+            await _store(completion(answer, events, logprobs), keeping, records)
         yield event

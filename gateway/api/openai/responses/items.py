@@ -1,5 +1,6 @@
 """A conversation as a list of items, and as the messages of a chat."""
 
+from collections.abc import Iterator
 from typing import Annotated, Any, Literal, NamedTuple
 
 from msgspec.structs import replace
@@ -7,7 +8,7 @@ from pydantic import BeforeValidator, Field
 
 from gateway.api.core.bodies import Name, WireModel
 from gateway.api.openai.wire.content import Content, read_content
-from gateway.api.openai.wire.tools import FunctionName, read_arguments
+from gateway.api.openai.wire.tools import FunctionName, check_arguments, is_whole, read_arguments
 from gateway.errors import missing, unsupported
 from gateway.neutral.requests import Message, ToolCall
 
@@ -24,6 +25,7 @@ _TELLTALES = {
 class Item(WireModel):
     type: Name | None = None
     id: Name | None = None
+    status: Name | None = None
     role: Literal["user", "assistant", "system", "developer"] | None = None
     content: Content | None = None
     summary: Content | None = None
@@ -68,8 +70,9 @@ def qualified(namespace: str | None, name: str) -> str:
 
 def to_messages(items: list[PlacedItem]) -> list[Message]:
     """Thought, text and calls in a row are one turn."""
+    check_arguments((each.item.arguments for each in items), "input")
     messages: list[Message] = []
-    for item, param, position in items:
+    for item, param, position in _without_cut_calls(items):
         new = replace(_message(item, param), index=position)
         last = messages[-1] if messages else None
         if not (last and last.role == new.role == "assistant") or item.kind == "reasoning":
@@ -81,6 +84,18 @@ def to_messages(items: list[PlacedItem]) -> list[Message]:
         else:
             messages[-1] = replace(last, content=new.content, images=new.images)
     return [m for m in messages if m.role != "assistant" or m.characters or m.images]
+
+
+def _without_cut_calls(items: list[PlacedItem]) -> Iterator[PlacedItem]:
+    """A call that was cut off was never made. If a result answers it anyway, it has to stay."""
+    answered = {each.item.call_id for each in items if each.item.kind == "function_call_output"}
+    for placed in items:
+        item = placed.item
+        if item.kind != "function_call" or item.status != "incomplete":
+            yield placed
+        elif item.call_id in answered:
+            arguments = item.arguments if is_whole(item.arguments) else None
+            yield placed._replace(item=item.model_copy(update={"arguments": arguments}))
 
 
 def _message(item: Item, param: str) -> Message:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from gateway.api.openai.responses.history import item_id
+from gateway.api.openai.wire.tools import is_whole
 from gateway.api.openai.wire.usage import TokenLogprob, token_logprobs
 from gateway.neutral.events import Delta
 
@@ -94,6 +95,7 @@ class Output:
         done = {"type": f"response.{name}.done", **opened.place, key: "".join(opened.pieces)}
         if opened.kind == "function_call":
             yield done | {"name": opened.fields["name"]}
+            status = status if is_whole(done[key]) else "incomplete"
         else:
             yield done | ({"logprobs": opened.logprobs} if opened.kind == "message" else {})
             yield {"type": "response.content_part.done", **opened.place, "part": opened.part()}

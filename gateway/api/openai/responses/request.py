@@ -3,7 +3,7 @@
 from functools import cached_property
 from typing import Any, Literal
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, field_validator
 
 from gateway.api.core.bodies import Name, WireModel
 from gateway.api.openai.responses.items import Items, PlacedItem, qualified, to_messages
@@ -22,6 +22,8 @@ from gateway.api.openai.wire.tools import (
 from gateway.errors import missing, unsupported
 from gateway.neutral.requests import ChatRequest, Message
 from gateway.sampling.settings import Sampling
+
+MAX_LISTED_TOOLS = 4 * MAX_TOOLS  # with namespaces, and those that are left out
 
 
 class ListedTool(WireModel):
@@ -89,11 +91,23 @@ class ResponseRequest(GenerationBody):
     max_output_tokens: MaxTokens | None = None
     text: TextOptions = TextOptions()
     reasoning: Reasoning = Reasoning()
-    include: list[Name] = Field([], max_length=64)
+    include: list[Name] = Field([], max_length=64, fail_fast=True)
     top_logprobs: TopLogprobs = 0
     chat_template_kwargs: JsonObject = {}
     store: bool = True
     metadata: Metadata = {}
+
+    @field_validator("tools", "tool_choice", mode="before")
+    @classmethod
+    def _few_in_all(cls, given: Any) -> Any:
+        """Lists of tools nest, so their limits would multiply."""
+        listed = list(given) if isinstance(given, list) else [given]
+        for tool in listed:
+            if len(listed) > MAX_LISTED_TOOLS:
+                raise ValueError(f"Input should list at most {MAX_LISTED_TOOLS:,} tools in all")
+            if isinstance(tool, dict) and isinstance(tool.get("tools"), list):
+                listed += tool["tools"]
+        return given
 
     @cached_property
     def flat_tools(self) -> list[tuple[str | None, ListedTool, str]]:

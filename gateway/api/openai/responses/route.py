@@ -10,10 +10,11 @@ from gateway.api.core.pipeline import Pipeline
 from gateway.api.core.transport.body import JsonRoute
 from gateway.api.core.transport.errors import error_body
 from gateway.api.core.transport.event_stream import EventStream
+from gateway.api.core.transport.intake import intake_of
 from gateway.api.core.transport.json_response import JsonResponse
 from gateway.api.core.visit import visit
 from gateway.api.openai.responses.document import ResponseObject, begun, ended
-from gateway.api.openai.responses.history import ID_PREFIX, earlier_items, own_items
+from gateway.api.openai.responses.history import ID_PREFIX, History
 from gateway.api.openai.responses.output import Output, StreamEvent
 from gateway.api.openai.responses.request import ResponseRequest
 from gateway.errors import GatewayError, unsupported
@@ -31,23 +32,31 @@ def routes(pipeline: Pipeline, store: Store) -> APIRouter:
     @router.post("", response_model=ResponseObject)
     async def create_response(body: ResponseRequest, http: Request) -> Response:
         entry, records = await pipeline.model_for(body.model, "chat"), responses_of(http)
-        own = await own_items(records, body.input)
-        items = await earlier_items(records, body.previous_response_id) + own
-        request = body.to_request(new_id(ID_PREFIX), entry.sampling, items)
+        intake = intake_of(http.scope)
+        history = History(records, intake)
+        own = await history.own_items(body.input)
+        items = await history.earlier_items(body.previous_response_id) + own
+        request, inputs = await intake.translate(
+            (body, items),
+            lambda: (
+                body.to_request(new_id(ID_PREFIX), entry.sampling, items),
+                [each.item.model_dump(exclude_defaults=True) for each in own if body.store],
+            ),
+        )
         if body.store:
             await store.check()
 
         async def keep(response: ResponseObject) -> None:
-            if body.store:
-                inputs = [each.item.model_dump(exclude_defaults=True) for each in own]
+            if response["store"]:
                 await records.add(dict(response), inputs)
 
         options = body.options(messages="input", reasoning_effort="reasoning.effort")
         async with pipeline.generate(http, entry, request, options) as answer:
-            response = begun(body, request.sampling, answer)
+            response = await intake.run(lambda: begun(body, request.sampling, answer))
             output = Output(request.id, body.functions)
             events = _events(answer, response, output, keep)
             if body.stream:
+                await intake.keep_only(response, inputs)
                 return EventStream(_numbered(events, response), answer.claims.pop_all(), named=True)
             async for event in events:
                 last = event

@@ -15,15 +15,25 @@ MAX_METADATA_PAIRS = 16
 
 Stop = Annotated[
     list[Annotated[str, Field(min_length=1, max_length=256)]],
-    Field(max_length=32),
+    Field(max_length=32, fail_fast=True),
     BeforeValidator(as_list, json_schema_input_type=str | list[str]),
 ]
 Choices = Annotated[int, Field(ge=1, le=128)]
 MaxTokens = Annotated[int, Field(ge=1, lt=2**63)]
 TopLogprobs = Annotated[int, Field(ge=0, le=20)]
+
+
+def _few_pairs(value: Any) -> Any:
+    """Left alone, pydantic would first list a mistake for each of any number of pairs."""
+    if isinstance(value, dict) and len(value) > MAX_METADATA_PAIRS:
+        raise ValueError(f"Input should have at most {MAX_METADATA_PAIRS} keys")
+    return value
+
+
 Metadata = Annotated[
     dict[Annotated[str, Field(max_length=64)], Annotated[str, Field(max_length=512)]],
     Field(max_length=MAX_METADATA_PAIRS),
+    BeforeValidator(_few_pairs),
 ]
 
 

@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from collections.abc import Iterable
 from itertools import groupby
 from typing import Annotated, Any, Literal
 
@@ -9,7 +10,9 @@ from pydantic import AfterValidator, Field
 from pydantic_core import from_json
 
 from gateway.api.core.bodies import Name, WireModel
-from gateway.errors import invalid, missing
+from gateway.api.core.transport.census import Census
+from gateway.api.core.transport.turns import at_once
+from gateway.errors import GatewayError, invalid, missing
 from gateway.neutral.requests import AnswerFormat, Message, Schema, Tool
 
 MAX_TOOLS = 512
@@ -78,6 +81,16 @@ def tool_fields(
     }
 
 
+def check_arguments(arguments: Iterable[Any], param: str) -> None:
+    """Those that came as strings were not counted with the body, and are about to be parsed."""
+    census = Census()
+    for each in arguments:
+        if isinstance(each, str):
+            at_once(census.add(each.encode()))
+    if limit := census.passed_limit:
+        raise invalid(param, f"The arguments of its calls are over the limit of {limit} in all")
+
+
 def read_arguments(arguments: Any, param: str) -> dict[str, Any]:
     """Those of an earlier call. Templates want an object, and OpenAI's clients send a string."""
     try:
@@ -88,6 +101,14 @@ def read_arguments(arguments: Any, param: str) -> dict[str, Any]:
     if not isinstance(arguments, dict | None):
         raise invalid(param, "It should be a JSON object")
     return arguments or {}
+
+
+def is_whole(arguments: Any) -> bool:
+    try:
+        read_arguments(arguments, "arguments")
+    except GatewayError:
+        return False
+    return True
 
 
 def results_in_call_order(messages: list[Message]) -> list[Message]:

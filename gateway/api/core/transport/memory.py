@@ -1,0 +1,115 @@
+"""The memory that requests' bodies hold, on all routes together, and who gives way for it."""
+
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from gateway.api.core.transport.census import too_large
+from gateway.errors import GatewayError
+
+MB = 2**20
+MAX_HELD_BYTES = 256 * MB
+# What is being answered cannot give way, so it may never fill the memory.
+MAX_KEPT_BYTES = (224 * MB, 192 * MB, 128 * MB)  # in all, for one key, and for one end user
+MAX_HEADROOM = 32 * MB
+MIN_BYTES_PER_SECOND = 4096
+STALLED_SECONDS = 1
+
+
+@dataclass(eq=False)
+class Hold:
+    """One request's part."""
+
+    key: str
+    began: float
+    paced_until: float
+    """How far the bytes so far would have lasted at the least rate. They buy no time ahead."""
+    give_way: Callable[[], None] = lambda: None
+    user: str = ""
+    size: int = 0
+    kept: bool = False
+
+    @property
+    def owner(self) -> tuple[str, str]:
+        return self.key, self.user
+
+
+class BodyMemory:
+    """A body is an upload until it is parsed. After that, what stays of it is kept."""
+
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+        self.held = 0
+        self._clock = clock
+        self._uploads: set[Hold] = set()
+        self._kept: Counter[tuple[str, ...]] = Counter()
+
+    def open(self, key: str) -> Hold:
+        now = self._clock()
+        return Hold(key, began=now, paced_until=now)
+
+    def receive(self, hold: Hold, count: int) -> None:
+        """To make room, some upload gives way. It may be this one."""
+        hold.paced_until = min(self._clock(), hold.paced_until + count / MIN_BYTES_PER_SECOND)
+        hold.size += count
+        self.held += count
+        self._uploads.add(hold)
+        self._make_room()
+
+    def lag(self, hold: Hold) -> float:
+        """The seconds by which an upload is behind the least rate."""
+        return self._clock() - hold.paced_until
+
+    def keep(self, hold: Hold, size: int) -> None:
+        """A body must leave as much room as it takes, so a smaller one still finds some."""
+        may_stay = hold.kept and size <= hold.size
+        self.release(hold)
+        if size > (most := MAX_KEPT_BYTES[-1] - MAX_HEADROOM):
+            raise too_large(f"{most:,} bytes in memory")
+        needed = size + min(size, MAX_HEADROOM)
+        for level, limit in zip(_levels(hold), MAX_KEPT_BYTES, strict=True):
+            if not may_stay and self._kept[level] + needed > limit:
+                raise memory_full()
+        hold.size, hold.kept = size, True
+        self.held += size
+        for level in _levels(hold):
+            self._kept[level] += size
+        self._make_room()
+
+    def release(self, hold: Hold) -> None:
+        for level in _levels(hold) if hold.kept else []:
+            self._kept[level] -= hold.size
+            if not self._kept[level]:
+                del self._kept[level]
+        self._uploads.discard(hold)
+        self.held -= hold.size
+        hold.size, hold.kept = 0, False
+
+    def _make_room(self) -> None:
+        while self.held > MAX_HELD_BYTES:
+            victim = self._hog()
+            self.release(victim)
+            victim.give_way()
+
+    def _hog(self) -> Hold:
+        """Of the key that holds most: one that stalls, else whichever has held most for longest."""
+        now = self._clock()
+        uploading: Counter[str] = Counter()
+        for hold in self._uploads:
+            uploading[hold.key] += hold.size
+
+        def blame(hold: Hold) -> tuple[int, bool, float, int]:
+            of_key = uploading[hold.key] + self._kept[hold.key,]
+            stalled = now - hold.paced_until > STALLED_SECONDS
+            return of_key, stalled, hold.size * (now - hold.began), hold.size
+
+        return max(self._uploads, key=blame)
+
+
+def memory_full() -> GatewayError:
+    message = "Too many large requests are in progress."
+    return GatewayError(message, 429, code="queue_full", retry_after=5)
+
+
+def _levels(hold: Hold) -> list[tuple[str, ...]]:
+    return [(), (hold.key,), hold.owner]
