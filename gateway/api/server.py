@@ -3,10 +3,12 @@
 import asyncio
 import ipaddress
 import logging
+import resource
 import signal
 import socket
+import sys
 from collections.abc import Callable, Coroutine, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import uvicorn
 import uvloop
@@ -18,6 +20,8 @@ from gateway.config.settings import Config
 from gateway.errors import GatewayError
 
 LAST_WORDS_SECONDS = 2  # for the errors of the requests that a drain had to cut off
+OPEN_FILES = (65_536, 10_240)  # macOS may refuse the first, whatever its hard limit says
+SWITCH_SECONDS = 0.0005
 
 logger = logging.getLogger(__name__)
 
@@ -30,6 +34,9 @@ def serve(read_config: Callable[[], Config], host: str, port: int, *, open_to_al
             "Set GATEWAY_API_KEY, or pass --allow-unauthenticated."
         )
     logger.info("Models: %s", ", ".join(entry.id for entry in services.config.models))
+    _raise_file_limit()
+    # While a thread validates a body, the event loop waits this long after each system call.
+    sys.setswitchinterval(SWITCH_SECONDS)
     settings = uvicorn.Config(
         build_app(services),
         host=host,
@@ -85,6 +92,16 @@ class _Server(uvicorn.Server):
             logger.error("The old configuration stays in force. %s", error)
         else:
             logger.info("The configuration was reloaded")
+
+
+def _raise_file_limit() -> None:
+    """Each connection is a file, and the usual soft limit is 1,024."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    for wanted in OPEN_FILES:
+        allowed = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, allowed), hard))
+            return
 
 
 def _is_loopback(host: str) -> bool:

@@ -1,17 +1,28 @@
-"""uvicorn's connection, with the two limits that it lacks."""
+"""uvicorn's connection, with the limits that it lacks."""
 
 import asyncio
+import resource
+from typing import ClassVar
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 STALL_SECONDS = 30
+HEAD_SECONDS = 20
 MAX_HEAD_BYTES = 2**16
+MAX_AWAITED = 2048
 
 
 class Connection(HttpToolsProtocol):
     _stall_check: asyncio.TimerHandle | None = None
     _head_bytes: int | None = 0
     """None while a body is being read."""
+    _mid_request = False
+    _awaited: ClassVar[dict["Connection", asyncio.TimerHandle]] = {}
+    """Those that owe their headers, or the rest of a body that was refused. The oldest is first."""
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._await_head()
 
     def data_received(self, data: bytes) -> None:
         if self._head_bytes is not None:
@@ -19,14 +30,25 @@ class Connection(HttpToolsProtocol):
         super().data_received(data)
         if (self._head_bytes or 0) > MAX_HEAD_BYTES and not self.transport.is_closing():
             self.send_400_response(f"The headers are over the limit of {MAX_HEAD_BYTES} bytes.")
+        self._await_head()  # any byte at all stops uvicorn's own timer
+
+    def on_message_begin(self) -> None:
+        self._mid_request = True
+        super().on_message_begin()
 
     def on_headers_complete(self) -> None:
+        self._stop_awaiting()
         self._head_bytes = None
         super().on_headers_complete()
 
     def on_message_complete(self) -> None:
-        self._head_bytes = 0
+        self._head_bytes, self._mid_request = 0, False
         super().on_message_complete()
+
+    def on_response_complete(self) -> None:
+        super().on_response_complete()
+        if self._mid_request:
+            self._await_head()
 
     def pause_writing(self) -> None:
         super().pause_writing()
@@ -38,7 +60,25 @@ class Connection(HttpToolsProtocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._stop_checking()
+        self._stop_awaiting()
         super().connection_lost(exc)
+
+    def _await_head(self) -> None:
+        answering = self.cycle is not None and not self.cycle.response_complete
+        if answering or self in self._awaited or self.transport.is_closing():
+            return
+        self._awaited[self] = self.loop.call_later(HEAD_SECONDS, self._give_up)
+        files, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if len(self._awaited) > min(MAX_AWAITED, files // 2):
+            next(iter(self._awaited))._give_up()
+
+    def _give_up(self) -> None:
+        self._stop_awaiting()
+        self.transport.close()
+
+    def _stop_awaiting(self) -> None:
+        if timer := self._awaited.pop(self, None):
+            timer.cancel()
 
     def _drop_if_stalled(self, unsent_before: int | None) -> None:
         """Closing would wait for the client to read what is unsent, so this aborts."""
