@@ -1,24 +1,20 @@
 """A request as a template's variables. Only the template can write a marker; text stays text."""
 
+from collections.abc import Mapping
 from itertools import pairwise
 from typing import Any
 
 from gateway.chat.dialect import Dialect
-from gateway.chat.vocabulary import Vocabulary
+from gateway.chat.quoting import IMAGE, Quote
 from gateway.errors import GatewayError
 from gateway.neutral.requests import Message, Tool
 
-# Lone surrogates, which no valid text holds.
-CUT = "\udfff"
-"""Put inside each typed marker. The prompt is cut there, so the tokenizer never sees it whole."""
-IMAGE = "\udffe"
-
 
 class History:
-    def __init__(self, dialect: Dialect, vocabulary: Vocabulary) -> None:
+    def __init__(self, dialect: Dialect, quote: Quote) -> None:
+        """Every text that a client chose goes through `quote`, and no other does."""
         self._dialect = dialect
-        self._vocabulary = vocabulary
-        self._all_markers = vocabulary.control_markers + vocabulary.text_markers
+        self._quote = quote
 
     def messages(self, messages: list[Message]) -> list[dict[str, Any]]:
         instructions = [message for message in messages if message.role == "system"]
@@ -36,45 +32,44 @@ class History:
                 "description": tool.description,
                 "parameters": tool.parameters,
             }
-            function = {key: value for key, value in fields.items() if value is not None}
-            described.append({"type": "function", "function": self.as_text(function)})
+            function = {
+                key: self._quoted(value) for key, value in fields.items() if value is not None
+            }
+            described.append({"type": "function", "function": function})
         return described
 
-    def as_text(self, value: Any, markers: list[str] | None = None) -> Any:
+    def arguments(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: self._quoted(value) for name, value in arguments.items()}
+
+    def _quoted(self, value: Any) -> Any:
         match value:
             case str():
-                value = self._vocabulary.normalise(value)
-                for marker in self._all_markers if markers is None else markers:
-                    while marker in value:
-                        value = value.replace(marker, marker[0] + CUT + marker[1:])
-                return value
+                return self._quote(value, False)
             case list():
-                return [self.as_text(item) for item in value]
+                return [self._quoted(item) for item in value]
             case dict():
-                return {self.as_text(key): self.as_text(item) for key, item in value.items()}
+                return {self._quoted(key): self._quoted(item) for key, item in value.items()}
         return value
 
     def _message(self, message: Message) -> dict[str, Any]:
         if (message.tool_calls or message.role == "tool") and not self._dialect.tool_format:
             raise no_tools(message.param)
-        calls = [
-            {"id": c.id, "type": "function", "function": {"name": c.name, "arguments": c.arguments}}
-            for c in message.tool_calls
-        ]
+        calls = []
+        for call in message.tool_calls:
+            function = {"name": self._quoted(call.name), "arguments": self._quoted(call.arguments)}
+            calls.append({"id": self._quoted(call.id), "type": "function", "function": function})
         optional = {
-            "name": message.name,
-            "reasoning_content": message.reasoning,
+            "name": self._quoted(message.name),
+            "reasoning_content": self._quoted(message.reasoning),
             "tool_calls": calls,
-            "tool_call_id": message.tool_call_id,
+            "tool_call_id": self._quoted(message.tool_call_id),
         }
         edges = [0, *(image.offset for image in message.images), len(message.content)]
         text = IMAGE.join(message.content[start:end] for start, end in pairwise(edges))
-        # Templates look for the <think> that the model itself wrote in its earlier turns.
-        markers = self._vocabulary.control_markers if message.role == "assistant" else None
         return {
             "role": message.role,
-            "content": self.as_text(text, markers),
-            **self.as_text({key: value for key, value in optional.items() if value}),
+            "content": self._quote(text, message.role == "assistant"),
+            **{key: value for key, value in optional.items() if value},
         }
 
 

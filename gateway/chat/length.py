@@ -14,6 +14,16 @@ def check_characters(characters: int, context: int, param: str = "messages") -> 
         )
 
 
+def counted_tokens(context: int) -> int:
+    """Tokenizing stops past so many. Up to there, a refusal tells a client how much to cut."""
+    return 2 * context
+
+
+def token_count(tokens: int, context: int) -> str:
+    counted = counted_tokens(context)
+    return f"over {counted} tokens" if tokens > counted else f"{tokens} tokens"
+
+
 def too_long(size: str, context: int, param: str = "messages") -> GatewayError:
     return GatewayError(
         f"This model's maximum context length is {context} tokens. "

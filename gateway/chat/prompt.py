@@ -1,10 +1,13 @@
 """A chat request to its prompt's tokens, and the shape of its answer."""
 
+import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from gateway.chat.dialect import Dialect
-from gateway.chat.history import CUT, IMAGE, History, no_tools
-from gateway.chat.length import check_characters, too_long
+from gateway.chat.history import History, no_tools
+from gateway.chat.length import check_characters, counted_tokens, token_count, too_long
+from gateway.chat.quoting import CUT, IMAGE, Quote, Quoter, quoted_prompt
 from gateway.chat.shape import AnswerShape, Thinking
 from gateway.chat.template import ChatTemplate
 from gateway.chat.vocabulary import Vocabulary
@@ -24,19 +27,22 @@ class PromptBuilder:
         self._template = template
         self._vocabulary = vocabulary
         self._context = context
-        self._history = History(self.dialect, vocabulary)
+        self._quoter = Quoter(vocabulary)
 
     def build(self, request: ChatRequest, images: list[list[int]] | None = None) -> Prompt:
         """`images` has the tokens of each image, in order. The prompt leaves room for an answer."""
-        prompt = self.render(request, images or [])
+        prompt = self.render(request, images or [], limit=counted_tokens(self._context))
         if len(prompt.tokens) >= self._context:
-            size = f"{len(prompt.tokens)} tokens, which leaves no room for an answer"
-            raise too_long(size, self._context)
+            size = token_count(len(prompt.tokens), self._context)
+            raise too_long(f"{size}, which leaves no room for an answer", self._context)
         if not prompt.tokens:
             raise GatewayError("These messages give an empty prompt.", param="messages")
         return prompt
 
-    def render(self, request: ChatRequest, images: list[list[int]]) -> Prompt:
+    def render(
+        self, request: ChatRequest, images: list[list[int]], limit: int = sys.maxsize
+    ) -> Prompt:
+        """It stops tokenizing soon after it has more than `limit` tokens."""
         if request.tools and not self.dialect.tool_format:
             raise no_tools("tools")
         check_characters(request.characters, self._context)
@@ -44,28 +50,42 @@ class PromptBuilder:
             len(str(request.template_arguments)), self._context, "chat_template_kwargs"
         )
         arguments = self.dialect.thinking_arguments(request.reasoning_effort)
-        arguments |= self._history.as_text(request.template_arguments)
         # A model that is shown tools and then kept from them writes half a call.
-        tools = self._history.tools(request.tools) if request.tool_choice != "none" else None
-        text = self._template.render(
-            self._history.messages(request.messages), arguments, tools or None
-        )
-        check_characters(len(text), self._context)
+        offered = request.tools if request.tool_choice != "none" else []
+
+        def prepare(quote: Quote) -> Callable[[], str]:
+            history = History(self.dialect, quote)
+            messages, tools = history.messages(request.messages), history.tools(offered)
+            variables = arguments | history.arguments(request.template_arguments)
+            return lambda: self._checked(self._template.render(messages, variables, tools or None))
+
+        text = quoted_prompt(self._quoter, prepare)
         if text.count(IMAGE) != len(images):
             raise GatewayError("This model's chat template dropped an image.", param="messages")
 
         thinking = self.dialect.thinking_after(text)
-        if thinking is Thinking.OPEN and arguments.get("enable_thinking") is False:
+        enabled = (arguments | request.template_arguments).get("enable_thinking")
+        if thinking is Thinking.OPEN and enabled is False:
             param = "reasoning_effort" if request.reasoning_effort else "chat_template_kwargs"
             raise GatewayError(
                 f"{param}: This model always thinks.", 400, param, "unsupported_parameter"
             )
-        tokens = []
+        return Prompt(self._tokens(text, images, limit), self._shape(request, thinking))
+
+    def _checked(self, text: str) -> str:
+        check_characters(len(text) - text.count(CUT), self._context)
+        return text
+
+    def _tokens(self, text: str, images: list[list[int]], limit: int) -> list[int]:
+        tokens: list[int] = []
         for between, image in zip(text.split(IMAGE), [*images, []], strict=True):
             for index, part in enumerate(between.split(CUT)):
-                tokens += self._vocabulary.encode(part, continuing=index > 0)
+                room = limit - len(tokens)
+                tokens += self._vocabulary.encode(part, continuing=index > 0, limit=room)
+                if len(tokens) > limit:
+                    return tokens
             tokens += image
-        return Prompt(tokens, self._shape(request, thinking))
+        return tokens
 
     def _shape(self, request: ChatRequest, thinking: Thinking) -> AnswerShape:
         offered = request.tools if request.tool_choice != "none" else []

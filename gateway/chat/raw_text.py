@@ -1,6 +1,8 @@
 """Texts and token ids that go to a model as they are, with no template."""
 
-from gateway.chat.length import check_characters, too_long
+import sys
+
+from gateway.chat.length import check_characters, counted_tokens, token_count, too_long
 from gateway.chat.vocabulary import Vocabulary
 from gateway.errors import invalid
 from gateway.neutral.requests import Text
@@ -23,9 +25,10 @@ def read_texts(
         place = f"{param}[{index}]" if len(texts) > 1 else param
         if isinstance(text, str):
             check_characters(len(text), context, place)
-            text = encoded(text, vocabulary, whole=whole)
+            text = encoded(text, vocabulary, whole=whole, limit=counted_tokens(context))
         if len(text) > most:
-            raise too_long(f"{len(text)} tokens, and at most {most} fit", context, place)
+            size = token_count(len(text), context)
+            raise too_long(f"{size}, and at most {most} fit", context, place)
         if (total := total + len(text)) > MAX_TOTAL_TOKENS:
             raise invalid(param, f"There are over {MAX_TOTAL_TOKENS:,} tokens in all")
         if not text:
@@ -35,9 +38,11 @@ def read_texts(
     return results
 
 
-def encoded(text: str, vocabulary: Vocabulary, *, whole: bool) -> list[int]:
+def encoded(
+    text: str, vocabulary: Vocabulary, *, whole: bool, limit: int = sys.maxsize
+) -> list[int]:
     """A prompt's markers are tokens, since its author is the template. A document's are text."""
-    tokens = vocabulary.encode(vocabulary.normalise(text), markers=not whole)
+    tokens = vocabulary.encode(vocabulary.normalise(text), markers=not whole, limit=limit)
     opening = [] if tokens[:1] == vocabulary.opening else vocabulary.opening
     return opening + tokens + (vocabulary.closing if whole else [])
 

@@ -10,7 +10,10 @@ from jinja2.ext import Extension, loopcontrols
 from jinja2.parser import Parser
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
+from gateway.chat.quoting import as_typed
 from gateway.errors import GatewayError
+
+MAX_ERROR_CHARACTERS = 500  # a template's error may repeat a whole message
 
 
 class ChatTemplate:
@@ -46,7 +49,10 @@ class ChatTemplate:
         try:
             return self._template.render({**arguments, **variables})
         except Exception as error:  # a template is a program, and can fail in any way
-            message = f"The model's chat template refused these messages: {error}"
+            cause = as_typed(str(error))
+            if len(cause) > MAX_ERROR_CHARACTERS:
+                cause = f"{cause[:MAX_ERROR_CHARACTERS]}…"
+            message = f"The model's chat template refused these messages: {cause}"
             raise GatewayError(message, param="messages") from error
 
 

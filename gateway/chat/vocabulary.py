@@ -1,5 +1,6 @@
 """What prompts and answers need from a model's tokenizer."""
 
+import sys
 from typing import Protocol
 
 
@@ -18,8 +19,13 @@ class Vocabulary(Protocol):
     def normalise(self, text: str) -> str:
         """Text in the Unicode form that the model was trained on."""
 
-    def encode(self, text: str, *, continuing: bool = False, markers: bool = True) -> list[int]:
-        """`continuing` text follows other text directly. Control `markers` are read as tokens."""
+    def encode(
+        self, text: str, *, continuing: bool = False, markers: bool = True, limit: int = sys.maxsize
+    ) -> list[int]:
+        """`continuing` text follows other text directly. Control `markers` are read as tokens.
+
+        It may leave out the rest of the text once it has more than `limit` tokens.
+        """
 
     def piece(self, token: int) -> bytes:
         """The bytes that a token adds to an answer: none for a control token."""

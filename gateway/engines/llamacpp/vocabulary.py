@@ -1,11 +1,14 @@
 """A GGUF's tokenizer. llama.cpp allows these calls from any thread."""
 
 import ctypes
+import sys
+from functools import partial
 from typing import Any
 
 import llama_cpp
 from llguidance import LLTokenizer
 
+from gateway.chat.pieces import Splitter
 from gateway.chat.shape import MARKERS
 from gateway.engines.llamacpp import library
 from gateway.engines.llamacpp.model import LlamaModel
@@ -15,6 +18,10 @@ from gateway.weights.keys import NFC_KEY
 # Qwen's tokenizers compose characters first. GGUF has no key for that, and llama.cpp skips it.
 NFC_PRE_TOKENIZERS = {"qwen2", "qwen35"}
 CONTROL = llama_cpp.LLAMA_TOKEN_ATTR_CONTROL | llama_cpp.LLAMA_TOKEN_ATTR_UNKNOWN
+ADDED = llama_cpp.LLAMA_TOKEN_ATTR_USER_DEFINED
+STRIPS = llama_cpp.LLAMA_TOKEN_ATTR_LSTRIP | llama_cpp.LLAMA_TOKEN_ATTR_RSTRIP
+# llama.cpp has loops of its own for these, which take a word of any length. Others use std::regex.
+LINEAR_PRE_TOKENIZERS = {"qwen2", "qwen35", "llama-bpe", "gpt-2"}
 
 
 class LlamaVocabulary:
@@ -27,31 +34,48 @@ class LlamaVocabulary:
             token for token in range(self.size) if llama_cpp.llama_vocab_is_eog(handle, token)
         )
         attributes = [llama_cpp.llama_vocab_get_attr(handle, token) for token in range(self.size)]
+        pre_tokenizer = model.metadata("tokenizer.ggml.pre")
+        self._adds_space = llama_cpp.llama_vocab_type(handle) == llama_cpp.LLAMA_VOCAB_TYPE_SPM
+        self._splitters = {
+            markers: Splitter(
+                self._specials(attributes, ADDED | CONTROL if markers else ADDED),
+                partial(self._tokenize, markers=markers),
+                cuts_words=pre_tokenizer not in LINEAR_PRE_TOKENIZERS,
+                neutral_lead="\n" if self._adds_space else "",
+            )
+            for markers in (True, False)
+        }
         for marker in MARKERS:  # some files call them control tokens, which would hide them
             if len(tokens := self._tokenize(marker)) == 1:
-                attributes[tokens[0]] = llama_cpp.LLAMA_TOKEN_ATTR_USER_DEFINED
+                attributes[tokens[0]] = ADDED
         self.control_tokens = frozenset(
             token for token, bits in enumerate(attributes) if bits & CONTROL
         )
         self.control_markers = self._markers(attributes, CONTROL)
-        self.text_markers = self._markers(attributes, llama_cpp.LLAMA_TOKEN_ATTR_USER_DEFINED)
+        self.text_markers = self._markers(attributes, ADDED)
 
         bare, framed = self._tokenize("a"), self._tokenize("a", framed=True)
         start = framed.index(bare[0]) if bare else 0
         self.opening, self.closing = framed[:start], framed[start + len(bare) :]
         nfc = model.metadata(NFC_KEY)
-        qwen = model.metadata("tokenizer.ggml.pre") in NFC_PRE_TOKENIZERS
-        self._nfc = nfc == "true" if nfc else qwen
-        self._adds_space = llama_cpp.llama_vocab_type(handle) == llama_cpp.LLAMA_VOCAB_TYPE_SPM
+        self._nfc = nfc == "true" if nfc else pre_tokenizer in NFC_PRE_TOKENIZERS
 
     def normalise(self, text: str) -> str:
         return normalised("NFC", text) if self._nfc else text
 
-    def encode(self, text: str, *, continuing: bool = False, markers: bool = True) -> list[int]:
+    def encode(
+        self, text: str, *, continuing: bool = False, markers: bool = True, limit: int = sys.maxsize
+    ) -> list[int]:
         if text and continuing and self._adds_space:
             # SentencePiece puts a space before any text. Let a line break take it, and drop both.
-            return self.encode("\n" + text)[len(self.encode("\n")) :]
-        return self._tokenize(text, markers=markers)
+            added = len(self.encode("\n"))
+            return self.encode("\n" + text, markers=markers, limit=limit + added)[added:]
+        tokens: list[int] = []
+        for piece in self._splitters[markers].tokens(text):
+            tokens += piece
+            if len(tokens) > limit:
+                break
+        return tokens
 
     def grammar_tokenizer(self) -> LLTokenizer:
         """As llguidance's own bridge, but a grammar matches `<tool_call>` as text."""
@@ -89,6 +113,13 @@ class LlamaVocabulary:
 
     def _text(self, token: int) -> str:
         return str(llama_cpp.llama_vocab_get_text(self._handle, token), errors="replace")
+
+    def _specials(self, attributes: list[int], wanted: int) -> list[str]:
+        """The texts that llama.cpp takes as tokens wherever they stand."""
+        texts = (self._text(token) for token, bits in enumerate(attributes) if bits & wanted)
+        if any(bits & STRIPS for bits in attributes):  # a neighbour may swallow white space
+            texts = (text for text in texts if text == text.strip())
+        return [text for text in texts if text and "\ufffd" not in text]
 
     def _markers(self, attributes: list[int], wanted: int) -> list[str]:
         texts = (self._text(token) for token, bits in enumerate(attributes) if bits & wanted)
