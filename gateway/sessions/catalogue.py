@@ -1,7 +1,8 @@
 """What is known of this machine's engines and of models that are not loaded."""
 
 import asyncio
-from functools import cached_property
+
+from cachetools import LRUCache, TTLCache
 
 from gateway.config.entry import ModelEntry
 from gateway.config.settings import Config
@@ -9,40 +10,59 @@ from gateway.engines.adapter import ModelDetails
 from gateway.sessions.probe import probe_engines, probe_models
 from gateway.sessions.protocol import EngineInfo
 
+KNOWN_MODELS = 4096
+RETRY_SECONDS = 60  # until a model that crashed the probe is tried again
+
 
 class Catalogue:
     def __init__(self) -> None:
-        self._details: dict[str, ModelDetails | None] = {}  # by the entry's JSON
+        self._details: LRUCache[str, ModelDetails | None] = LRUCache(KNOWN_MODELS)  # by load key
+        self._crashed: TTLCache[str, bool] = TTLCache(KNOWN_MODELS, RETRY_SECONDS)
+        self._engines: asyncio.Task[dict[str, EngineInfo]] | None = None
         self._probing = asyncio.Lock()
 
-    @cached_property
-    def _engines(self) -> asyncio.Task[dict[str, EngineInfo]]:
-        return asyncio.create_task(probe_engines())
-
     async def engines(self) -> dict[str, EngineInfo]:
-        return await asyncio.shield(self._engines)
+        """Callers share one search. After a failure, the next caller starts another."""
+        search = self._engines
+        if not search or (search.done() and (search.cancelled() or search.exception())):
+            search = self._engines = asyncio.create_task(probe_engines())
+        return await asyncio.shield(search)
 
     def known(self, entry: ModelEntry) -> ModelDetails:
-        return self._details.get(entry.model_dump_json()) or ModelDetails()
+        return self._details.get(entry.load_key) or ModelDetails()
 
     def learn(self, entry: ModelEntry, details: ModelDetails) -> None:
-        self._details[entry.model_dump_json()] = details
+        self._details[entry.load_key] = details
 
     def forget_missing(self) -> None:
         """Their weights may have been pulled since."""
-        self._details = {key: details for key, details in self._details.items() if details}
+        self._crashed.clear()
+        for key in [key for key, details in list(self._details.items()) if not details]:
+            del self._details[key]
 
     async def describe(self, entries: list[ModelEntry]) -> list[ModelDetails | None]:
-        """None for an entry whose weights are not on disk."""
-        keys = [entry.model_dump_json() for entry in entries]
-        async with self._probing:
-            new = {
-                k: entry for k, entry in zip(keys, entries, strict=True) if k not in self._details
-            }
-            if new:
-                found = dict(zip(new, await probe_models(list(new.values())), strict=True))
-                self._details = found | self._details
-        return [self._details.get(key) for key in keys]
+        """None for an entry whose weights are not on disk, or cannot be read."""
+        if self._unknown(entries):  # what is known does not wait behind a slow probe
+            async with self._probing:
+                await self._probe(self._unknown(entries))
+        return [self._details.get(entry.load_key) for entry in entries]
+
+    def _unknown(self, entries: list[ModelEntry]) -> list[ModelEntry]:
+        by_key = {entry.load_key: entry for entry in entries}
+        return [
+            entry
+            for key, entry in by_key.items()
+            if key not in self._details and key not in self._crashed
+        ]
+
+    async def _probe(self, entries: list[ModelEntry]) -> None:
+        while entries:
+            found = await probe_models(entries)
+            for entry, details in zip(entries, found, strict=False):
+                self._details.setdefault(entry.load_key, details)  # a worker's word stands
+            if len(found) < len(entries):
+                self._crashed[entries[len(found)].load_key] = True
+            entries = entries[len(found) + 1 :]
 
     async def model_for(self, config: Config, model_id: str | None, need: str) -> ModelEntry:
         """The one that is named, else the default or the first that has this capability."""
