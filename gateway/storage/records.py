@@ -1,9 +1,10 @@
 """Stored answers. Every query names their owner."""
 
 import json
-import sqlite3
+import math
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -28,7 +29,7 @@ MIGRATIONS = [
     """,
 ]
 
-_MINE = "owner = ? AND kind = ?"
+_MINE = "owner = ? AND kind = ? AND +created >= ?"  # the + keeps SQLite on the owner's index
 _HAS_PAIR = "EXISTS (SELECT 1 FROM json_each(metadata) WHERE key = ? AND value = ?)"
 
 
@@ -37,17 +38,19 @@ class Store:
         self.database, self._retention_days = database, retention_days
 
     async def query(self, statement: str, *values: object) -> list[Any]:
-        def work(connection: sqlite3.Connection) -> list[Any]:
-            if days := self._retention_days():
-                oldest = time.time() - days * 86_400
-                connection.execute("DELETE FROM records WHERE created < ?", [oldest])
-            return connection.execute(statement, values).fetchall()
-
-        return await self.database.run(work)
+        if self._retention_days():
+            with suppress(GatewayError):  # it is logged, and every query hides what has expired
+                await self.database.expire("records", self.oldest())
+        return await self.database.run(lambda db: db.execute(statement, values).fetchall())
 
     async def check(self) -> None:
         """Open it, and delete what has expired."""
         await self.query("SELECT 1")
+
+    def oldest(self) -> float:
+        """Records that were created before this time have expired."""
+        days = self._retention_days()
+        return time.time() - days * 86_400 if days else -math.inf
 
 
 @dataclass(frozen=True)
@@ -81,17 +84,17 @@ class Records:
 
     async def set_metadata(self, record_id: str, metadata: dict[str, str]) -> None:
         statement = f"UPDATE records SET metadata = ? WHERE {_MINE} AND id = ?"
-        await self.store.query(statement, json.dumps(metadata), self.owner, self.kind, record_id)
+        await self.store.query(statement, json.dumps(metadata), *self._mine(), record_id)
 
     async def delete(self, record_id: str) -> None:
         await self._one("id", record_id, None)
         statement = f"DELETE FROM records WHERE {_MINE} AND id = ?"
-        await self.store.query(statement, self.owner, self.kind, record_id)
+        await self.store.query(statement, *self._mine(), record_id)
         await self.store.database.flush_log()
 
     async def find(self, page: Page, model: str | None, metadata: dict[str, str]) -> list[Document]:
         """One more than the page's limit, if there is one."""
-        conditions, values = [_MINE], [self.owner, self.kind]
+        conditions, values = [_MINE], self._mine()
         if model:
             conditions.append("model = ?")
             values.append(model)
@@ -103,9 +106,12 @@ class Records:
         rows = await self.store.query(statement, *values, *page.values)
         return list(map(_answer, rows))
 
+    def _mine(self) -> list[object]:
+        return [self.owner, self.kind, self.store.oldest()]
+
     async def _one(self, columns: str, record_id: str, param: str | None) -> Any:
         statement = f"SELECT {columns} FROM records WHERE {_MINE} AND id = ?"
-        if rows := await self.store.query(statement, self.owner, self.kind, record_id):
+        if rows := await self.store.query(statement, *self._mine(), record_id):
             return rows[0]
         message = f"No stored {self.kind} has the id {record_id[:256]!r}."
         raise GatewayError(message, 404, param, "not_found")

@@ -78,11 +78,7 @@ class ReviewStore:
 
     async def expire(self) -> None:
         """With review turned off, that is all of them."""
-        oldest = self._oldest()
-        if await self._database.select("SELECT 1 FROM reviews WHERE created < ? LIMIT 1", oldest):
-            statement = "DELETE FROM reviews WHERE created < ?"
-            await self._database.run(lambda db: db.execute(statement, [oldest]).close())
-            await self._database.flush_log()
+        await self._database.expire("reviews", self._oldest())
 
     def _oldest(self) -> float:
         return time.time() - (self._days() or 0) * DAY_SECONDS
