@@ -22,6 +22,7 @@ Result = TypeVar("Result")
 LOCK_WAIT_MS = 5000  # for another process that is writing
 FLUSH_RETRY_SECONDS = 1.0
 SPARE_BYTES = 2**18  # for the log's index, and for the pages of tables that a delete changes
+LOG_OVERHEAD = 1.01  # each page has a header there
 EXPIRY_ROWS = 1000  # in one transaction
 
 logger = logging.getLogger(__name__)
@@ -130,7 +131,8 @@ class Database:
             result = work(connection)
             if connection.in_transaction and (size := _size(connection)) > before:
                 # The file grows only if there is room to move the log into it, and to delete.
-                self._reserve.hold(size - self.path.stat().st_size + SPARE_BYTES)
+                growth = size - self.path.stat().st_size
+                self._reserve.hold(int(LOG_OVERHEAD * growth) + SPARE_BYTES)
             return result
 
     def _checkpoint(self) -> bool:
