@@ -1,6 +1,8 @@
 import json
 import socket
 import sys
+from contextlib import ExitStack
+from select import select
 
 from gateway import Delta, Failed
 from gateway.sessions.mailboxes import MAX_UNREAD_EVENTS, Mailboxes
@@ -38,3 +40,22 @@ def test_endless_headers_are_refused(server):
     with socket.create_connection(("127.0.0.1", server.http.base_url.port)) as client:
         client.sendall(b"GET /health HTTP/1.1\r\nx: " + b"a" * 2**16)
         assert client.recv(12) == b"HTTP/1.1 400"
+
+
+def test_more_silent_connections_than_there_are_files_do_not_stop_the_server(tmp_path, tiny_gguf):
+    write_config(tmp_path, [{"id": "tiny", "source": tiny_gguf}])
+    script = "import resource, gateway.cli as cli\n"
+    script += "resource.setrlimit(resource.RLIMIT_NOFILE, (40, 120)); cli.main()"
+    with (
+        run_server([sys.executable, "-c", script, "serve"], tmp_path) as server,
+        ExitStack() as stack,
+    ):
+        address = "127.0.0.1", server.http.base_url.port
+        silent = [stack.enter_context(socket.create_connection(address)) for _ in range(130)]
+        assert server.http.get("/health").status_code == 200
+        assert is_closed(silent[0])
+        assert not any(map(is_closed, silent[-50:]))  # more than the soft limit had room for
+
+
+def is_closed(client):
+    return bool(select([client], [], [], 0)[0])

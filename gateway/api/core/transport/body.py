@@ -72,7 +72,8 @@ class JsonRoute(APIRoute):
     def _adapter(self) -> TypeAdapter[Any] | None:
         if not self.body_field:
             return None
-        return TypeAdapter(self.body_field.field_info.annotation)
+        annotation: Any = self.body_field.field_info.annotation
+        return TypeAdapter(annotation)
 
 
 class FileRoute(JsonRoute):

@@ -86,7 +86,9 @@ class Intake:
 
     async def keep_only(self, *values: object) -> None:
         """All that a stream will still refer to, once its route has returned."""
-        self.keep(min(self._hold.size, await self.run(lambda: weigh(*values))))
+        # With nothing to weigh, its first token need not wait for a turn.
+        weight = await self.run(lambda: weigh(*values)) if any(values) else 0
+        self.keep(min(self._hold.size, weight))
 
 
 def intake_of(scope: Scope) -> Intake:

@@ -1,6 +1,7 @@
 """Runs heavy work on a request's input off the event loop, taking turns."""
 
 import asyncio
+import weakref
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
@@ -30,8 +31,10 @@ async def in_turns(owner: tuple[str, str], cost: int, slices: Slices[Result]) ->
     # An unparsed body has no end user yet, so a key's lighter and heavier work take turns too.
     key, user = owner
     magnitude = str(cost.bit_length() // 2)
-    future = _executor().submit_slices((key, magnitude, user), _returning_errors(slices))
-    outcome = await asyncio.wrap_future(future)
+    outcomes: list[Result | GatewayError] = []
+    job = _detached(weakref.proxy(slices), outcomes.append)
+    await asyncio.wrap_future(_executor().submit_slices((key, magnitude, user), job))
+    outcome = outcomes.pop()
     if isinstance(outcome, GatewayError):
         raise replace(outcome)
     return outcome
@@ -46,12 +49,18 @@ def at_once(slices: Slices[Result]) -> Result:
             return result
 
 
-def _returning_errors(slices: Slices[Result]) -> Slices[Result | GatewayError]:
-    """In a future, a traceback is a reference cycle, and would keep a refused body alive."""
+def _detached(
+    slices: Slices[Result], deliver: Callable[[Result | GatewayError], None]
+) -> Slices[None]:
+    """A job and its future last until the garbage collector runs, so neither may hold a body."""
     try:
-        return (yield from slices)
+        while True:
+            next(slices)
+            yield
+    except StopIteration as end:
+        deliver(end.value)
     except GatewayError as error:
-        return replace(error)
+        deliver(replace(error))  # without its traceback
 
 
 @cache
