@@ -30,5 +30,8 @@ async def within_bound(events: Events) -> Events:
 
 
 def _too_many() -> GatewayError:
-    cause = f"An answer that is not streamed may hold {MAX_LOGPROBS:,} logprobs"
-    return invalid("logprobs", f"{cause}. Stream it, or lower n, max_tokens or top_logprobs")
+    cause = (
+        f"An answer that is held whole may have {MAX_LOGPROBS:,} logprobs. Stream it as a chat "
+        "or text completion that is not stored, or ask for fewer tokens, choices or top_logprobs"
+    )
+    return invalid("logprobs", cause)

@@ -102,6 +102,10 @@ class ChatCompletionRequest(GenerationBody):
             raise ValueError("logprobs must be true when this is set")
         return count
 
+    @property
+    def holds_answer(self) -> bool:
+        return self.store or not self.stream
+
     def to_request(self, request_id: str, defaults: Sampling) -> ChatRequest:
         wanted = self.response_format
         calls = (call for message in self.messages for call in message.tool_calls)

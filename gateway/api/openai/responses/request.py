@@ -109,6 +109,10 @@ class ResponseRequest(GenerationBody):
                 listed += tool["tools"]
         return given
 
+    @property
+    def holds_answer(self) -> bool:
+        return True  # a stream's last event repeats all of it
+
     @cached_property
     def flat_tools(self) -> list[tuple[str | None, ListedTool, str]]:
         """Each with its namespace and its place in the request."""

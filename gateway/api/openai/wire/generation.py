@@ -73,6 +73,13 @@ class GenerationBody(ModeratedBody, Sampling):
                 raise ValueError(f"The bias of token {token} should be a number from -100 to 100")
         return {int(token): float(value) for token, value in bias.items()}
 
+    @property
+    def holds_answer(self) -> bool:
+        return not self.stream
+
+    def options(self, **field_names: str) -> Options:
+        return replace(super().options(**field_names), holds_answer=self.holds_answer)
+
     def generation_fields(self, defaults: Sampling) -> dict[str, Any]:
         """These fields, as a GenerationRequest's."""
         overrides = self.model_fields_set & Sampling.model_fields.keys()
