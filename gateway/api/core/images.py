@@ -20,7 +20,7 @@ MAX_TOTAL_BYTES = 48 * 2**20
 FETCH_SECONDS = 10
 MAX_REDIRECTS = 5
 SLICE_CHARACTERS = 2**18
-ESCAPES = ("%2B", "%2b", "%2F", "%2f", "%3D", "%3d", "%0A", "%0a")
+ESCAPES = ("%2B", "%2b", "%2F", "%2f", "%3D", "%3d", "%0A", "%0a", "%0D", "%0d")
 NOT_BASE64 = bytes(range(256)).translate(None, f"{string.ascii_letters}{string.digits}+/".encode())
 
 
