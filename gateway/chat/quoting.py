@@ -57,7 +57,7 @@ class _Fence:
     def _fenced(self, text: str) -> str:
         core = text.strip()
         if core and IMAGE not in core and core in self._middles:  # as in `<{{ key }}>`
-            return text.replace(core, core + CUT)
+            text = text.replace(core, core + CUT)
         for first in self._firsts:
             text = text.replace(first, first + CUT)
         for last in self._lasts:
