@@ -15,6 +15,7 @@ from gateway.sessions.process import python_module
 from gateway.sessions.protocol import EngineInfo
 
 ANSWER_SECONDS = 60  # for each engine or model; a driver may take ten to start
+ANSWER_BYTES = 2**26  # asyncio's default is 64 KB, and an engine may report long settings
 
 
 async def probe_engines() -> dict[str, EngineInfo]:
@@ -38,14 +39,16 @@ async def _probe(subject: str, questions: list[bytes]) -> list[bytes]:
     """A line for each line, until one goes unanswered."""
     pipe = asyncio.subprocess.PIPE
     command = [*python_module("gateway.sessions.worker.probe"), subject]
-    process = await asyncio.create_subprocess_exec(*command, stdin=pipe, stdout=pipe)
+    process = await asyncio.create_subprocess_exec(
+        *command, stdin=pipe, stdout=pipe, limit=ANSWER_BYTES
+    )
     assert process.stdin
     assert process.stdout
     answers = []
     try:
         process.stdin.write(b"\n".join(questions))
         process.stdin.close()
-        with suppress(TimeoutError, asyncio.IncompleteReadError):
+        with suppress(TimeoutError, asyncio.IncompleteReadError, asyncio.LimitOverrunError):
             for _ in questions:
                 async with asyncio.timeout(ANSWER_SECONDS):
                     answers.append(await process.stdout.readuntil())
