@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from gateway import GatewayError
+from gateway.storage import database
 from gateway.storage.database import Database
 from gateway.storage.page import Page
 from gateway.storage.records import MIGRATIONS, Records, Store
@@ -20,11 +21,11 @@ def path(tmp_path):
 
 def using(path, work, days=None, kind="completion"):
     async def run():
-        database = Database(path, MIGRATIONS)
+        store = Store(Database(path, MIGRATIONS), lambda: days)
         try:
-            return await work(Records(Store(database, lambda: days), "", kind))
+            return await work(Records(store, "", kind))
         finally:
-            await database.close()
+            await store.database.close()
 
     return asyncio.run(run())
 
@@ -36,6 +37,10 @@ def execute(path, script):
 
 def answer(name, size=0):
     return {"id": name, "model": "m", "metadata": {}, "text": "a" * size}
+
+
+def on_disk(path):
+    return b"".join(file.read_bytes() for file in path.parent.iterdir())
 
 
 def test_format_1_opens_whole(path):
@@ -78,7 +83,7 @@ def test_deleted_text_is_in_no_file(path):
     async def work(records):
         await records.add(answer("a", 500), [])
         await records.delete("a")
-        return b"".join(file.read_bytes() for file in path.parent.iterdir())
+        return on_disk(path)
 
     assert b"a" * 100 not in using(path, work)
 
@@ -92,3 +97,46 @@ def test_what_is_stored_after_the_file_was_removed_is_kept(path):
 
     using(path, work)
     assert using(path, lambda records: records.answer("b")) == answer("b")
+
+
+def test_expired_text_is_in_no_file(path):
+    async def work(records):
+        await records.add(answer("old", 500), [])
+        await records.store.query("UPDATE records SET created = created - 3 * 86400")
+        assert b"a" * 100 in on_disk(path)
+        await records.store.check()
+        return on_disk(path)
+
+    assert b"a" * 100 not in using(path, work, days=2)
+
+
+def test_servers_that_start_together_on_a_new_folder_all_store(path):
+    async def run():
+        databases = [Database(path, MIGRATIONS) for _ in range(8)]
+        stores = [Records(Store(each, lambda: None), "", "completion") for each in databases]
+        try:
+            await asyncio.gather(*(each.add(answer(str(n)), []) for n, each in enumerate(stores)))
+            return await stores[0].find(ALL, None, {})
+        finally:
+            await asyncio.gather(*(each.close() for each in databases))
+
+    assert len(asyncio.run(run())) == 8
+
+
+def test_an_outside_reader_does_not_stall_a_delete_and_the_text_goes_after_it(path, monkeypatch):
+    async def work(records):
+        await records.add(answer("a", 500), [])
+        with closing(sqlite3.connect(path)) as reader:
+            reader.executescript("BEGIN; SELECT count(*) FROM records;")
+            async with asyncio.timeout(10):  # far less than a wait for the lock
+                await records.delete("a")
+                await records.add(answer("b"), [])
+            assert await records.find(ALL, None, {}) == [answer("b")]
+            assert b"a" * 100 in path.with_name(f"{path.name}-wal").read_bytes()
+        async with asyncio.timeout(10):
+            while b"a" * 100 in on_disk(path):  # noqa: ASYNC110
+                await asyncio.sleep(0.01)
+
+    monkeypatch.setattr(database, "LOCK_WAIT_MS", 30_000)
+    monkeypatch.setattr(database, "FLUSH_RETRY_SECONDS", 0.01)
+    using(path, work)
