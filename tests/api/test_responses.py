@@ -101,6 +101,41 @@ def test_retrieve_and_delete(server):
         error_of(server.http.post(ROUTE, json=body), 404, param="previous_response_id")
 
 
+@pytest.fixture
+def cut_call(server):
+    city = {"city": {"const": "a very long name " * 20}}
+    tool = WEATHER | {"parameters": CITY | {"properties": city}}
+    body = {"tools": [tool], "tool_choice": "required", "reasoning": {"effort": "none"}}
+    response = create(server, model="json", input="Hi", **body, max_output_tokens=80)
+    (call,) = response["output"]
+    assert call["status"] == "incomplete"
+    assert "a very long" in call["arguments"]
+    return response
+
+
+def test_a_call_that_was_cut_off_is_left_out_of_later_turns(server, cut_call):
+    (call,) = cut_call["output"]
+    reference = {"type": "item_reference", "id": call["id"]}
+    expected = create(server, model="json", input=[*user("Hi"), *user("Again")])["usage"]
+    for history in (
+        {"input": "Again", "previous_response_id": cut_call["id"]},
+        {"input": [*user("Hi"), call, *user("Again")]},
+        {"input": [*user("Hi"), reference, *user("Again")]},
+    ):
+        second = create(server, model="json", **history)
+        assert second["usage"]["input_tokens"] == expected["input_tokens"]
+        create(server, model="json", input="More", previous_response_id=second["id"])
+
+
+def test_a_call_that_was_cut_off_stays_without_arguments_if_it_is_answered(server, cut_call):
+    (call,) = cut_call["output"]
+    result = {"call_id": call["call_id"], "output": "The arguments were not valid."}
+    empty = call | {"arguments": "{}", "status": "completed"}
+    expected = create(server, model="json", input=[*user("Hi"), empty, result])["usage"]
+    second = create(server, model="json", input=[result], previous_response_id=cut_call["id"])
+    assert second["usage"]["input_tokens"] == expected["input_tokens"]
+
+
 def test_an_image_is_input(server):
     image = {"type": "input_image", "image_url": data_url(image_file())}
     plain, seen = (create(server, model="xml", input=user(parts)) for parts in ([], [image]))
