@@ -1,6 +1,7 @@
 """What the built-in ad filters catch, and flag wrongly, at the default threshold."""
 
 import argparse
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -111,7 +112,7 @@ def unseen(rows: list[CorpusRow], encoder: builtin.RememberingEncoder) -> None:
 
 def learning(rows: list[CorpusRow], encoder: builtin.RememberingEncoder) -> None:
     """Filters that saw no Cyrillic get 100 Russian labels."""
-    cascades = refitted([row for row in rows if row.language not in ("ru", "uk")], encoder)
+    cascades = refitted([r for r in rows if not re.search("[а-я]{3}", r.example.text)], encoder)
     russian = [row for row in rows if row.language == "ru"]
     Random(0).shuffle(russian)
     labels = [Row(row.example.text, row.example.is_ad) for row in russian[:100]]

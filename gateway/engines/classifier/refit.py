@@ -17,8 +17,9 @@ from gateway.engines.classifier.rehearsal import Row, shipped_rows
 
 BOUNDARY = logit_of(DEFAULT_THRESHOLD)
 SOFTNESS = 3  # logits are sharp, and a loss over them as they are would see only the mistakes
-STRENGTHS = [8.0, 2.0, 0.5]  # the weight of the labels against the pull to no correction
-FEATURE_SCALE = 1.5  # of a sentence encoder's features, beside the n-grams
+STRENGTHS = [30.0, 8.0, 2.0]  # the weight of the labels against the pull to no correction
+NORMAL_WEIGHT = 4  # a wrong flag costs more than a missed ad
+NORMAL_MARGIN = 1  # so a normal label pulls even where it is already just below the threshold
 WINDOWS_OF_A_TEXT = 4
 TOLERATED_LOSS = 0.015  # the share of the shipped held-out rows that may turn wrong, net
 CHECKED_EVERY = 4  # one label in so many is held out, if there are enough
@@ -92,22 +93,25 @@ def _fit(labels: list[ReadRow], rehearsed: list[ReadRow], strength: float) -> Co
         targets.append(expit((reading.logit - BOUNDARY) / SOFTNESS))
 
     offsets = (np.array([reading.logit for reading in readings]) - BOUNDARY) / SOFTNESS
+    is_normal = np.array(targets) == 0
+    offsets += NORMAL_MARGIN * is_normal
+    costs = strength * np.where(is_normal, NORMAL_WEIGHT, 1)
     ngrams = sparse_rows([HASHING.features(reading.window) for reading in readings])
     used = np.unique(ngrams.indices)
     ngrams = ngrams[:, used]
     vectors = [np.empty(0) if each.features is None else each.features for each in readings]
-    features = FEATURE_SCALE * np.array(vectors, np.float64)
+    features = np.array(vectors, np.float64)
 
     def loss(weights: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
         logits = offsets + ngrams @ weights[: len(used)] + features @ weights[len(used) :]
-        misfit = np.logaddexp(0, logits).sum() - np.dot(targets, logits)
-        errors = expit(logits) - targets
+        misfit = np.dot(costs, np.logaddexp(0, logits) - logits * targets)
+        errors = costs * (expit(logits) - targets)
         slope = np.concatenate([ngrams.T @ errors, errors @ features])
-        return strength * misfit + np.dot(weights, weights) / 2, strength * slope + weights
+        return misfit + np.dot(weights, weights) / 2, slope + weights
 
     start = np.zeros(len(used) + features.shape[1])
     options = {"maxiter": 60, "maxcor": 5, "ftol": 1e-6}
     weights = SOFTNESS * minimize(loss, start, jac=True, method="L-BFGS-B", options=options).x
     ngram_weights = np.zeros(HASHING.size, np.float32)
     ngram_weights[used] = weights[: len(used)]
-    return Correction(ngram_weights, (FEATURE_SCALE * weights[len(used) :]).astype(np.float32))
+    return Correction(ngram_weights, weights[len(used) :].astype(np.float32))
