@@ -1,0 +1,127 @@
+"""One model's blocks on disk. A thread does the reading and writing, so no step waits for it."""
+
+import logging
+import os
+import time
+from collections import deque
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from pathlib import Path
+from queue import SimpleQueue
+
+from gateway.caching.files import list_blocks, read_block, write_block
+from gateway.caching.sweep import sweep
+from gateway.config.cache import DiskLimits
+from gateway.scheduling.tier import Block, BlockSizes, Tier
+
+MAX_UNWRITTEN_BYTES = 256 * 2**20
+RETRY_SECONDS = 60  # after a write has failed
+SLACK = 1 / 16  # the part of its size that may be written between two sweeps
+
+logger = logging.getLogger(__name__)
+
+
+class DiskStore:
+    def __init__(self, limits: DiskLimits, model: str, sizes: BlockSizes) -> None:
+        """`model` names all that a block's data depends on, other than its tokens."""
+        self.limits = limits
+        self.tier = Tier(int(limits.size * (1 - SLACK)), sizes, model=model, on_disk=True)
+        self._root = Path(limits.folder)
+        self._folder = self._root / model
+        self._thread = ThreadPoolExecutor(1, "cache")
+        self._reads: dict[Block, Future[memoryview | None]] = {}
+        self._writes: deque[tuple[Future[None], int]] = deque()
+        self._lost: SimpleQueue[Block] = SimpleQueue()
+        self._room = 0.0  # the bytes that may be written before the next sweep
+        self._retry_at = 0.0
+        self._sweep(0)
+        self._adopt_files()
+
+    @property
+    def is_behind(self) -> bool:
+        while self._writes and self._writes[0][0].done():
+            self._writes.popleft()
+        return sum(size for _, size in self._writes) >= MAX_UNWRITTEN_BYTES
+
+    @property
+    def is_failing(self) -> bool:
+        return time.monotonic() < self._retry_at
+
+    def put(self, block: Block, data: memoryview) -> None:
+        self._writes.append((self._thread.submit(self._write, block, data), len(data)))
+
+    def drop(self, block: Block) -> None:
+        self._thread.submit((self._folder / block.name).unlink, missing_ok=True)
+
+    def touch(self, block: Block) -> None:
+        self._thread.submit(self._touch, list(block.path()))
+
+    def prefetch(self, blocks: list[Block]) -> None:
+        """Read these, and forget any others that were asked for."""
+        for block in self._reads.keys() - blocks:
+            self._reads.pop(block).cancel()
+        for block in blocks:
+            if block not in self._reads:
+                self._reads[block] = self._thread.submit(read_block, self._folder, block)
+
+    def is_read(self, block: Block) -> bool:
+        return block in self._reads and self._reads[block].done()
+
+    def get(self, block: Block) -> memoryview | None:
+        return self._reads[block].result()
+
+    def await_read(self, seconds: float) -> None:
+        wait(self._reads.values(), seconds, FIRST_COMPLETED)
+
+    def await_writes(self) -> None:
+        wait([write for write, _ in self._writes])
+
+    def take_lost(self) -> list[Block]:
+        """Those whose file turned out to be missing."""
+        return [self._lost.get() for _ in range(self._lost.qsize())]
+
+    def close(self) -> None:
+        self._thread.shutdown()
+
+    def _adopt_files(self) -> None:
+        """A file whose parent is gone is of no use, and neither is a second one for one place."""
+        blocks: dict[str, Block] = {}
+        listed = list_blocks(self._folder)
+        for file in sorted(listed, key=lambda file: file.header.start):
+            start, tokens, name = file.header.start, file.header.tokens, file.header.parent
+            parent = blocks.get(name) if start else self.tier.root_named(name)
+            if parent and not (tokens and (start, tokens[0]) in parent.children):
+                blocks[file.path.name] = self.tier.add(parent, start, tokens)
+            else:
+                self._thread.submit(file.path.unlink, missing_ok=True)
+        for file in sorted(listed, key=lambda file: file.last_used):
+            if block := blocks.get(file.path.name):
+                self.tier.touch(block)
+
+    def _write(self, block: Block, data: memoryview) -> None:
+        if self.is_failing:
+            self._lost.put(block)
+            return
+        size = self.tier.size_of(block)
+        if size > self._room:
+            self._sweep(size)
+        self._room -= size
+        try:
+            write_block(self._folder, block, data)
+        except OSError as error:
+            logger.warning("cache_disk is not being written to: %s", error.strerror)
+            self._retry_at = time.monotonic() + RETRY_SECONDS
+            self._lost.put(block)
+
+    def _sweep(self, needed: int) -> None:
+        self._room = max(needed, self.limits.size * SLACK)
+        sweep(self._root, max_age=self.limits.max_age, max_bytes=self.limits.size - self._room)
+
+    def _touch(self, path: list[Block]) -> None:
+        """Parents come out as more recent, so that a sweep takes leaves first."""
+        now = time.time_ns()
+        for height, block in enumerate(path):
+            file = self._folder / block.name
+            try:
+                os.utime(file, ns=(now + 1000 * height, file.stat().st_mtime_ns))
+            except FileNotFoundError:
+                self._lost.put(block)
