@@ -21,6 +21,7 @@ from gateway.scheduling.budget import Limits
 from gateway.scheduling.pool import KvPool
 from gateway.scheduling.scheduler import Scheduler
 from gateway.scheduling.sequence import Sequence
+from gateway.scheduling.tier import BlockSizes, Tier
 
 TOKENS = 2000
 
@@ -58,16 +59,26 @@ def grammar_costs(vocabulary: LlamaVocabulary) -> None:
         print(f"{name}: {1000 * mean:.2f} ms a token, 95th percentile {1000 * p95:.2f}")
 
 
-def plan_microseconds(cached: int, queued: int) -> float:
+def plan_microseconds(cached: int, queued: int, in_tier: int) -> float:
     """Eight sequences run, each for 32 tokens, and the queue stays as long as it is."""
     chance = Random(0)
     pool = KvPool(10**6, cached + 8, rewindable=True)
     scheduler = Scheduler(pool, Limits(8, 256, 64))
+    tier = Tier(0, BlockSizes(cell=1000, state=0))
+    shared = tier.add(tier.root(""), 0, list(range(100)))
+    for index in range(in_tier):
+        tier.add(shared, 100, [1000 + index] * 128)
+    tier.capacity = tier.used
+    scheduler.cache.tiers = [tier]
     seconds = []
     for _ in range(8000):
         while scheduler.waiting < queued:
-            scheduler.add(Sequence([*range(100), *chance.choices(range(1000), k=100)]))
+            scheduler.add(Sequence([*range(100), *chance.choices(range(10**6, 10**7), k=100)]))
         started = time.perf_counter()
+        scheduler.admit()
+        for sequence in list(scheduler.restoring):
+            scheduler.make_room(sequence)
+            scheduler.restored(sequence, loaded=True)
         plan = scheduler.plan({})
         seconds.append(time.perf_counter() - started)
         for sequence in (each for each, span in plan.spans.items() if span.outputs):
@@ -82,9 +93,14 @@ def main() -> None:
     parser.add_argument("gguf", type=Path, help="only its vocabulary is used")
     model = LlamaModel(parser.parse_args().gguf, [], 0, lambda _: None, header_only=True)
     grammar_costs(LlamaVocabulary(model))
-    for cached, queued in [(24, 50), (240, 50), (24, 500)]:
-        cost = plan_microseconds(cached, queued)
-        print(f"{cached} cached prefixes, {queued} queued: {cost:.0f} µs to plan a step")
+    for cached, queued, in_tier in [
+        (24, 50, 1000),
+        (240, 50, 1000),
+        (24, 500, 1000),
+        (24, 50, 10**4),
+    ]:
+        cost = plan_microseconds(cached, queued, in_tier)
+        print(f"{cached} in the pool, {in_tier} in a tier, {queued} queued: {cost:.0f} µs a plan")
 
 
 if __name__ == "__main__":

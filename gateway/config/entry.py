@@ -60,6 +60,7 @@ class ModelEntry(Section):
     sampling: Sampling = Sampling()
     image_max_tokens: int = Field(1024, ge=16, le=16_384)
     prefix_cache: bool = True
+    prefill_ahead: bool = True
     forced_tokens: bool = True
     drafts: bool = True
     pooling: Literal["mean", "cls", "last"] | None = None

@@ -9,6 +9,7 @@ from pydantic import (
     ByteSize,
     Field,
     StringConstraints,
+    ValidationInfo,
     field_validator,
     model_validator,
 )
@@ -62,6 +63,8 @@ class Config(Section):
     cors_origins: list[Origin] = []
     max_loaded_models: int | None = Field(None, ge=1)
     memory_limit: ByteSize | None = None
+    cache_memory: ByteSize | None = None
+    cache_disk: ByteSize | None = None
     idle_seconds: float | None = Field(None, gt=0)
     max_queue: int = Field(512, ge=1)
     queue_seconds: float = Field(300, gt=0)
@@ -71,10 +74,12 @@ class Config(Section):
     drain_seconds: float = Field(30, ge=0)
     retention_days: float | None = Field(None, gt=0, le=100_000)
 
-    @field_validator("memory_limit", mode="before")
+    @field_validator("memory_limit", "cache_memory", "cache_disk", mode="before")
     @classmethod
-    def _check_size(cls, size: object) -> object:
+    def _check_size(cls, size: object, info: ValidationInfo) -> object:
         """ByteSize would read "1,5GB" as 1 byte."""
+        if str(size) == "0" and info.field_name != "memory_limit":  # it turns a tier off
+            return size
         if size is not None and not re.fullmatch(r"(?!0+$)\d+(\.\d+)? ?[A-Za-z]*", str(size)):
             raise ValueError('a size is written as a number of bytes, or as "12GB" or "1.5GiB"')
         return size
@@ -93,6 +98,16 @@ class Config(Section):
                 "whose engine is classifier"
             )
         return self
+
+    @model_validator(mode="after")
+    def _check_memory(self) -> Self:
+        if self.memory_limit and (self.cache_memory or 0) >= self.memory_limit:
+            raise ValueError("cache_memory counts in memory_limit, and leaves no room for a model")
+        return self
+
+    @property
+    def memory_for_models(self) -> int | None:
+        return None if self.memory_limit is None else self.memory_limit - (self.cache_memory or 0)
 
     @property
     def threshold(self) -> float:

@@ -1,5 +1,6 @@
 """A request that is ready for the step loop."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from gateway.decoding.choice import Choice
@@ -13,6 +14,8 @@ class Generation:
     choices: list[Choice]
     images: list[object] = field(default_factory=list)
     """Kept alive here for as long as a sequence may have to compute them."""
+    next_history: Callable[[str], list[int]] | None = None
+    """From the answer's text to the tokens that the next turn's prompt will start with."""
 
     @property
     def has_begun(self) -> bool:

@@ -2,36 +2,40 @@
 
 import time
 from collections import OrderedDict
-from typing import Protocol
 
+from gateway.decoding.ahead import PrefillAhead
 from gateway.decoding.choice import Choice
+from gateway.decoding.copier import Copier
 from gateway.decoding.generation import Generation
+from gateway.decoding.runner import ModelRunner
 from gateway.decoding.speculation import Draw, draw_tokens, propose
 from gateway.errors import GatewayError, queue_timeout
 from gateway.neutral.events import Event, Failed
 from gateway.sampling.distribution import Row
-from gateway.scheduling.plan import Edit, Plan, Span
+from gateway.scheduling.plan import Plan
 from gateway.scheduling.scheduler import Drafts, Scheduler
 from gateway.scheduling.sequence import Phase, Sequence
-
-
-class ModelRunner(Protocol):
-    def forward(self, spans: list[Span]) -> list[list[Row]]:
-        """The logits that each span wants, valid until the next call."""
-
-    def edit(self, edit: Edit) -> None: ...
 
 
 class StepLoop:
     def __init__(self, model: ModelRunner, scheduler: Scheduler) -> None:
         self._model = model
         self._scheduler = scheduler
+        self.copier = Copier(model, scheduler)
+        self._ahead = PrefillAhead(scheduler)
         self._generations: dict[str, Generation] = {}
         self._choices: dict[Sequence, Choice] = {}
         self._deadlines: OrderedDict[str, tuple[float, float]] = OrderedDict()
         """For each request that may not have begun, oldest first: when it came, and may wait."""
 
+    @property
+    def running(self) -> int:
+        """The sequences of requests that have a slot."""
+        return len(self._scheduler.running) if self._generations else 0
+
     def submit(self, generation: Generation) -> None:
+        self._ahead.give_way()
+        self._ahead.watch(generation)
         self._generations[generation.request_id] = generation
         if seconds := generation.choices[0].request.queue_seconds:
             self._deadlines[generation.request_id] = time.monotonic(), seconds
@@ -40,17 +44,37 @@ class StepLoop:
             self._scheduler.add(choice.sequence)
 
     def cancel(self, request_id: str) -> None:
-        self._deadlines.pop(request_id, None)
-        for choice in self._generations.pop(request_id).choices:
-            self._scheduler.finish(choice.sequence)
-            del self._choices[choice.sequence]
+        self._ahead.forget(request_id)
+        self._remove(request_id)
 
     def step(self) -> list[Event]:
+        self.copier.restore()
         drafts = self._propose()
         plan = self._scheduler.plan(drafts)
         logits = self._forward(plan)
         draws = self._sample(logits, drafts)
-        return self._commit(draws) + self._expire()
+        events = self._commit(draws) + self._expire()
+        self._ahead.observe(events)
+        return events
+
+    def idle(self) -> float | None:
+        """Do a little for later requests. It gives the seconds until there is more to do."""
+        if self._ahead.start():
+            self.copier.restore()
+            self._forward(self._scheduler.plan({}, background=True))
+            self._ahead.finish_if_computed()
+            return 0
+        return 0 if self.copier.spill_ahead() else self._ahead.wait
+
+    def close(self) -> None:
+        self._ahead.close()
+        self.copier.close()
+
+    def _remove(self, request_id: str) -> None:
+        self._deadlines.pop(request_id, None)
+        for choice in self._generations.pop(request_id).choices:
+            self._scheduler.finish(choice.sequence)
+            del self._choices[choice.sequence]
 
     def _expire(self) -> list[Event]:
         """End the requests that have waited too long for a first slot."""
@@ -73,11 +97,11 @@ class StepLoop:
         return dict(zip(decoding, drafts, strict=True))
 
     def _forward(self, plan: Plan) -> dict[Sequence, list[Row]]:
-        for edit in plan.before:
-            self._model.edit(edit)
-        logits = self._model.forward(list(plan.spans.values()))
-        for edit in plan.after:
-            self._model.edit(edit)
+        self.copier.apply(plan.before)
+        logits = self._model.forward(list(plan.spans.values())) if plan.spans else []
+        self.copier.apply(plan.after)
+        if not plan.spans:
+            self.copier.await_disk()
         return dict(zip(plan.spans, logits, strict=True))
 
     def _sample(self, logits: dict[Sequence, list[Row]], drafts: Drafts) -> list[Draw]:
@@ -101,7 +125,7 @@ class StepLoop:
             if draw.choice.finish_reason and _all_finished(generation):
                 endings.setdefault(generation.request_id, generation.totals())
         for request_id in endings:
-            self.cancel(request_id)
+            self._remove(request_id)
         return [*events, *endings.values()]
 
     def _advance(self, draw: Draw) -> list[Event]:

@@ -6,6 +6,7 @@ from typing import Any, Generic, TypeVar
 
 from msgspec import Struct
 
+from gateway.config.cache import CacheLimits
 from gateway.config.entry import ModelEntry
 from gateway.neutral.events import Ending, Event
 from gateway.neutral.requests import Request
@@ -27,6 +28,8 @@ class ModelDetails(Struct, frozen=True, kw_only=True):
     """An estimate in bytes, for `memory_limit`."""
     settings: dict[str, Any] = {}
     """What /health shows of a classifier."""
+    caches_prefixes: bool = False
+    """Whether it takes a share of `cache_memory`, through `set_cache_limits`."""
 
 
 class Occupancy(Struct, frozen=True):
@@ -35,6 +38,9 @@ class Occupancy(Struct, frozen=True):
     kv_in_use: int = 0
     kv_cached: int = 0
     kv_capacity: int = 0
+    cache_memory: int = 0
+    """In bytes, as is the next."""
+    cache_disk: int = 0
 
 
 class Adapter(ABC, Generic[Asked, Job]):
@@ -104,6 +110,16 @@ class Adapter(ABC, Generic[Asked, Job]):
     @abstractmethod
     def occupancy(self) -> Occupancy:
         """How many sequences are being computed, and how many are queued."""
+
+    def idle(self) -> float | None:
+        """Do a short piece of work for later requests. It is called while there is no request.
+
+        It returns the seconds after which there is more to do, or None.
+        """
+        return None
+
+    def set_cache_limits(self, limits: CacheLimits) -> None:
+        """It is called before the first request, and whenever they change."""
 
     def close(self) -> None:
         """Release what the exit of the process would not."""

@@ -1,8 +1,9 @@
-"""What one step asks of the model: edits to the KV pool, one forward pass, then saves."""
+"""What one step asks of the model: edits to the KV pool, one forward pass, then copies."""
 
 from dataclasses import dataclass
 
 from gateway.scheduling.sequence import Sequence
+from gateway.scheduling.tier import Block
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,25 +22,27 @@ class Share:
 
 
 @dataclass(frozen=True, slots=True)
-class Save:
-    """Keep a copy of the slot's recurrent state under this number."""
+class Spill:
+    """Copy the slot's cells in this block's range, or its recurrent state, to the block's tier."""
 
     slot: int
-    state: int
+    block: Block
 
 
 @dataclass(frozen=True, slots=True)
-class Restore:
-    slot: int
-    state: int
+class Drop:
+    block: Block
 
 
 @dataclass(frozen=True, slots=True)
-class Forget:
-    state: int
+class Touch:
+    """A block on disk was used, and so were those above it."""
+
+    block: Block
 
 
-Edit = Truncate | Share | Save | Restore | Forget
+PoolEdit = Truncate | Share
+Edit = PoolEdit | Spill | Drop | Touch
 
 
 @dataclass(frozen=True, slots=True)

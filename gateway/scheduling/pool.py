@@ -1,10 +1,10 @@
 """The ledger of the KV pool: which cells each slot holds, and which prefixes can be reused."""
 
 from collections import OrderedDict
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import count
 
-from gateway.scheduling.plan import Edit, Forget, Restore, Save, Share, Truncate
+from gateway.scheduling.plan import Edit, Share, Truncate
 from gateway.scheduling.tree import Node, outside_images
 
 
@@ -20,37 +20,48 @@ class Prefix:
 class KvPool:
     """A slot is one of the model's sequence ids. Released, it stays as a cached prefix.
 
-    A model that is not `rewindable` can go on only from a slot's end or from one of its `states`.
+    A model that is not `rewindable` can go on only from a slot's end, or from a saved state.
     """
 
-    def __init__(self, cells: int, slots: int, *, rewindable: bool, states: int = 0) -> None:
+    def __init__(self, cells: int, slots: int, *, rewindable: bool) -> None:
         self.capacity = cells
         self.rewindable = rewindable
-        self.max_states = states
         self.used = 0
         self.pinned = 0
         """The cells of slots in use."""
+        self.idle: OrderedDict[int, None] = OrderedDict()
+        """The slots that only cache a prefix, least recently used first."""
+        self.edits: list[Edit] = []
+        self.before_eviction: Callable[[int], None] = lambda slot: None
         self._roots: dict[str, Node] = {}
         self._tips: dict[int, Node] = {}
         self._namespaces: dict[int, str] = {}
         self._empty = list(reversed(range(slots)))
-        self._idle: OrderedDict[int, None] = OrderedDict()  # least recently used first
-        self._saved: OrderedDict[Node, None] = OrderedDict()  # likewise
-        self._state_numbers = count()
-        self._edits: list[Edit] = []
+        self._slots = slots
 
     def length(self, slot: int) -> int:
         return self._tips[slot].end
 
-    def longest_prefix(self, tokens: list[int], namespace: str) -> Prefix:
-        """The most of `tokens` that any slot can supply, short of the last, which gives logits."""
+    def namespace(self, slot: int) -> str:
+        return self._namespaces[slot]
+
+    def tokens(self, slot: int) -> list[int]:
+        tokens: list[int] = []
+        for node in reversed(list(self._tips[slot].path())):
+            tokens += node.tokens
+        return tokens
+
+    def longest_prefix(self, tokens: list[int], namespace: str, *, resumable: bool) -> Prefix:
+        """The most of `tokens` that any slot can supply, short of the last, which gives logits.
+
+        A `resumable` one ends where an idle slot does, so it has its recurrent state.
+        """
         best = root = self._roots.get(namespace) or Node()
         longest = matched = 0
         for node, agreed in root.matches(tokens[:-1]):
             length = outside_images(tokens, agreed)
             matched = max(matched, length)
-            resumable = length == node.end and (node.state is not None or self._idle_at(node))
-            if length > longest and (self.rewindable or resumable):
+            if length > longest and (not resumable or (length == node.end and self._idle_at(node))):
                 best, longest = node, length
         return Prefix(namespace, best, longest, matched)
 
@@ -68,22 +79,22 @@ class KvPool:
             slot = self._share(node, prefix.namespace)
         else:  # the slot that would be evicted holds this prefix, so it is cut back instead
             slot = self._least_recent()
-            self._restore(slot, node)
+            self.before_eviction(slot)
             self._cut(slot, node)
-        self._idle.pop(slot, None)
+        self.idle.pop(slot, None)
         self._pin(slot, 1)
         return slot
 
     def release(self, slot: int, *, keep: bool = True) -> None:
         self._pin(slot, -1)
-        self._idle[slot] = None
+        self.idle[slot] = None
         if not (keep and self.length(slot)):
-            self._evict(slot)
+            self._clear(slot)
 
     def extend(self, slot: int, tokens: list[int]) -> None:
         """Record new cells, dropping the least recently used leaves to make room."""
         tip = self._tips[slot]
-        if tip.parent and len(tip.holders) == 1 and tip.state is None:
+        if tip.parent and len(tip.holders) == 1:
             tip.tokens += tokens
         else:
             tip = self._tips[slot] = tip.grow(tokens)
@@ -100,45 +111,40 @@ class KvPool:
             del tip.tokens[-surplus:]
             self.used -= surplus
             self.pinned -= surplus
-            self._edits.append(Truncate(slot, length))
+            self.edits.append(Truncate(slot, length))
 
-    def save(self, slot: int) -> None:
-        """Keep the state at the slot's end."""
-        if len(self._saved) == self.max_states:
-            self._forget(next(iter(self._saved)))
-        tip = self._tips[slot]
-        tip.state = next(self._state_numbers)
-        self._saved[tip] = None
-        self._edits.append(Save(slot, tip.state))
+    def next_evicted(self) -> Iterator[int]:
+        """The idle slots that must go for a quarter of the slots and of the cells to be free."""
+        slots, cells = len(self._empty), self.capacity - self.used
+        for slot in self.idle:
+            if 4 * slots >= self._slots and 4 * cells >= self.capacity:
+                return
+            yield slot
+            slots += 1
+            cells += len(self._tips[slot].tokens)
 
     def take_edits(self) -> list[Edit]:
         """What the model must do, in order, for its pool to match this ledger."""
-        edits, self._edits = self._edits, []
+        edits, self.edits = self.edits, []
         return edits
 
     def _least_recent(self) -> int:
-        return next(iter(self._idle))
+        return next(iter(self.idle))
 
     def _idle_at(self, node: Node) -> list[int]:
-        return [slot for slot in node.holders if self._tips[slot] is node and slot in self._idle]
+        return [slot for slot in node.holders if self._tips[slot] is node and slot in self.idle]
 
     def _share(self, node: Node, namespace: str) -> int:
         if not self._empty:
             self._evict(self._least_recent())
         slot = self._empty.pop()
         if node.parent:
-            self._edits.append(Share(min(node.holders), slot, node.end))
-            self._restore(slot, node)
+            self.edits.append(Share(min(node.holders), slot, node.end))
         for each in node.path():
             each.holders.add(slot)
         self._tips[slot] = node if node.parent else self._roots.setdefault(namespace, node)
         self._namespaces[slot] = namespace
         return slot
-
-    def _restore(self, slot: int, node: Node) -> None:
-        if node.state is not None:
-            self._saved.move_to_end(node)
-            self._edits.append(Restore(slot, node.state))
 
     def _pin(self, slot: int, change: int) -> None:
         for node in self._tips[slot].path():
@@ -147,9 +153,13 @@ class KvPool:
             self.pinned += bool(node.running) * len(node.tokens)
 
     def _evict(self, slot: int) -> None:
+        self.before_eviction(slot)
+        self._clear(slot)
+
+    def _clear(self, slot: int) -> None:
         namespace = self._namespaces.pop(slot)
         self._cut(slot, self._roots[namespace])
-        del self._tips[slot], self._idle[slot]
+        del self._tips[slot], self.idle[slot]
         self._empty.append(slot)
         if not self._roots[namespace].children and namespace not in self._namespaces.values():
             del self._roots[namespace]
@@ -162,12 +172,5 @@ class KvPool:
             if not node.holders:
                 node.detach()
                 self.used -= len(node.tokens)
-                self._forget(node)
         self._tips[slot] = ancestor
-        self._edits.append(Truncate(slot, ancestor.end))
-
-    def _forget(self, node: Node) -> None:
-        if node.state is not None:
-            self._edits.append(Forget(node.state))
-            del self._saved[node]
-            node.state = None
+        self.edits.append(Truncate(slot, ancestor.end))

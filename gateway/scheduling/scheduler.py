@@ -1,14 +1,17 @@
 """Continuous batching: decoding sequences go first, and prompts take turns at what is left."""
 
+from collections import deque
 from collections.abc import Mapping
 
 from gateway.fairness.shares import FairShares
 from gateway.scheduling.budget import Budget, Limits
+from gateway.scheduling.cache import PrefixCache, Reuse
 from gateway.scheduling.plan import Plan, Span
-from gateway.scheduling.pool import KvPool, Prefix
+from gateway.scheduling.pool import KvPool
 from gateway.scheduling.preemption import Capacity, heaviest, victim_for
 from gateway.scheduling.queue import WaitingQueue
 from gateway.scheduling.sequence import Phase, Sequence
+from gateway.scheduling.tier import Piece
 from gateway.scheduling.tree import common_length, outside_images
 
 HEADROOM = 16  # cells left for each running sequence, so that a newcomer is not preempted at once
@@ -22,17 +25,20 @@ class Scheduler:
     """When the pool is full, cached prefixes go, then newcomers wait, then one is preempted.
 
     Whoever runs a plan then calls `commit` for each sequence that drew tokens from it.
+    Between plans it loads the pieces in `restoring`, each between `make_room` and `restored`.
     No sequence may grow past the pool's capacity, and the pool needs `parallel` slots or more.
     """
 
     def __init__(self, pool: KvPool, limits: Limits) -> None:
         self.pool = pool
+        self.cache = PrefixCache(pool)
         self.limits = limits
         self.running: dict[Sequence, int] = {}  # their slots, oldest first
+        self.restoring: dict[Sequence, deque[Piece]] = {}  # what each has yet to load
         self._capacity = Capacity(limits.parallel, pool.capacity)
         self._queue = WaitingQueue()
-        self._followers: dict[Sequence, tuple[Sequence, int]] = {}
-        """Those that wait outside the queue, until a leader's prefill has reached a length."""
+        self._followers: dict[Sequence, tuple[Sequence, Phase, int]] = {}
+        """Those that wait outside the queue, until a leader leaves a phase or reaches a length."""
         self._prefill_shares = FairShares()
 
     @property
@@ -45,13 +51,40 @@ class Scheduler:
     def in_phase(self, phase: Phase) -> list[Sequence]:
         return [sequence for sequence in self.running if sequence.phase is phase]
 
-    def plan(self, drafts: Drafts) -> Plan:
-        """`drafts` has guesses at decoding sequences' next tokens, to check in the same pass."""
+    def is_computed(self, sequence: Sequence) -> bool:
+        return sequence in self.running and not self._pending(sequence)
+
+    def admit(self) -> None:
+        """One that does not fit holds up the rest, or small ones would starve a large one."""
         while self._free_cells() < 0:
             self._preempt(heaviest(self.running, self._capacity))
         self._requeue_followers()
-        self._admit()
+        for _ in range(MOST_CONSIDERED if self._queue else 0):
+            sequence = self._queue.next(self.running)
+            if not self._try_to_start(sequence) or not self._queue:
+                return
 
+    def make_room(self, sequence: Sequence) -> None:
+        """Take the cells for its next piece."""
+        if tokens := self.restoring[sequence][0].tokens:
+            self.cache.spill_ahead({}, most=2 * len(tokens))  # as beside a prefill
+            self.pool.extend(self.running[sequence], tokens)
+
+    def restored(self, sequence: Sequence, *, loaded: bool) -> None:
+        """If its next piece did not load, it starts again, from whatever else is cached."""
+        piece = self.restoring[sequence].popleft()
+        if not loaded:
+            self.cache.lose(piece.block)
+            self._preempt(sequence, keep=False)
+        elif not self.restoring[sequence]:
+            self._begin_prefill(sequence)
+
+    def plan(self, drafts: Drafts, *, background: bool = False) -> Plan:
+        """`drafts` has guesses at decoding sequences' next tokens, to check in the same pass.
+
+        A `background` step is short, since a request may come at any moment.
+        """
+        self.admit()
         limits, decoding = self.limits, self.in_phase(Phase.DECODE)
         drafted = min(limits.drafted, self._free_cells())
         budget = Budget(tokens=limits.prefill_alone, drafted=drafted, scored=limits.scored)
@@ -60,13 +93,28 @@ class Scheduler:
             # Kernels work in tiles, so the size is for the whole step, if that leaves enough.
             size, taken = limits.prefill_beside_streams, _size(spans)
             budget.tokens = min(budget.tokens, size - taken if 2 * taken <= size else size)
-        spans |= self._plan_prefill(budget)
+        if background:
+            budget.tokens = max(1, limits.prefill_beside_streams // 4)
+        prefills = self._plan_prefill(budget)
+        spans |= prefills
 
         before = self.pool.take_edits()
         for sequence, span in spans.items():
             if self.pool.length(span.slot) in sequence.checkpoints:
-                self.pool.save(span.slot)
+                self.cache.checkpoint(span.slot)
+        if not any(span.outputs for span in prefills.values()):  # a first token never waits
+            self.spill_ahead()
         return Plan(before, spans, after=self.pool.take_edits())
+
+    def spill_ahead(self) -> None:
+        """At twice the pace of prefill, half a pool is copied before its last quarter fills."""
+        if self.cache.tiers:
+            lengths = {  # without drafts
+                slot: min(self.pool.length(slot), len(sequence.tokens))
+                for sequence, slot in self.running.items()
+                if sequence.phase is not Phase.RESTORE
+            }
+            self.cache.spill_ahead(lengths, most=2 * self.limits.prefill_beside_streams)
 
     def commit(self, sequence: Sequence, drawn: list[int], forced: list[int]) -> None:
         """It goes on with these tokens. The cells of wrong guesses are freed."""
@@ -86,6 +134,8 @@ class Scheduler:
     def _set_phase(self, sequence: Sequence, phase: Phase) -> None:
         if sequence.phase is Phase.PREFILL:
             self._prefill_shares.leave(sequence.owner)
+        if sequence.phase is Phase.RESTORE:
+            del self.restoring[sequence]
         if phase is Phase.PREFILL:
             self._prefill_shares.join(sequence.owner)
         sequence.phase = phase
@@ -157,47 +207,52 @@ class Scheduler:
         """Those that are left once the running sequences have computed all that they have."""
         return self.pool.capacity - self.pool.pinned - sum(map(self._pending, self.running))
 
-    def _release(self, sequence: Sequence) -> None:
-        self.pool.release(self.running.pop(sequence), keep=self.limits.sharing)
+    def _release(self, sequence: Sequence, *, keep: bool = True) -> None:
+        resumable = self.pool.rewindable or sequence.phase is not Phase.RESTORE
+        keep = keep and resumable and self.limits.sharing
+        self.pool.release(self.running.pop(sequence), keep=keep)
 
-    def _preempt(self, sequence: Sequence) -> None:
-        self._release(sequence)
+    def _preempt(self, sequence: Sequence, *, keep: bool = True) -> None:
+        if self.cache.saves_states and sequence.phase is not Phase.RESTORE:
+            self.cache.checkpoint(self.running[sequence])
+        self._release(sequence, keep=keep)
         self._set_phase(sequence, Phase.WAITING)
         self._queue.add(sequence, first=True)
-
-    def _admit(self) -> None:
-        """One that does not fit holds up the rest, or small ones would starve a large one."""
-        for _ in range(MOST_CONSIDERED if self._queue else 0):
-            sequence = self._queue.next(self.running)
-            if not self._try_to_start(sequence) or not self._queue:
-                return
 
     def _try_to_start(self, sequence: Sequence) -> bool:
         """False if it stays at the head of the queue."""
         while True:
             if len(self.running) < self.limits.parallel:
-                prefix = self.pool.longest_prefix(self._reusable(sequence), sequence.namespace)
-                if self._follow(sequence, prefix):
+                reuse = self.cache.find(self._reusable(sequence), sequence.namespace)
+                if self._follow(sequence, reuse):
                     return True
-                needed = len(sequence.tokens) - prefix.length + self.pool.unpinned(prefix)
+                shared = reuse.shared
+                needed = len(sequence.tokens) - shared.length + self.pool.unpinned(shared)
                 if needed + HEADROOM * len(self.running) <= self._free_cells():
-                    self._start(sequence, prefix)
+                    self._start(sequence, reuse)
                     return True
             if not (victim := victim_for(sequence, self.running, self._capacity)):
                 return False
             self._preempt(victim)
 
-    def _start(self, sequence: Sequence, prefix: Prefix) -> None:
+    def _start(self, sequence: Sequence, reuse: Reuse) -> None:
         self._queue.discard(sequence)
-        self.running[sequence] = self.pool.claim(prefix)
-        self._set_phase(sequence, Phase.PREFILL)
+        self.running[sequence] = self.cache.claim(reuse)
         sequence.turn_began = len(sequence.tokens)
-        if not self.pool.max_states:
+        if not self.cache.saves_states:
             sequence.checkpoints = set()
-        elif prefix.matched >= prefix.length + WORTH_SHARING:
-            sequence.checkpoints.add(prefix.matched)  # two prompts part here, so a third may too
+        elif reuse.matched >= reuse.length + WORTH_SHARING:
+            sequence.checkpoints.add(reuse.matched)  # two prompts part here, so a third may too
+        if reuse.pieces:
+            self._set_phase(sequence, Phase.RESTORE)
+            self.restoring[sequence] = deque(reuse.pieces)
+        else:
+            self._begin_prefill(sequence)
+
+    def _begin_prefill(self, sequence: Sequence) -> None:
+        self._set_phase(sequence, Phase.PREFILL)
         if sequence.cached_tokens is None:
-            sequence.cached_tokens = prefix.length
+            sequence.cached_tokens = self._computed(sequence)
 
     def _reusable(self, sequence: Sequence) -> list[int]:
         """Its tokens up to the first whose logits are wanted."""
@@ -206,26 +261,28 @@ class Scheduler:
         end = sequence.unscored
         return sequence.tokens if end is None else sequence.tokens[: end + 1]
 
-    def _follow(self, sequence: Sequence, prefix: Prefix) -> bool:
-        """Have it wait aside, if another's prefill will soon supply more than this prefix."""
-        if not (self.pool.rewindable or self.pool.max_states):
+    def _follow(self, sequence: Sequence, reuse: Reuse) -> bool:
+        """Have it wait aside, if another will soon bring more of its prefix into the pool."""
+        if not (self.pool.rewindable or self.cache.saves_states):
             return False
-        for leader in self.in_phase(Phase.PREFILL):
-            if leader.namespace != sequence.namespace:
+        for leader in self.running:
+            if leader.phase is Phase.DECODE or leader.namespace != sequence.namespace:
                 continue
             common = common_length(leader.tokens, self._reusable(sequence)[:-1])
             common = outside_images(sequence.tokens, common)
-            if common >= prefix.length + WORTH_SHARING and common > self._computed(leader):
+            # To share cells is worth the wait for a restore, but not that for a prefill.
+            own = reuse.shared.length if leader.phase is Phase.RESTORE else reuse.length
+            if common >= own + WORTH_SHARING and common > self._computed(leader):
                 if not self.pool.rewindable:
                     leader.checkpoints.add(common)
                 self._queue.discard(sequence)
-                self._followers[sequence] = leader, common
+                self._followers[sequence] = leader, leader.phase, common
                 return True
         return False
 
     def _requeue_followers(self) -> None:
-        for sequence, (leader, length) in reversed(list(self._followers.items())):
-            if leader.phase is not Phase.PREFILL or self._computed(leader) >= length:
+        for sequence, (leader, phase, length) in reversed(list(self._followers.items())):
+            if leader.phase is not phase or self._computed(leader) >= length:
                 del self._followers[sequence]
                 self._queue.add(sequence, first=True)
 

@@ -9,6 +9,8 @@ from gateway.fairness.shares import Owner
 class Phase(Enum):
     WAITING = auto()
     """It has no slot: it is new, or was preempted."""
+    RESTORE = auto()
+    """Its cells are being loaded from a cache tier, some blocks a step."""
     PREFILL = auto()
     """Its tokens are being computed, a chunk a step."""
     DECODE = auto()
@@ -35,6 +37,6 @@ class Sequence:
     """While its prompt is being scored: the first position whose logits are still wanted."""
     phase: Phase = field(default=Phase.WAITING, init=False)
     cached_tokens: int | None = field(default=None, init=False)
-    """How many tokens were already in the pool when it first ran."""
+    """How many tokens were already cached when it first ran."""
     turn_began: int = field(default=0, init=False)
     """Its length when it last got a slot."""

@@ -14,8 +14,6 @@ class Node:
     holders: set[int] = field(default_factory=set)
     running: int = 0
     """How many of the holders are in use."""
-    state: int | None = None
-    """The number of the recurrent state that was saved at its end."""
 
     @property
     def end(self) -> int:

@@ -10,10 +10,12 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 from functools import partial
 
+from gateway.caching.sweep import sweep
 from gateway.config.entry import ModelEntry
 from gateway.config.settings import Config
 from gateway.errors import GatewayError, stopping
 from gateway.sessions.backoff import Setback, setback
+from gateway.sessions.cache_shares import cache_limits, disk_folder, machine_memory, max_disk_age
 from gateway.sessions.catalogue import Catalogue
 from gateway.sessions.placement import usable_backends
 from gateway.sessions.residency import WOULD_EVICT, Residency, all_gone
@@ -21,6 +23,7 @@ from gateway.sessions.session import DIED, Session
 
 RETRY_LOAD_SECONDS = 5
 SWEEP_SECONDS = 0.5
+DISK_SWEEP_SECONDS = 60
 
 logger = logging.getLogger(__name__)
 
@@ -36,6 +39,7 @@ class SessionManager:
         self._residency = Residency(self.sessions, lambda: self.config)
         self._setbacks: dict[tuple[str, str], Setback] = {}
         self._closed = False
+        self._machine_memory = machine_memory()
 
     @asynccontextmanager
     async def use(
@@ -70,6 +74,7 @@ class SessionManager:
         for session in self.sessions:
             if config.serves(session.entry):
                 session.entry = config.entry(session.entry.id)
+        self._share_cache()
 
     def sessions_of(self, entry: ModelEntry) -> list[Session]:
         return [session for session in self.sessions if session.entry.id == entry.id]
@@ -90,6 +95,7 @@ class SessionManager:
         """Unload the sessions that are idle, and those whose entry has changed."""
         while True:
             await asyncio.sleep(SWEEP_SECONDS)
+            self._share_cache()  # a model that has begun to load takes its room from the caches
             config = self.config
             for session in self.sessions:
                 entry, unused = session.entry, time.monotonic() - session.last_used
@@ -99,6 +105,13 @@ class SessionManager:
                     session.unload(within=config.drain_seconds)
                 elif idle:
                     session.unload()
+
+    async def sweep_disk_forever(self) -> None:
+        """Files expire even where no model is loaded, or `cache_disk` has been turned off."""
+        while True:
+            size, age = self.config.cache_disk or math.inf, max_disk_age(self.config)
+            await asyncio.to_thread(sweep, disk_folder(), max_age=age, max_bytes=size)
+            await asyncio.sleep(DISK_SWEEP_SECONDS)
 
     async def close(self) -> None:
         self._closed = True
@@ -142,11 +155,22 @@ class SessionManager:
         self.sessions.append(session)
         return session
 
+    def _share_cache(self) -> None:
+        models = sum(each.details.memory for each in self.sessions if each.resident)
+        sharers = [each for each in self.sessions if each.details.caches_prefixes]
+        for session in sharers:
+            session.set_cache_limits(
+                cache_limits(
+                    self.config, machine=self._machine_memory, models=models, sharers=len(sharers)
+                )
+            )
+
     def _note(self, session: Session) -> None:
         """It has loaded, or it is gone."""
         key, failure = (session.entry.id, session.target), session.failure
         if session.state == "loaded":
             self.catalogue.learn(session.entry, session.details)
+            self._share_cache()
             self.events["loaded", *key] += 1
             if key in self._setbacks and self._setbacks[key].error.code != DIED:
                 del self._setbacks[key]

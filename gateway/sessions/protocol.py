@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Struct
 from pydantic import BaseModel
 
+from gateway.config.cache import CacheLimits
 from gateway.config.entry import ModelEntry
 from gateway.engines.adapter import ModelDetails, Occupancy
 from gateway.errors import GatewayError
@@ -76,7 +77,7 @@ class EngineInfo(Struct, frozen=True, omit_defaults=True):
     error: str | None = None
 
 
-ToWorker = Load | Proceed | Request | Cancel
+ToWorker = Load | Proceed | Request | Cancel | CacheLimits
 FromWorker = Progress | Described | Loaded | Changed | LoadFailed | Update
 
 

@@ -47,10 +47,12 @@ class Residency:
             cause = f"it needs about {_size(memory)}, and memory_limit is "
             cause += _size(self._config().memory_limit or 0)
             cause += f", of which the pre-filter has {_size(pinned)}" if pinned else ""
+            cache = self._config().cache_memory
+            cause += f", and cache_memory takes {_size(cache)} of it" if cache else ""
             raise load_failure(entry, cause, "model_too_large")
 
     def _victims(self, entry: ModelEntry, memory: int) -> list[Session] | None:
-        budget = Budget(self._config().max_loaded_models, self._config().memory_limit)
+        budget = Budget(self._config().max_loaded_models, self._config().memory_for_models)
         return victims(self._residents(), Resident(memory, not entry.is_classifier), budget)
 
     def _residents(self) -> dict[Session, Resident]:

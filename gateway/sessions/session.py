@@ -11,6 +11,7 @@ from typing import Literal, TypeVar
 
 from msgspec import structs
 
+from gateway.config.cache import CacheLimits
 from gateway.config.entry import ModelEntry
 from gateway.config.settings import Config
 from gateway.engines.adapter import ModelDetails, Occupancy
@@ -50,6 +51,7 @@ class Session:
         """What the adapter says really computes. Empty until loaded, or if it cannot tell."""
         self.details = ModelDetails()
         self.occupancy = Occupancy()
+        self.cache_limits = CacheLimits()
         self.progress = Progress("starting")
         self.state: Literal["loading", "loaded", "unloading"] = "loading"
         self.resident = self.has_loaded = False
@@ -103,6 +105,11 @@ class Session:
             raise replace(result.error)
         assert isinstance(result, kind)
         return result
+
+    def set_cache_limits(self, limits: CacheLimits) -> None:
+        if self._worker and limits != self.cache_limits:
+            self.cache_limits = limits
+            self._worker.send(limits)
 
     def unload(self, *, within: float = math.inf) -> None:
         """Take no new holders, and end the worker once it has answered its own, or time is up."""

@@ -12,8 +12,6 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-import platformdirs
-
 from gateway.errors import GatewayError
 from gateway.storage.reserve import Reserve
 
@@ -26,11 +24,6 @@ LOG_OVERHEAD = 1.01  # each page has a header there
 EXPIRY_ROWS = 1000  # in one transaction
 
 logger = logging.getLogger(__name__)
-
-
-def data_folder() -> Path:
-    folder = os.environ.get("GATEWAY_DATA_DIR") or platformdirs.user_data_dir("gateway")
-    return Path(folder).expanduser().absolute()
 
 
 class Database:

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gateway.scheduling.sequence import Phase
-from tests.support.simulation import Simulation
+from tests.support.simulation import PLENTY, Simulation
 
 FLOOD, OTHER = ("key", "flood", "1"), ("key", "other", "2")
 STRANGERS = [("another key", "", "2"), OTHER, ("key", "flood", "2")]
@@ -19,10 +19,10 @@ def steps_to_first_token(simulation, sequence):
     return next(steps for steps in count(1) if simulation.step() and len(sequence.tokens) > length)
 
 
-@pytest.mark.parametrize("states", [None, 2])
+@pytest.mark.parametrize("hybrid", [False, True])
 @pytest.mark.parametrize("stranger", STRANGERS)
-def test_whoever_holds_every_slot_gives_one_up_and_goes_on_later(stranger, states):
-    simulation = Simulation(cells=3000, states=states)
+def test_whoever_holds_every_slot_gives_one_up_and_goes_on_later(stranger, hybrid):
+    simulation = Simulation(cells=3000, hybrid=hybrid, memory=PLENTY)
     flood = [simulation.add([1, 2], answer_length=100, owner=FLOOD) for _ in range(8)]
     simulation.run(10)
     assert steps_to_first_token(simulation, simulation.add([7], 5, owner=stranger)) == 1
@@ -77,7 +77,8 @@ JOBS = st.tuples(st.integers(1, 60), st.integers(1, 40))
         parallel=st.integers(1, 4),
         spare=st.integers(0, 4),
         budget=st.integers(8, 40),
-        states=st.none() | st.integers(0, 2),
+        hybrid=st.booleans(),
+        memory=st.sampled_from([0, PLENTY]),
     ),
     st.lists(JOBS, min_size=1, max_size=4),
     JOBS,

@@ -1,3 +1,5 @@
+from itertools import count
+
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -6,7 +8,7 @@ from gateway.scheduling.plan import Share, Truncate
 from gateway.scheduling.pool import KvPool
 from gateway.scheduling.scheduler import Scheduler
 from gateway.scheduling.sequence import Phase, Sequence
-from tests.support.simulation import Simulation
+from tests.support.simulation import PLENTY, Simulation
 
 PARTS = st.sampled_from([[0], [1], [0] * 17, [1, 0] * 9, [2, *[-1] * 15, 3]])
 ARRIVALS = st.tuples(
@@ -27,13 +29,16 @@ ARRIVALS = st.tuples(
         parallel=st.integers(1, 5),
         spare=st.integers(0, 4),
         budget=st.integers(1, 40),
-        states=st.none() | st.integers(0, 4),
+        hybrid=st.booleans(),
+        memory=st.sampled_from([0, 20_000, 60_000, PLENTY]),
         shortcuts=st.booleans(),
     ),
     st.lists(ARRIVALS, max_size=15),
+    st.sets(st.integers(0, 12), max_size=3),
 )
-def test_every_sequence_ends_and_sees_exactly_its_own_tokens(simulation, arrivals):
-    expected = []
+def test_every_sequence_ends_and_sees_exactly_its_own_tokens(simulation, arrivals, bad_loads):
+    expected, loads = [], count()
+    simulation.model.refuses = lambda: next(loads) in bad_loads
     for parts, answer_length, steps, cancel, namespace, within_key in arrivals:
         prompt = [token for part in parts for token in part]
         checkpoints = {len(parts[0]), len(prompt) - len(parts[-1])} - {0}
@@ -65,9 +70,9 @@ def test_a_long_prompt_never_stalls_a_stream():
         assert [(len(span.tokens), span.outputs) for span in spans] == [(1, 1), (63, 0)]
 
 
-@given(st.sampled_from([None, 1]))
-def test_requests_that_arrive_together_prefill_their_prefix_once(states):
-    simulation = Simulation(states=states)
+@given(st.booleans())
+def test_requests_that_arrive_together_prefill_their_prefix_once(hybrid):
+    simulation = Simulation(hybrid=hybrid, memory=PLENTY)
     sequences = [simulation.add([*range(300), 1000 + index]) for index in range(8)]
     simulation.run()
     assert simulation.computed == 308

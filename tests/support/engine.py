@@ -6,6 +6,7 @@ from contextlib import closing
 from itertools import count
 
 from gateway import ChatRequest, Delta, Message, ModelEntry
+from gateway.config.cache import CacheLimits, DiskLimits
 from gateway.engines.llamacpp.adapter import LlamaCppAdapter
 from gateway.sampling.settings import Sampling
 
@@ -13,9 +14,12 @@ GREEDY = Sampling(temperature=0)
 _ids = count()
 
 
-def load(source, **settings):
+def load(source, *, memory=10**8, disk=None, **settings):
     entry = ModelEntry(id="test", source=str(source), threads=1, **settings)
-    return closing(LlamaCppAdapter(entry, "cpu", lambda _: None))
+    adapter = LlamaCppAdapter(entry, "cpu", lambda _: None)
+    on_disk = disk and DiskLimits(str(disk), size=10**8, max_age=1000)
+    adapter.set_cache_limits(CacheLimits(memory, on_disk))
+    return closing(adapter)
 
 
 def request(*turns, **fields):

@@ -1,12 +1,19 @@
 """The scheduler on a model of llama.cpp's pool."""
 
+import json
 from itertools import count
 
+from gateway.config.cache import CacheLimits
+from gateway.decoding.copier import Cacheable, Copier
 from gateway.scheduling.budget import Limits
-from gateway.scheduling.plan import Forget, Restore, Save, Share, Truncate
+from gateway.scheduling.plan import Share, Truncate
 from gateway.scheduling.pool import KvPool
 from gateway.scheduling.scheduler import Scheduler
 from gateway.scheduling.sequence import Phase, Sequence
+from gateway.scheduling.tier import BlockSizes
+
+SIZES = BlockSizes(cell=100, state=2000)
+PLENTY = 10**8
 
 
 class ModelPool:
@@ -14,10 +21,11 @@ class ModelPool:
 
     def __init__(self, slots, rewindable):
         self.rewindable = rewindable
-        self.slots = [[] for _ in range(slots)]  # of (cell, token, namespace)
+        self.slots = [[] for _ in range(slots)]  # of (cell, token, all that it was computed from)
         self.states = [[] for _ in range(slots)]
-        self.saved = {}
         self.cells = count()
+        self.saved = self.loaded = 0
+        self.refuses = lambda: False
 
     def tokens(self, slot):
         return [token for _, token, _ in self.slots[slot]]
@@ -26,35 +34,64 @@ class ModelPool:
         match edit:
             case Truncate(slot, length):
                 del self.slots[slot][length:]
-                assert self.rewindable or not length or len(self.states[slot]) == length
-                self.states[slot] = self.states[slot][:length]
+                self.states[slot] = []
             case Share(source, target, length):
                 assert self.slots[target] == []
                 self.slots[target] = self.slots[source][:length]
                 self.states[target] = self.states[source]  # the latest, whatever the length
-            case Save(slot, state):
-                self.saved[state] = self.states[slot]
-            case Restore(slot, state):
-                self.states[slot] = self.saved[state]
-            case Forget(state):
-                del self.saved[state]
+
+    def save(self, slot, block):
+        assert self.tokens(slot)[block.start : block.end] == block.tokens
+        self.saved += len(block.tokens)
+        origins = [origin for _, _, origin in self.slots[slot][block.start : block.end]]
+        return memoryview(json.dumps(origins or self.states[slot]).encode())
+
+    def load(self, slot, piece, data):
+        assert len(self.slots[slot]) == piece.start
+        if self.refuses():
+            return False
+        saved = json.loads(bytes(data))
+        self.states[slot] = [] if piece.tokens else saved
+        for token, origin in zip(
+            piece.tokens, saved[piece.start - piece.block.start :], strict=False
+        ):
+            self.slots[slot].append((next(self.cells), token, origin))
+        self.loaded += len(piece.tokens)
+        return True
 
     def forward(self, span, namespace):
+        cells = self.slots[span.slot]
         assert self.rewindable or self.states[span.slot] == self.tokens(span.slot)
-        self.slots[span.slot] += [(next(self.cells), token, namespace) for token in span.tokens]
+        origin = hash(namespace)
+        for _, token, computed_from in cells:
+            origin = hash((origin, token))
+            assert computed_from == origin
+        for token in span.tokens:
+            origin = hash((origin, token))
+            cells.append((next(self.cells), token, origin))
         self.states[span.slot] = self.states[span.slot] + span.tokens
-        assert {each for _, _, each in self.slots[span.slot]} == {namespace}
 
 
 class Simulation:
     """Runs plans on the model of the pool, and checks each."""
 
-    def __init__(self, cells=1000, parallel=8, spare=8, budget=64, states=None, shortcuts=False):
-        rewindable = states is None
-        self.pool = KvPool(cells, parallel + spare, rewindable=rewindable, states=states or 0)
-        self.limits = Limits(parallel, 2 * budget, budget, drafted=5 * rewindable)
+    def __init__(
+        self,
+        cells=1000,
+        parallel=8,
+        spare=8,
+        budget=64,
+        hybrid=False,
+        memory=0,
+        disk=None,
+        shortcuts=False,
+    ):
+        self.pool = KvPool(cells, parallel + spare, rewindable=not hybrid)
+        self.limits = Limits(parallel, 2 * budget, budget, drafted=0 if hybrid else 5)
         self.scheduler = Scheduler(self.pool, self.limits)
-        self.model = ModelPool(parallel + spare, rewindable)
+        self.model = ModelPool(parallel + spare, not hybrid)
+        self.copier = Copier(self.model, self.scheduler)
+        self.copier.set_limits(CacheLimits(memory, disk), Cacheable("model", SIZES))
         self.shortcuts = shortcuts
         self.computed = 0
         self.finished = []
@@ -67,27 +104,29 @@ class Simulation:
         return sequence
 
     def step(self):
+        self.copier.restore()
         plan, model, limits = self.scheduler.plan(self.drafts), self.model, self.limits
-        for edit in plan.before:
-            model.edit(edit)
+        self.copier.apply(plan.before)
         for sequence, span in plan.spans.items():
             assert span.tokens
             model.forward(span, sequence.namespace)
-        for edit in plan.after:
-            model.edit(edit)
+        self.copier.apply(plan.after)
+        if not plan.spans:
+            assert self.scheduler.restoring
+            self.copier.await_disk()
         size = sum(len(span.tokens) for span in plan.spans.values())
         self.computed += size
-        assert 0 < size <= limits.prefill_alone + limits.parallel + limits.drafted
+        assert size <= limits.prefill_alone + limits.parallel + limits.drafted
         assert sum(span.outputs for span in plan.spans.values()) <= limits.parallel + limits.drafted
         assert len({span.slot for span in plan.spans.values()}) == len(plan.spans)
         assert len({cell for slot in model.slots for cell in slot}) == self.pool.used
         assert self.pool.pinned <= self.pool.used <= self.pool.capacity
-        assert len(model.saved) <= self.pool.max_states
+        assert all(tier.used <= tier.capacity for tier in self.scheduler.cache.tiers)
         for sequence, span in plan.spans.items():
             if span.outputs:
                 self._answer(sequence, span)
         for sequence in [*self.ends][-20:]:
-            running = sequence.phase in (Phase.PREFILL, Phase.DECODE)
+            running = sequence.phase in (Phase.RESTORE, Phase.PREFILL, Phase.DECODE)
             assert running == (sequence in self.scheduler.running)
         return plan
 

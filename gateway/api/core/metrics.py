@@ -50,6 +50,7 @@ class Metrics(Collector):
         """Those that the layers below keep for themselves."""
         queue = GaugeMetricFamily("gateway_queue_sequences", "By state", labels=["state", *PLACE])
         cells = GaugeMetricFamily("gateway_kv_cells", "The KV pool", labels=["state", *PLACE])
+        tiers = GaugeMetricFamily("gateway_cache_bytes", "Prefixes", labels=["tier", *PLACE])
         live = (session for session in self._manager.sessions if session.has_loaded)
         for place, now in {(s.entry.id, s.backend): s.occupancy for s in live}.items():
             queue.add_metric(["running", *place], now.running)
@@ -57,6 +58,8 @@ class Metrics(Collector):
             cells.add_metric(["in_use", *place], now.kv_in_use)
             cells.add_metric(["cached", *place], now.kv_cached)
             cells.add_metric(["free", *place], now.kv_capacity - now.kv_in_use - now.kv_cached)
+            tiers.add_metric(["memory", *place], now.cache_memory)
+            tiers.add_metric(["disk", *place], now.cache_disk)
 
         loads = CounterMetricFamily("gateway_model_loads", "Loads", labels=["outcome", *PLACE])
         restarts = CounterMetricFamily("gateway_worker_restarts", "Deaths and hangs", labels=PLACE)
@@ -70,4 +73,4 @@ class Metrics(Collector):
         verdicts = CounterMetricFamily("gateway_moderation_verdicts", "Requests", labels=labels)
         for key, count in self._prefilter.verdicts.items():
             verdicts.add_metric(key, count)
-        yield from (queue, cells, loads, restarts, verdicts)
+        yield from (queue, cells, tiers, loads, restarts, verdicts)

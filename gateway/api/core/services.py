@@ -8,6 +8,7 @@ from typing import Literal
 
 from gateway.api.core.keys import Keys
 from gateway.api.core.metrics import Metrics
+from gateway.config.folders import data_folder
 from gateway.config.settings import Config, Moderation
 from gateway.engines.registry import check_engines
 from gateway.errors import GatewayError
@@ -19,7 +20,7 @@ from gateway.quotas.ledger import Ledger
 from gateway.sessions.manager import SessionManager
 from gateway.sessions.session import Session
 from gateway.storage import moderation, records, usage
-from gateway.storage.database import Database, data_folder
+from gateway.storage.database import Database
 from gateway.storage.labels import LabelStore
 from gateway.storage.records import Store
 from gateway.storage.reviews import ReviewStore
@@ -61,6 +62,7 @@ class Services:
         await self.reconfigure(self.config)
         self.in_background(self._keeper.write_forever())
         self.in_background(self.manager.sweep_forever())
+        self.in_background(self.manager.sweep_disk_forever())
         self.in_background(self._expire_forever())
         self.in_background(self.review_queue.flush_forever())
 

@@ -8,6 +8,7 @@ from typing import cast
 from gateway.chat.length import check_characters
 from gateway.chat.prompt import PromptBuilder
 from gateway.chat.raw_text import check_ids, encoded, spelled
+from gateway.config.cache import CacheLimits
 from gateway.config.entry import ModelEntry
 from gateway.decoding.generation import Generation
 from gateway.engines.adapter import Adapter, ModelDetails, Occupancy
@@ -89,6 +90,7 @@ class LlamaCppAdapter(Adapter[Request, Job]):
             offloaded_layers=model.offloaded_layers,
             context=described.context,
             capabilities=described.capabilities,
+            caches_prefixes=described.caches_prefixes,
         )
         self._vocabulary = vocabulary = LlamaVocabulary(model)
         self._prompts = vision = None
@@ -102,7 +104,9 @@ class LlamaCppAdapter(Adapter[Request, Job]):
         if projector := entry.projector:
             path, device = prepare_gguf(projector, report), self._devices[0]
             vision = Vision(path, model, device, threads=threads, max_tokens=entry.image_max_tokens)
-        self._runner = Generator(described, vocabulary, self._prompts, vision, threads)
+        self._runner = Generator(
+            described, vocabulary, self._prompts, vision, threads, self.backend()
+        )
 
     def backend(self) -> str:
         return self._devices[0].backend
@@ -144,6 +148,13 @@ class LlamaCppAdapter(Adapter[Request, Job]):
 
     def cancel(self, request_id: str) -> None:
         self._runner.cancel(request_id)
+
+    def idle(self) -> float | None:
+        return self._runner.idle() if isinstance(self._runner, Generator) else None
+
+    def set_cache_limits(self, limits: CacheLimits) -> None:
+        if isinstance(self._runner, Generator):
+            self._runner.set_cache_limits(limits)
 
     def occupancy(self) -> Occupancy:
         return self._runner.occupancy()

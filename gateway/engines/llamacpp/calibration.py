@@ -9,7 +9,6 @@ from gateway.scheduling.plan import Span, Truncate
 
 SIZES = [1, 2, 4, 8, 16, 32]
 ROUNDS, SECONDS = 4, 1.0  # a large model gets a single round
-STATE_STORE_BYTES, MOST_STATES = 2**30, 64
 
 
 def step_costs(context: LlamaContext) -> StepCosts:
@@ -25,11 +24,3 @@ def step_costs(context: LlamaContext) -> StepCosts:
         rounds.append([seconds(size) for size in SIZES])
     least = [min(times) for times in zip(*rounds, strict=True)]
     return StepCosts(SIZES, list(accumulate(least, max)))
-
-
-def affordable_states(context: LlamaContext) -> int:
-    """How many saved recurrent states fit in their store."""
-    context.forward([Span(0, [0], outputs=1)])
-    size = context.state_bytes(0)
-    context.edit(Truncate(0, 0))
-    return max(1, min(STATE_STORE_BYTES // size, MOST_STATES))

@@ -2,6 +2,7 @@
 
 import ctypes
 from collections.abc import Mapping
+from typing import Any
 
 import llama_cpp
 import numpy as np
@@ -11,9 +12,11 @@ from gateway.engines.llamacpp.model import LlamaModel
 from gateway.engines.llamacpp.vision import EncodedImage
 from gateway.errors import GatewayError
 from gateway.sampling.distribution import Row
-from gateway.scheduling.plan import Edit, Forget, Restore, Save, Share, Span, Truncate
+from gateway.scheduling.plan import PoolEdit, Share, Span, Truncate
+from gateway.scheduling.tier import BLOCK_TOKENS, Block, Piece
 
 KV_TYPES = {"f16": llama_cpp.GGML_TYPE_F16, "q8_0": llama_cpp.GGML_TYPE_Q8_0}
+EVERYTHING = 0
 RECURRENT_ONLY = llama_cpp.LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY
 
 
@@ -31,10 +34,11 @@ class LlamaContext:
         images: Mapping[int, EncodedImage] | None = None,
     ) -> None:
         params = llama_cpp.llama_context_default_params()
-        params.n_ctx = max(cells, batch_tokens)  # llama.cpp shrinks a batch to the pool's size
-        params.n_seq_max = slots
-        params.n_outputs_max = max(outputs, slots)
-        params.n_batch = params.n_ubatch = max(batch_tokens, slots)
+        # Blocks pass through one more slot. llama.cpp shrinks a batch to the pool's size.
+        params.n_ctx = max(cells + BLOCK_TOKENS, batch_tokens)
+        params.n_seq_max = slots + 1
+        params.n_outputs_max = max(outputs, slots + 1)
+        params.n_batch = params.n_ubatch = max(batch_tokens, slots + 1)
         params.n_threads = params.n_threads_batch = threads
         params.type_k = params.type_v = KV_TYPES[kv_type]
         params.kv_unified = True
@@ -51,7 +55,8 @@ class LlamaContext:
         self._handle, self._memory, self._batch = handle, memory, batch
         self._row_type = ctypes.c_float * llama_cpp.llama_vocab_n_tokens(vocabulary)
         self._images = {} if images is None else images
-        self._states: dict[int, ctypes.Array[ctypes.c_uint8]] = {}
+        self._scratch = slots
+        self._no_state = self._get(self._scratch, RECURRENT_ONLY) if model.saves_states else None
         self._positions = [[0] for _ in range(slots)]
         """For each slot and length, the next position. An image takes fewer than it has cells."""
         self._image_cells = [0] * slots
@@ -71,36 +76,65 @@ class LlamaContext:
         library.process(self._handle, self._batch)
         return [[self._logits(index) for index in indexes] for indexes in outputs]
 
-    def edit(self, edit: Edit) -> None:
+    def edit(self, edit: PoolEdit) -> None:
         done = True
         match edit:
             case Truncate(slot, length):
                 del self._positions[slot][length + 1 :]
                 self._image_cells[slot] = 0
+                self._clear_state(slot)  # it cannot be cut back, so a saved one will follow
                 done = llama_cpp.llama_memory_seq_rm(
                     self._memory, slot, self._positions[slot][-1], -1
                 )
             case Share(source, target, length):
                 positions = self._positions[target] = self._positions[source][: length + 1]
                 llama_cpp.llama_memory_seq_cp(self._memory, source, target, 0, positions[-1])
-            case Save(slot, state):
-                data = self._states[state] = (ctypes.c_uint8 * self.state_bytes(slot))()
-                save = llama_cpp.llama_state_seq_get_data_ext
-                done = bool(save(self._handle, data, len(data), slot, RECURRENT_ONLY))
-            case Restore(slot, state):
-                data, restore = self._states[state], llama_cpp.llama_state_seq_set_data_ext
-                done = bool(restore(self._handle, data, len(data), slot, RECURRENT_ONLY))
-            case Forget(state):
-                del self._states[state]
         if not done:
             raise RuntimeError(f"llama.cpp failed to {edit}: {library.take_errors()}")
 
-    def state_bytes(self, slot: int) -> int:
-        return int(llama_cpp.llama_state_seq_get_size_ext(self._handle, slot, RECURRENT_ONLY))
+    def save(self, slot: int, block: Block) -> memoryview:
+        if not block.tokens:
+            return self._get(slot, RECURRENT_ONLY)
+        first, last = self._positions[slot][block.start], self._positions[slot][block.end]
+        llama_cpp.llama_memory_seq_cp(self._memory, slot, self._scratch, first, last)
+        self._clear_state(self._scratch)
+        data = self._get(self._scratch, EVERYTHING)
+        llama_cpp.llama_memory_seq_rm(self._memory, self._scratch, -1, -1)
+        return data
+
+    def load(self, slot: int, piece: Piece, data: memoryview) -> bool:
+        if not (tokens := piece.tokens):
+            return self._set(slot, RECURRENT_ONLY, data)
+        positions = self._positions[slot]
+        first = positions[-1]
+        if tokens[0] < 0:
+            positions += [first] * (len(tokens) - 1) + [first + self._images[tokens[0]].positions]
+        else:
+            positions += range(first + 1, first + 1 + len(tokens))
+        # A load replaces all of a slot, so it goes to the spare one, and is shared from there.
+        loaded = self._set(self._scratch, EVERYTHING, data)
+        llama_cpp.llama_memory_seq_cp(self._memory, self._scratch, slot, first, positions[-1])
+        llama_cpp.llama_memory_seq_rm(self._memory, self._scratch, -1, -1)
+        return loaded
 
     def close(self) -> None:
         llama_cpp.llama_batch_ext_free(self._batch)
         llama_cpp.llama_free(self._handle)
+
+    def _get(self, slot: int, part: int) -> memoryview:
+        size = llama_cpp.llama_state_seq_get_size_ext(self._handle, slot, part)
+        data = np.empty(size, np.uint8).data
+        if not llama_cpp.llama_state_seq_get_data_ext(self._handle, _bytes(data), size, slot, part):
+            raise RuntimeError(f"llama.cpp failed to save a block: {library.take_errors()}")
+        return data
+
+    def _set(self, slot: int, part: int, data: memoryview) -> bool:
+        restore = llama_cpp.llama_state_seq_set_data_ext
+        return bool(restore(self._handle, _bytes(data), len(data), slot, part) == len(data))
+
+    def _clear_state(self, slot: int) -> None:
+        if self._no_state:
+            self._set(slot, RECURRENT_ONLY, self._no_state)
 
     def _add_token(self, slot: int, token: int) -> int:
         positions = self._positions[slot]
@@ -126,3 +160,7 @@ class LlamaContext:
         first = llama_cpp.llama_get_logits_ith(self._handle, index)
         row = ctypes.cast(first, ctypes.POINTER(self._row_type)).contents
         return np.frombuffer(row, np.float32)
+
+
+def _bytes(data: memoryview) -> Any:
+    return np.frombuffer(data, np.uint8).ctypes.data_as(ctypes.POINTER(ctypes.c_uint8))

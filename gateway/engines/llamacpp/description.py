@@ -6,12 +6,11 @@ import llama_cpp
 
 from gateway.chat.dialect import Dialect
 from gateway.config.entry import DEFAULT_CONTEXT, ModelEntry
-from gateway.engines.llamacpp.calibration import MOST_STATES, STATE_STORE_BYTES
 from gateway.engines.llamacpp.model import LlamaModel
 from gateway.errors import GatewayError
 from gateway.scheduling.budget import Limits
 
-MAX_SLOTS = 256  # LLAMA_MAX_SEQ
+MAX_SLOTS = 255  # LLAMA_MAX_SEQ, less the one that blocks pass through
 MOST_DRAFTED = 63
 POOLINGS = {"mean": 1, "cls": 2, "last": 3}  # llama_pooling_type
 KV_VALUE_BYTES = {"f16": 2, "q8_0": 34 / 32}
@@ -54,6 +53,12 @@ class Description:
         return Limits(self.entry.parallel, alone, beside, drafted, sharing=self.entry.prefix_cache)
 
     @property
+    def caches_prefixes(self) -> bool:
+        """Whether they can leave the pool and come back. A sliding window's cannot."""
+        restorable = self.model.rewindable or self.model.saves_states
+        return self.entry.prefix_cache and restorable and not self.pooling
+
+    @property
     def capabilities(self) -> tuple[str, ...]:
         if self.pooling:
             return "embedding", "tokenize"
@@ -69,7 +74,7 @@ class Description:
 
     @property
     def memory(self) -> int:
-        """With a full KV pool, on all devices together, and without a projector."""
+        """With a full KV pool, on all devices together, without a projector or a cache tier."""
         handle, setting = self.model.handle, self.model.setting
         vocabulary = llama_cpp.llama_model_get_vocab(handle)
         assert vocabulary
@@ -84,7 +89,6 @@ class Description:
             + llama_cpp.llama_model_size(handle)
             + llama_cpp.llama_vocab_n_tokens(vocabulary) * BYTES_A_VOCABULARY_TOKEN
             + cell * self.cells
-            + state * self.slots
-            + min(state * MOST_STATES, STATE_STORE_BYTES)
+            + state * (self.slots + 1)
             + 4 * self.limits.prefill_alone * (16 * width + self.cells)  # a step's activations
         )

@@ -1,13 +1,18 @@
 """Wires a model that generates to the prompt builder, the scheduler and the step loop."""
 
+from collections.abc import Callable
 from concurrent.futures import Future
+from functools import partial
 
+from gateway.chat.next_turn import next_turn
 from gateway.chat.prompt import PromptBuilder
+from gateway.config.cache import CacheLimits
 from gateway.decoding.generation import Generation
 from gateway.decoding.loop import StepLoop
 from gateway.decoding.preparation import GenerationBuilder
 from gateway.engines.adapter import Occupancy
-from gateway.engines.llamacpp.calibration import SIZES, affordable_states, step_costs
+from gateway.engines.llamacpp.cacheable import cacheable
+from gateway.engines.llamacpp.calibration import SIZES, step_costs
 from gateway.engines.llamacpp.context import LlamaContext
 from gateway.engines.llamacpp.description import Description
 from gateway.engines.llamacpp.vision import PendingImage, Vision
@@ -28,6 +33,7 @@ class Generator:
         prompts: PromptBuilder | None,
         vision: Vision | None,
         threads: int,
+        backend: str,
     ) -> None:
         entry, model, limits = described.entry, described.model, described.limits
         self._prompts, self._vision = prompts, vision
@@ -43,8 +49,13 @@ class Generator:
             kv_type=entry.kv_type,
             images=vision.encoded if vision else None,
         )
-        states = affordable_states(context) if model.saves_states and entry.prefix_cache else 0
-        pool = KvPool(described.cells, described.slots, rewindable=model.rewindable, states=states)
+        self._prefills_ahead = entry.prefill_ahead and described.caches_prefixes
+        self._cacheable = None
+        if described.caches_prefixes:
+            self._cacheable = cacheable(
+                described, context, backend, vision.path if vision else None
+            )
+        pool = KvPool(described.cells, described.slots, rewindable=model.rewindable)
         self._scheduler = Scheduler(pool, limits)
         self._loop = StepLoop(context, self._scheduler)
         self._builder = GenerationBuilder(
@@ -65,6 +76,9 @@ class Generator:
         )
         prompt = self._prompts.build(request, [image.tokens for image in images])
         generation = self._builder.for_chat(request, prompt)
+        if self._prefills_ahead and request.choices == 1:
+            tokens = [image.tokens for image in images]
+            generation.next_history = partial(self._history, next_turn(request), tokens)
         if not images:
             return generation
         return self._image_threads.submit_slices(request.owner, self._encode(images, generation))
@@ -78,21 +92,38 @@ class Generator:
     def cancel(self, request_id: str) -> None:
         self._loop.cancel(request_id)
 
+    def idle(self) -> float | None:
+        return self._loop.idle()
+
+    def set_cache_limits(self, limits: CacheLimits) -> None:
+        if self._cacheable:
+            self._loop.copier.set_limits(limits, self._cacheable)
+
     def occupancy(self) -> Occupancy:
         pool = self._scheduler.pool
+        in_memory, on_disk = self._loop.copier.used
         return Occupancy(
-            running=len(self._scheduler.running),
+            running=self._loop.running,
             waiting=self._scheduler.waiting,
             kv_in_use=pool.pinned,
             kv_cached=pool.used - pool.pinned,
             kv_capacity=pool.capacity,
+            cache_memory=in_memory,
+            cache_disk=on_disk,
         )
 
     def close(self) -> None:
         self._image_threads.close()
+        self._loop.close()
         self._context.close()
         if self._vision:
             self._vision.close()
+
+    def _history(
+        self, after: Callable[[str], ChatRequest], images: list[list[int]], answer: str
+    ) -> list[int]:
+        assert self._prompts
+        return self._builder.without_last_turn(self._prompts.build(after(answer), images).tokens)
 
     def _encode(self, images: list[PendingImage], generation: Generation) -> Slices[Generation]:
         assert self._vision

@@ -14,6 +14,7 @@ TRAITS = EngineTraits(
         "mmproj",
         "parallel",
         "pooling",
+        "prefill_ahead",
         "prefix_cache",
         "rpc_servers",
         "sampling",

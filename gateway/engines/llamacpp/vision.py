@@ -64,7 +64,7 @@ class Vision:
             raise GatewayError(
                 f"{path} is not a Qwen-VL projector, the only kind that is supported"
             )
-        self._handle = handle
+        self._handle, self.path = handle, path
         self._max_tokens = max_tokens
         self._encoding = threading.Lock()  # mtmd tokenizes on any thread, but encodes on one
         self._remembering = threading.Lock()

@@ -11,6 +11,7 @@ from queue import Empty, SimpleQueue
 from typing import cast
 
 from gateway import logs
+from gateway.config.cache import CacheLimits
 from gateway.engines.adapter import AnyAdapter, ModelDetails
 from gateway.engines.registry import adapter_class
 from gateway.errors import GatewayError
@@ -24,7 +25,7 @@ from gateway.sessions.worker.preparer import Preparer
 
 logger = logging.getLogger("gateway.worker")
 
-EXIT_GRACE_SECONDS = 2
+EXIT_GRACE_SECONDS = 4  # an adapter may have a cache to write
 
 
 @dataclass(frozen=True)
@@ -98,7 +99,7 @@ class Worker:
         preparer = Preparer(adapter, lambda request_id: self._inbox.put(Prepared(request_id)))
         while True:
             events: list[Accepted | Event] = []
-            for message in self._mail():
+            for message in self._mail(self._idle(adapter, preparer)):
                 if message is None:
                     return
                 events += self._handle(adapter, preparer, message)
@@ -138,11 +139,18 @@ class Worker:
             self._details = details
             self._send(protocol.Changed(details))
 
-    def _mail(self) -> list[Mail]:
-        """All that has come. With nothing to compute, it waits for some."""
+    def _idle(self, adapter: AnyAdapter, preparer: Preparer) -> float:
+        """Let the adapter use a spare moment. It gives the seconds to wait for mail."""
+        if self._active or not self._inbox.empty():
+            return 0
+        seconds = None if preparer.is_busy else adapter.idle()
+        return HEARTBEAT_SECONDS if seconds is None else min(seconds, HEARTBEAT_SECONDS)
+
+    def _mail(self, seconds: float) -> list[Mail]:
+        """All that has come. It waits this long for some."""
         mail: list[Mail] = []
         with suppress(Empty):
-            mail += [] if self._active else [self._inbox.get(timeout=HEARTBEAT_SECONDS)]
+            mail += [self._inbox.get(timeout=seconds)] if seconds else []
         return mail + [self._inbox.get() for _ in range(self._inbox.qsize())]
 
     def _handle(
@@ -155,6 +163,8 @@ class Worker:
                 self._cancel(adapter, request_id)
             case Cancel(request_id):
                 preparer.cancel(request_id)
+            case CacheLimits():
+                adapter.set_cache_limits(message)
             case _ if isinstance(message, Request):
                 preparer.start(message)
         return []

@@ -19,6 +19,10 @@ class Preparer:
         self._threads = FairExecutor("prepare", THREADS, most_threads=(FOR_A_KEY, FOR_A_USER))
         self._jobs: dict[str, Future[object]] = {}
 
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._jobs)
+
     def start(self, request: Request) -> None:
         job = self._threads.submit(request.owner, lambda: self._adapter.prepare(request))
         self._await(request.id, job)

@@ -10,7 +10,6 @@ from gateway import Message
 from gateway.engines.llamacpp.context import LlamaContext
 from gateway.engines.llamacpp.vision import Vision
 from gateway.neutral.requests import Image
-from gateway.scheduling.plan import Restore
 from tests.support.engine import load, request, run
 from tests.support.images import image_file
 
@@ -50,14 +49,12 @@ def test_a_repeat_an_edit_and_a_next_turn_go_on_from_saved_states(engine, cold):
 
 def test_the_comparison_would_notice_a_wrong_state(engine, cold):
     run(engine, request(STORY, "Yes.", "Why?"))
-    asked, edit = request(STORY, "Yes.", "Where?"), LlamaContext.edit
+    asked, load_piece = request(STORY, "Yes.", "Where?"), LlamaContext.load
 
-    def careless(context, change):
-        if isinstance(change, Restore):
-            context._states[change.state][-4000:] = bytes(4000)
-        edit(context, change)
+    def careless(context, slot, piece, data):
+        return load_piece(context, slot, piece, memoryview(bytes(data[:-4000]) + bytes(4000)))
 
-    with patch.object(LlamaContext, "edit", careless):
+    with patch.object(LlamaContext, "load", careless):
         assert run(engine, asked)[0].logprobs != cold(asked)
 
 

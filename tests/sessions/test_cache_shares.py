@@ -1,0 +1,51 @@
+import os
+import time
+
+import pytest
+from pydantic import ValidationError
+
+from gateway.caching.sweep import sweep
+from gateway.config.settings import Config
+from gateway.sessions.cache_shares import cache_limits
+
+GB = 10**9
+
+
+def config(**settings):
+    return Config.model_validate({"version": 1, "models": [{"id": "a", "source": "a"}], **settings})
+
+
+@pytest.mark.parametrize(
+    ("settings", "machine", "sharers", "expected"),
+    [
+        ({}, 16, 1, 2),
+        ({}, 512, 2, 4),
+        ({"memory_limit": "6GB"}, 64, 1, 1),
+        ({"memory_limit": "5GB"}, 64, 1, 0),
+        ({"cache_memory": "12GB"}, 16, 3, 4),
+        ({"cache_memory": 0}, 16, 1, 0),
+    ],
+)
+def test_each_model_gets_a_share(settings, machine, sharers, expected):
+    limits = cache_limits(config(**settings), machine=machine * GB, models=5 * GB, sharers=sharers)
+    assert limits.memory == expected * GB
+    assert limits.disk is None
+
+
+def test_a_size_that_is_set_counts_in_the_limit():
+    assert config(memory_limit="6GB", cache_memory="2GB").memory_for_models == 4 * GB
+    with pytest.raises(ValidationError, match="leaves no room"):
+        config(memory_limit="2GB", cache_memory="2GB")
+    with pytest.raises(ValidationError, match="a size is written"):
+        config(cache_disk="1,5GB")
+
+
+def test_the_sweep_takes_old_files_then_the_least_used_of_any_model(tmp_path):
+    now = time.time()
+    ages = {"a/old": (0, 200), "a/used": (1, 50), "b/unused": (30, 30), "b/new": (2, 2)}
+    for name, (unused, age) in ages.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_bytes(bytes(10))
+        os.utime(tmp_path / name, (now - unused, now - age))
+    sweep(tmp_path, max_age=100, max_bytes=25)
+    assert {path.name for path in tmp_path.glob("*/*")} == {"used", "new"}
