@@ -1,0 +1,125 @@
+"""Where to cut a conversation that has outgrown its context. Pure.
+
+A cut changes the prompt's beginning, so all that is kept has to be computed again. Turns therefore
+go in blocks. Blocks are counted off from the oldest turn, so a new turn moves none of them, and
+the cut stays where it is until the context is full again.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from gateway.chat.length import MAX_CHARACTERS_PER_TOKEN
+from gateway.config.entry import DEFAULT_CONTEXT
+
+# Shares of the context. A prompt swings between 35% and 75% of it, around 55%.
+USUAL_ROOM = 1 / 4
+MOST_ROOM = 1 / 2
+BLOCK = 2 / 5
+
+MOST_DROPPED = 3 / 4  # of the space that turns have, by one block
+BLOCK_IMAGES = 8  # half of those that a request may have
+
+
+@dataclass(frozen=True)
+class TurnSize:
+    text_tokens: int
+    characters: int = 0
+    images: int = 0
+    image_tokens: int = 0
+    """Old images are not read, so this may be 0 for them, and no block depends on it."""
+
+    @property
+    def tokens(self) -> int:
+        return self.text_tokens + self.image_tokens
+
+
+@dataclass(frozen=True)
+class Budget:
+    context: int
+    fixed: int
+    """The tokens that stay in any case: the system messages and the tools."""
+    max_tokens: int | None
+
+    @property
+    def room(self) -> int:
+        """What the answer needs. Clients send a `max_tokens` that can never be met for no limit."""
+        if self.max_tokens is None or self.fixed + self.max_tokens >= self.context:
+            return self._usual_room
+        return min(self.max_tokens, int(self.context * MOST_ROOM))
+
+    @property
+    def space(self) -> int:
+        """What turns may take after a cut. Any modest `max_tokens` gives the same."""
+        return self.context - self.fixed - max(self.room, self._usual_room)
+
+    @property
+    def _usual_room(self) -> int:
+        return max(1, min(int(self.context * USUAL_ROOM), (self.context - self.fixed) // 2))
+
+
+def choose_cut(turns: Sequence[TurnSize], budget: Budget, at_least: int = 0) -> int:
+    """How many of the oldest turns go. The last one stays, even if it leaves too little room."""
+    tokens = [turn.tokens for turn in turns]
+    if not at_least and budget.fixed + sum(tokens) + budget.room <= budget.context:
+        return 0
+    needed = min(max(at_least, oldest_within(tokens, budget.space)), len(turns) - 1)
+    block = int(budget.context * BLOCK)
+    while block and block > budget.space * MOST_DROPPED:
+        block //= 2
+    weights = [_weight(turn, block) for turn in turns]
+    chapters = chapter_starts([turn.characters for turn in turns], budget.context)
+    size = block
+    while size:  # large images make a block more tokens than it weighs: then try smaller ones
+        later = [start for start in _starts(weights, size, chapters) if start >= needed]
+        if later and sum(tokens[needed : later[0]]) <= block:
+            return later[0]
+        size //= 2
+    return needed
+
+
+def oldest_within(sizes: Sequence[int], limit: int) -> int:
+    """The oldest turn from which on all fit in the limit, or else the last one."""
+    total = sum(sizes)
+    for index, size in enumerate(sizes):
+        if total <= limit:
+            return index
+        total -= size
+    return len(sizes) - 1
+
+
+def chapter_starts(characters: Sequence[int], context: int) -> list[int]:
+    """Where the count of blocks begins anew, so that older chapters need never be tokenized.
+
+    The server takes an entry without a context to have the default, and its worker may find less.
+    Both get the same chapters.
+    """
+    return _block_starts(characters, max(context, DEFAULT_CONTEXT) * MAX_CHARACTERS_PER_TOKEN)
+
+
+def _weight(turn: TurnSize, block: int) -> int:
+    """A request's images and characters have limits too, which must not move the cut each turn."""
+    return max(
+        turn.text_tokens,
+        turn.characters // MAX_CHARACTERS_PER_TOKEN,
+        turn.images * block // BLOCK_IMAGES,
+    )
+
+
+def _starts(weights: list[int], size: int, chapters: list[int]) -> list[int]:
+    return [
+        begin + start
+        for begin, end in pairwise([*chapters, len(weights)])
+        for start in _block_starts(weights[begin:end], size)
+    ]
+
+
+def _block_starts(weights: Sequence[int], size: int) -> list[int]:
+    """Each block takes as many turns as fit in `size`, and at least one."""
+    starts, filled = [0], 0
+    for index, weight in enumerate(weights):
+        if index and filled + weight > size:
+            starts.append(index)
+            filled = 0
+        filled += weight
+    return starts
