@@ -26,6 +26,8 @@ def test_a_file_loads_however_an_editor_saved_it(tmp_path, encoding, newline):
         ({"contxt": 8}, "entry '通义': contxt: unknown key"),
         ({"context": "long"}, "entry '通义': context: Input should be a valid integer"),
         ({"sampling": {"top_p": 2}}, "entry '通义': sampling.top_p: Input should be less"),
+        ({"defaults": {"truncation": "on"}}, "defaults.truncation: Input should be 'auto' or"),
+        ({"defaults": {"truncate": "auto"}}, "defaults.truncate: unknown key"),
         ({"context": 64, "kv_tokens": 32}, "kv_tokens (32) is below context (64)"),
         ({"source": "hf:Qwen"}, "source: a hub source is written hf:OWNER/REPO"),
         ({"source": "hf:a/b/../../c"}, "source: a hub source is written"),

@@ -1,8 +1,13 @@
 """Refuses a prompt that cannot fit."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
 from gateway.errors import GatewayError
 
 MAX_CHARACTERS_PER_TOKEN = 32  # real text has about 4
+TOO_LONG = "context_length_exceeded"
 
 
 def check_characters(characters: int, context: int, param: str = "messages") -> None:
@@ -29,5 +34,17 @@ def too_long(size: str, context: int, param: str = "messages") -> GatewayError:
         f"This model's maximum context length is {context} tokens. "
         f"However, your {param} resulted in {size}.",
         param=param,
-        code="context_length_exceeded",
+        code=TOO_LONG,
     )
+
+
+@contextmanager
+def after_truncation() -> Iterator[None]:
+    """A refusal from within says that dropping turns cannot help."""
+    try:
+        yield
+    except GatewayError as error:
+        if error.code != TOO_LONG or error.param != "messages":
+            raise
+        cause = "Truncation cannot help: that is only the system messages, tools and last turn."
+        raise replace(error, message=f"{error.message} {cause}") from None

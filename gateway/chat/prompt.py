@@ -24,17 +24,17 @@ class Prompt:
 class PromptBuilder:
     def __init__(self, template: ChatTemplate, vocabulary: Vocabulary, context: int) -> None:
         self.dialect = Dialect.of(template)
+        self.context = context
         self._template = template
         self._vocabulary = vocabulary
-        self._context = context
         self._quoter = Quoter(vocabulary)
 
     def build(self, request: ChatRequest, images: list[list[int]] | None = None) -> Prompt:
         """`images` has the tokens of each image, in order. The prompt leaves room for an answer."""
-        prompt = self.render(request, images or [], limit=counted_tokens(self._context))
-        if len(prompt.tokens) >= self._context:
-            size = token_count(len(prompt.tokens), self._context)
-            raise too_long(f"{size}, which leaves no room for an answer", self._context)
+        prompt = self.render(request, images or [], limit=counted_tokens(self.context))
+        if len(prompt.tokens) >= self.context:
+            size = token_count(len(prompt.tokens), self.context)
+            raise too_long(f"{size}, which leaves no room for an answer", self.context)
         if not prompt.tokens:
             raise GatewayError("These messages give an empty prompt.", param="messages")
         return prompt
@@ -45,19 +45,13 @@ class PromptBuilder:
         """It stops tokenizing soon after it has more than `limit` tokens."""
         if request.tools and not self.dialect.tool_format:
             raise no_tools("tools")
-        check_characters(request.characters, self._context)
-        check_characters(
-            len(str(request.template_arguments)), self._context, "chat_template_kwargs"
-        )
+        check_characters(request.characters, self.context)
+        check_characters(len(str(request.template_arguments)), self.context, "chat_template_kwargs")
         arguments = self.dialect.thinking_arguments(request.reasoning_effort)
-        # A model that is shown tools and then kept from them writes half a call.
-        offered = request.tools if request.tool_choice != "none" else []
 
         def prepare(quote: Quote) -> Callable[[], str]:
-            history = History(self.dialect, quote)
-            messages, tools = history.messages(request.messages), history.tools(offered)
-            variables = arguments | history.arguments(request.template_arguments)
-            return lambda: self._checked(self._template.render(messages, variables, tools or None))
+            render = self._renderer(request, quote)
+            return lambda: self._checked(render())
 
         text = quoted_prompt(self._quoter, prepare)
         if text.count(IMAGE) != len(images):
@@ -72,8 +66,28 @@ class PromptBuilder:
             )
         return Prompt(self._tokens(text, images, limit), self._shape(request, thinking))
 
+    def count_between_images(self, request: ChatRequest, most_characters: int) -> list[int]:
+        """The tokens before, between and after a prompt's images. A longer prompt gives none."""
+        text = self._renderer(request, self._quoter.quote)()
+        if len(text) > most_characters:
+            return []
+        return [self.count(between) for between in text.split(IMAGE)]
+
+    def count(self, text: str) -> int:
+        """It stops soon after it has more tokens than the context."""
+        return len(self._tokens(text, [], self.context))
+
+    def _renderer(self, request: ChatRequest, quote: Quote) -> Callable[[], str]:
+        # A model that is shown tools and then kept from them writes half a call.
+        offered = request.tools if request.tool_choice != "none" else []
+        history = History(self.dialect, quote)
+        messages, tools = history.messages(request.messages), history.tools(offered)
+        variables = self.dialect.thinking_arguments(request.reasoning_effort)
+        variables |= history.arguments(request.template_arguments)
+        return lambda: self._template.render(messages, variables, tools or None)
+
     def _checked(self, text: str) -> str:
-        check_characters(len(text) - text.count(CUT), self._context)
+        check_characters(len(text) - text.count(CUT), self.context)
         return text
 
     def _tokens(self, text: str, images: list[list[int]], limit: int) -> list[int]:

@@ -23,13 +23,19 @@ HUB_PREFIX = "hf:"
 BUILTIN_PREFIX = "builtin:"
 DEFAULT_CONTEXT = 8192
 COMMON_KEYS = ("id", "engine", "source", "revision", "name", "backends", "preload")
-SERVER_KEYS = {"name", "preload", "sampling"}  # a worker does not read them
+SERVER_KEYS = {"name", "preload", "sampling", "defaults"}  # a worker does not read them
 
 BackendName = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True, max_length=64)]
 
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, frozen=True, allow_inf_nan=False)
+
+
+class Defaults(Section):
+    """For the fields that a request leaves out."""
+
+    truncation: Literal["auto", "disabled"] = "disabled"
 
 
 class ModelEntry(Section):
@@ -58,6 +64,7 @@ class ModelEntry(Section):
     gpu_layers: int | None = Field(None, ge=0, le=2**16)
     rpc_servers: list[Annotated[str, Field(pattern=r"^[\w.-]+:\d{1,5}$")]] = []
     sampling: Sampling = Sampling()
+    defaults: Defaults = Defaults()
     image_max_tokens: int = Field(1024, ge=16, le=16_384)
     prefix_cache: bool = True
     prefill_ahead: bool = True

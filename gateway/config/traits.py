@@ -22,6 +22,8 @@ class EngineTraits:
     default_backends: tuple[str, ...] = ()
     """For an entry that lists none. Empty means all that the machine has."""
     builtin_sources: tuple[str, ...] = ()
+    truncates: bool = False
+    """Whether it drops turns for `truncation: "auto"`. Any other gets whole conversations."""
 
 
 @cache

@@ -96,6 +96,10 @@ class Adapter(ABC, Generic[Asked, Job]):
         """Quotas count these at once, so that a client who leaves early still pays for them."""
         return 0
 
+    def truncated_messages(self, job: Job) -> int:
+        """How many were dropped to make it fit, with those that the request came without."""
+        return 0
+
     @abstractmethod
     def step(self) -> list[Event]:
         """Do a short piece of work. It is called for as long as any request has not ended.

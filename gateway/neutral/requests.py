@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
+from gateway.errors import GatewayError
 from gateway.fairness.shares import Owner
 from gateway.sampling.settings import Sampling
 
@@ -24,6 +25,11 @@ class Image(Struct, frozen=True):
     low_detail: bool = False
     param: str = "messages"
     """Here and below: the request's field that an error should name."""
+    error: GatewayError | None = None
+    """Why it has no data, in a turn that truncation may drop. It is raised if the turn stays.
+
+    An image with neither is past a request's limits, and its turn has to go.
+    """
 
 
 class ToolCall(Struct, frozen=True):
@@ -125,6 +131,10 @@ class ChatRequest(GenerationRequest, frozen=True, kw_only=True):
     allowed_tools: list[str] | None = None
     """The only ones that may be called. The prompt still shows all."""
     parallel_tool_calls: bool = True
+    truncation: Literal["auto", "disabled"] | None = None
+    """Whether the oldest turns may be dropped. None leaves it to the entry."""
+    truncated_messages: int = 0
+    """How many have been dropped so far."""
 
     @property
     def images(self) -> list[Image]:

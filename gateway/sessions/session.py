@@ -89,17 +89,17 @@ class Session:
     @asynccontextmanager
     async def generate(
         self, request: Request, charge: Charge
-    ) -> AsyncIterator[AsyncIterator[Delta | Finished]]:
+    ) -> AsyncIterator[tuple[protocol.Accepted, AsyncIterator[Delta | Finished]]]:
         """Enter once the engine has accepted the request. Leaving early cancels it."""
-        async with self._exchange(request, charge) as mailbox:
+        async with self._exchange(request, charge) as (accepted, mailbox):
             del request
-            yield read_answer(mailbox)
+            yield accepted, read_answer(mailbox)
 
     async def ask(
         self, request: Request, kind: type[Result], charge: Charge = lambda _: None
     ) -> Result:
         """Run a request that is answered in one event."""
-        async with self._exchange(request, charge) as mailbox:
+        async with self._exchange(request, charge) as (_, mailbox):
             result = await mailbox.get()
         if isinstance(result, Failed):
             raise replace(result.error)
@@ -119,7 +119,9 @@ class Session:
             self._closed.set()
 
     @asynccontextmanager
-    async def _exchange(self, request: Request, charge: Charge) -> AsyncIterator[Mailbox]:
+    async def _exchange(
+        self, request: Request, charge: Charge
+    ) -> AsyncIterator[tuple[protocol.Accepted, Mailbox]]:
         assert self._worker
         if self._closed.is_set():
             raise self._died("has ended")
@@ -129,8 +131,9 @@ class Session:
         try:
             self._worker.send(structs.replace(request, queue_seconds=config.queue_seconds))
             del request  # it may be large, and a stream may be long
-            charge((await _accepted(mailbox, config.queue_seconds)).prompt_tokens)
-            yield mailbox
+            accepted = await _accepted(mailbox, config.queue_seconds)
+            charge(accepted.prompt_tokens)
+            yield accepted, mailbox
         finally:
             if self._mailboxes.close(request_id):
                 self._worker.send(protocol.Cancel(request_id))

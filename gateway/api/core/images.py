@@ -2,6 +2,7 @@
 
 import asyncio
 import binascii
+import dataclasses
 import string
 from functools import partial
 from urllib.parse import unquote
@@ -11,6 +12,8 @@ from msgspec.structs import replace
 
 from gateway.api.core.transport.turns import LIGHT_COST, in_turn, in_turns
 from gateway.chat.images import bad_image, check_header
+from gateway.chat.turns import Turns
+from gateway.errors import GatewayError
 from gateway.fairness.executor import Slices
 from gateway.neutral.requests import ChatRequest, Image
 
@@ -34,15 +37,47 @@ async def with_images(request: ChatRequest, hosts: list[str]) -> ChatRequest:
         images = []
         for image in message.images:
             data = await _read(image, hosts, owner)
-            if len(data) > MAX_IMAGE_BYTES:
-                raise bad_image(image.param, "It is larger than the limit of 20 MB")
+            images.append(await _checked(image, data, owner))
             if (total := total + len(data)) > MAX_TOTAL_BYTES:
                 raise bad_image(image.param, "The images are over the limit of 48 MB in all")
-            images.append(replace(image, data=data, url=""))
-            # Never on the event loop: even a small file may have a header that is slow to read.
-            await in_turn(owner, LIGHT_COST + len(data), partial(check_header, images[-1]))
         messages.append(replace(message, images=images))
     return replace(request, messages=messages)
+
+
+async def with_newest_images(request: ChatRequest, hosts: list[str]) -> ChatRequest:
+    """For a request that may lose turns. The last turn's images are read as any request's are.
+
+    Earlier ones are read from the newest back, as far as the limits allow. A fault in one of
+    them is only noted, since its turn may be dropped.
+    """
+    turns = Turns(request)
+    newest_first = (await with_images(turns.without(turns.last), hosts)).images[::-1]
+    total = sum(len(image.data) for image in newest_first)
+    owner = request.caller, request.end_user
+    for image in request.images[::-1][len(newest_first) :]:
+        read = replace(image, url="")
+        if len(newest_first) < MAX_IMAGES and total <= MAX_TOTAL_BYTES:
+            try:
+                data = await _read(image, hosts, owner)
+                if (total := total + len(data)) <= MAX_TOTAL_BYTES:
+                    read = await _checked(image, data, owner)
+            except GatewayError as error:
+                read = replace(read, error=dataclasses.replace(error))  # without its frames
+        newest_first.append(read)
+    messages = [
+        replace(message, images=[newest_first.pop() for _ in message.images])
+        for message in request.messages
+    ]
+    return replace(request, messages=messages)
+
+
+async def _checked(image: Image, data: bytes, owner: tuple[str, str]) -> Image:
+    if len(data) > MAX_IMAGE_BYTES:
+        raise bad_image(image.param, "It is larger than the limit of 20 MB")
+    read = replace(image, data=data, url="")
+    # Never on the event loop: even a small file may have a header that is slow to read.
+    await in_turn(owner, LIGHT_COST + len(data), partial(check_header, read))
+    return read
 
 
 async def _read(image: Image, hosts: list[str], owner: tuple[str, str]) -> bytes:

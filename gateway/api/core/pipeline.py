@@ -13,16 +13,18 @@ from fastapi import Request as HttpRequest
 from msgspec.structs import replace
 
 from gateway.api.core.answers import Answered, Answering, Envelope
-from gateway.api.core.images import with_images
+from gateway.api.core.images import with_images, with_newest_images
 from gateway.api.core.logprobs import check_logprobs, within_bound
 from gateway.api.core.meter import Meter
 from gateway.api.core.provenance import Provenance, provenance
 from gateway.api.core.services import Services
 from gateway.api.core.transport.disconnect import while_connected
 from gateway.api.core.visit import Visit, visit
-from gateway.chat.length import check_characters
+from gateway.chat.length import after_truncation, check_characters
+from gateway.chat.turns import Turns
 from gateway.config.entry import DEFAULT_CONTEXT, ModelEntry
 from gateway.config.settings import Config, Moderation
+from gateway.config.traits import engine_traits
 from gateway.errors import GatewayError
 from gateway.moderation.prefilter import AskedPolicy, policies
 from gateway.moderation.reading import UserInput, user_input
@@ -78,10 +80,12 @@ class Pipeline:
                 admitted, decision = await passage.admit(request)
                 async with passage.session() as (session, origin):
                     exchange = session.generate(admitted, passage.meter.charge)
-                    events = await claims.enter_async_context(exchange)
+                    accepted, events = await claims.enter_async_context(exchange)
             except GatewayError as error:
                 error.param = options.field_names.get(error.param or "", error.param)
                 raise
+            if passage.asks_truncation(request):
+                origin["meta"]["truncated_messages"] = accepted.truncated_messages
             created = int(time.time())
             envelope: Envelope = {"id": request.id, "created": created, "model": entry.id, **origin}
             del request, admitted  # they may be large, and an answer may take long
@@ -134,16 +138,25 @@ class _Passage:
         """The request as an engine gets it, if its limits and the pre-filter let it pass."""
         request = replace(request, caller=self.caller.key, end_user=self.caller.user)
         if isinstance(request, ChatRequest):
-            check_characters(request.characters, self._context)
+            truncates = (
+                self.asks_truncation(request) and engine_traits(self._entry.engine).truncates
+            )
+            request = replace(request, truncation="auto" if truncates else "disabled")
+            self._check_length(request)
         if isinstance(request, ChatRequest | TextRequest) and self._options.holds_answer:
             check_logprobs(request, self._context)
         decision = await self._screen(request)
         self.meter.note_verdict(decision.outcome)
         if decision.refusal:
             raise decision.refusal
-        if isinstance(request, ChatRequest) and request.images:
-            request = await with_images(request, self._services.config.image_hosts)
+        if isinstance(request, ChatRequest):
+            request = await self._read(request)
         return request, decision
+
+    def asks_truncation(self, request: Request) -> bool:
+        if not isinstance(request, ChatRequest):
+            return False
+        return (request.truncation or self._entry.defaults.truncation) == "auto"
 
     @asynccontextmanager
     async def session(self) -> AsyncIterator[tuple[Session, Provenance]]:
@@ -152,6 +165,22 @@ class _Passage:
             origin = provenance(session, preferred)
             self.meter.note_backend(origin["backend"])
             yield session, origin
+
+    def _check_length(self, request: ChatRequest) -> None:
+        if request.truncation != "auto":
+            check_characters(request.characters, self._context)
+            return
+        turns = Turns(request)
+        with after_truncation():
+            check_characters(turns.without(turns.last).characters, self._context)
+
+    async def _read(self, request: ChatRequest) -> ChatRequest:
+        """With its images' data, and without the turns that are too old to matter."""
+        hosts = self._services.config.image_hosts
+        if request.truncation != "auto":
+            return await with_images(request, hosts) if request.images else request
+        request = Turns(request).without_old_chapters(self._context)
+        return await with_newest_images(request, hosts) if request.images else request
 
     async def _screen(self, request: Request) -> Decision:
         applying = policies(self._services.config, self._options.moderation)

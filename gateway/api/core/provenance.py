@@ -14,6 +14,7 @@ class Meta(TypedDict):
     offloaded_layers: int | None
     backend_verified: NotRequired[bool]
     ignored_tools: NotRequired[list[str]]
+    truncated_messages: NotRequired[int]
 
 
 class Provenance(TypedDict):

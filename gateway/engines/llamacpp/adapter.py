@@ -8,6 +8,7 @@ from typing import cast
 from gateway.chat.length import check_characters
 from gateway.chat.prompt import PromptBuilder
 from gateway.chat.raw_text import check_ids, encoded, spelled
+from gateway.chat.truncation import Truncation
 from gateway.config.cache import CacheLimits
 from gateway.config.entry import ModelEntry
 from gateway.decoding.generation import Generation
@@ -31,6 +32,7 @@ from gateway.neutral.requests import (
     ChatRequest,
     DetokenizeRequest,
     EmbedRequest,
+    Image,
     Request,
     TextRequest,
     TokenizeRequest,
@@ -94,6 +96,7 @@ class LlamaCppAdapter(Adapter[Request, Job]):
         )
         self._vocabulary = vocabulary = LlamaVocabulary(model)
         self._prompts = vision = None
+        self._vision: Vision | None = None
         self._runner: Generator | Embedder
         threads = entry.threads or usable_cores()
         if described.pooling:
@@ -107,6 +110,7 @@ class LlamaCppAdapter(Adapter[Request, Job]):
         self._runner = Generator(
             described, vocabulary, self._prompts, vision, threads, self.backend()
         )
+        self._vision = vision
 
     def backend(self) -> str:
         return self._devices[0].backend
@@ -115,6 +119,8 @@ class LlamaCppAdapter(Adapter[Request, Job]):
         return self._details
 
     def prepare(self, request: Request) -> Job | Future[Job] | Ending:
+        if isinstance(request, ChatRequest) and request.truncation == "auto":
+            request = self._truncated(request)
         match request, self._runner:
             case ChatRequest() | TextRequest() as asked, Generator() as generator:
                 # A future is only read, but its type is invariant.
@@ -143,6 +149,10 @@ class LlamaCppAdapter(Adapter[Request, Job]):
     def prompt_tokens(self, job: Job) -> int:
         return job.prompt_tokens
 
+    def truncated_messages(self, job: Job) -> int:
+        request = job.choices[0].request if isinstance(job, Generation) else None
+        return request.truncated_messages if isinstance(request, ChatRequest) else 0
+
     def step(self) -> list[Event]:
         return self._runner.step()
 
@@ -162,6 +172,14 @@ class LlamaCppAdapter(Adapter[Request, Job]):
     def close(self) -> None:
         self._runner.close()
         self._described.model.close()
+
+    def _truncated(self, request: ChatRequest) -> ChatRequest:
+        def image_tokens(image: Image) -> list[int]:
+            assert self._vision
+            return self._vision.measure(image, request.namespace).tokens
+
+        assert self._prompts
+        return Truncation(request, self._prompts, image_tokens).fitted()
 
     def _tokenize(self, request: TokenizeRequest) -> list[int]:
         source, vocabulary = request.source, self._vocabulary

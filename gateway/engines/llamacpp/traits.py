@@ -5,6 +5,7 @@ from gateway.config.traits import EngineTraits
 TRAITS = EngineTraits(
     keys=(
         "context",
+        "defaults",
         "drafts",
         "forced_tokens",
         "gpu_layers",
@@ -19,5 +20,6 @@ TRAITS = EngineTraits(
         "rpc_servers",
         "sampling",
         "threads",
-    )
+    ),
+    truncates=True,
 )

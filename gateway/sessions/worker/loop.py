@@ -177,7 +177,9 @@ class Worker:
                 return []
             if isinstance(job, Ending):
                 return [Accepted(request_id), cast(Event, job)]
-            accepted = Accepted(request_id, adapter.prompt_tokens(job))
+            accepted = Accepted(
+                request_id, adapter.prompt_tokens(job), adapter.truncated_messages(job)
+            )
             adapter.submit(job)
         except GatewayError as error:
             return [Failed(request_id, error)]

@@ -92,6 +92,7 @@ class ChatCompletionRequest(GenerationBody):
     reasoning_effort: Effort | None = None
     chat_template_kwargs: JsonObject = {}
     prediction: Prediction = Prediction(content=[])
+    truncation: Literal["auto", "disabled"] | None = None
     store: bool = False
     metadata: Metadata = {}
 
@@ -121,6 +122,7 @@ class ChatCompletionRequest(GenerationBody):
             reasoning_effort=self.reasoning_effort,
             answer_format=answer_format(wanted.type, wanted.json_schema, "response_format"),
             prediction=read_content(self.prediction.content, "system", "prediction.content")[0],
+            truncation=self.truncation,
             **self._tool_fields(),
             **self.generation_fields(defaults),
         )

@@ -42,6 +42,7 @@ class ResponseObject(Provenance):
     max_output_tokens: int | None
     temperature: float
     top_p: float
+    truncation: NotRequired[Literal["auto", "disabled"]]
     store: bool
     metadata: dict[str, str]
     moderation: dict[str, Any] | None
@@ -73,6 +74,7 @@ def begun(body: ResponseRequest, sampling: Sampling, answer: Answering) -> Respo
         "max_output_tokens": body.max_output_tokens,
         "temperature": sampling.temperature,
         "top_p": sampling.top_p,
+        "truncation": "auto" if "truncated_messages" in envelope["meta"] else "disabled",
         "store": body.store,
         "metadata": body.metadata,
         "moderation": response_moderation(answer.verdict) if answer.verdict else None,

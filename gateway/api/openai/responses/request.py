@@ -94,6 +94,7 @@ class ResponseRequest(GenerationBody):
     include: list[Name] = Field([], max_length=64, fail_fast=True)
     top_logprobs: TopLogprobs = 0
     chat_template_kwargs: JsonObject = {}
+    truncation: Literal["auto", "disabled"] | None = None
     store: bool = True
     metadata: Metadata = {}
 
@@ -157,6 +158,7 @@ class ResponseRequest(GenerationBody):
             template_arguments=self.chat_template_kwargs,
             reasoning_effort=self.reasoning.effort,
             answer_format=answer_format(self.text.format.type, self.text.format, "text.format"),
+            truncation=self.truncation,
             **self._tool_fields(),
             **self.generation_fields(defaults),
         )

@@ -1,0 +1,63 @@
+"""A conversation as turns, which are kept or dropped whole. System messages belong to none."""
+
+from itertools import pairwise
+
+from msgspec.structs import replace
+
+from gateway.chat.cuts import chapter_starts, oldest_within
+from gateway.chat.length import MAX_CHARACTERS_PER_TOKEN
+from gateway.neutral.requests import ChatRequest, Message
+
+
+class Turns:
+    """A turn is a user message and all that follows it, up to the next one."""
+
+    def __init__(self, request: ChatRequest) -> None:
+        self._request = request
+        self._starts = _turn_starts(request.messages)
+        self.messages = [
+            [message for message in request.messages[start:end] if message.role != "system"]
+            for start, end in pairwise([*self._starts, len(request.messages)])
+        ]
+        self.characters = [sum(message.characters for message in turn) for turn in self.messages]
+        self.last = len(self._starts) - 1
+
+    def without(self, count: int) -> ChatRequest:
+        """The request without so many of its oldest turns."""
+        request, start = self._request, self._starts[count]
+        instructions = [message for message in request.messages[:start] if message.role == "system"]
+        return replace(
+            request,
+            messages=instructions + request.messages[start:],
+            truncated_messages=request.truncated_messages + start - len(instructions),
+        )
+
+    def past_character_limit(self, context: int) -> int:
+        """How many have to go, whatever their tokens."""
+        fixed = self._request.characters - sum(self.characters)
+        return oldest_within(self.characters, context * MAX_CHARACTERS_PER_TOKEN - fixed)
+
+    def without_old_chapters(self, context: int) -> ChatRequest:
+        """As much as the cut depends on, so that an engine's work has a bound."""
+        oldest = self.past_character_limit(context)
+        chapters = chapter_starts(self.characters, context)
+        return self.without(max(start for start in chapters if start <= oldest))
+
+
+def _turn_starts(messages: list[Message]) -> list[int]:
+    """A user who speaks between a call and its result begins no turn."""
+    starts, begun = [0], False
+    calls: dict[str | None, int] = {}
+    latest_call = None
+    for index, message in enumerate(messages):
+        if message.role == "user" and begun:
+            starts.append(index)
+        elif message.tool_calls:
+            calls |= {call.id: index for call in message.tool_calls}
+            latest_call = index
+        elif message.role == "tool" and latest_call is not None:
+            called = calls.get(message.tool_call_id, latest_call)
+            while starts[-1] > called:
+                starts.pop()
+        begun = begun or message.role != "system"
+    return starts

@@ -1,0 +1,133 @@
+"""Conversations that outgrow the context, on real llama.cpp."""
+
+import signal
+from itertools import pairwise
+from statistics import mean
+
+import pytest
+from PIL import Image
+
+from tests.support.images import data_url, image_file, image_part
+from tests.support.server import echo_entry, error_of, events, serve, user, wait_until, write_config
+
+CONTEXT = 512
+SYSTEM = {"role": "system", "content": "You are a helpful assistant."}
+ANSWER = {"role": "assistant", "content": "The quick brown fox."}
+TOO_LONG = "context_length_exceeded"
+
+
+def chat(count, question=lambda index: f"The weather in city {index}?"):
+    turns = [each for index in range(count) for each in (*user(question(index)), ANSWER)]
+    return [SYSTEM, *turns[:-1]]
+
+
+def dropped(answer):
+    return answer["meta"]["truncated_messages"]
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("truncation")
+
+
+@pytest.fixture(scope="module")
+def entry(tiny_gguf):
+    defaults = {"truncation": "auto"}
+    return {"id": "a", "source": tiny_gguf, "threads": 1, "context": CONTEXT, "defaults": defaults}
+
+
+@pytest.fixture(scope="module")
+def bot(folder, entry):
+    with serve(folder, [entry, echo_entry(folder, "echo")], default_model="a") as running:
+        yield running
+
+
+def test_the_turns_after_a_cut_are_cached(bot):
+    (end,) = bot.http.post("/tokenize", json={"prompt": "<|im_end|>"}).json()["tokens"]
+    limits = [1, 100, 20, CONTEXT // 4]
+    answers = [
+        bot.chat(messages=chat(count), max_tokens=limits[count % 4], logit_bias={end: 100})
+        for count in range(20, 50)
+    ]
+    moves = 0
+    for before, answer in pairwise(answers):
+        if dropped(answer) == dropped(before):
+            cached = answer["usage"]["prompt_tokens_details"]["cached_tokens"]
+            assert cached >= before["usage"]["prompt_tokens"]
+        else:
+            moves += 1
+    assert 2 <= moves <= 6
+    prompts = [answer["usage"]["prompt_tokens"] for answer in answers]
+    assert CONTEXT / 2 < mean(prompts) < max(prompts) <= CONTEXT * 3 / 4
+
+
+def test_the_model_sees_what_the_count_says_streamed_or_not(bot):
+    messages, options = chat(40), {"max_tokens": 8, "temperature": 0, "ignore_eos": True}
+    answer = bot.chat(messages=messages, **options)
+    kept = [SYSTEM, *messages[1 + dropped(answer) :]]
+    by_hand = bot.chat(messages=kept, truncation="disabled", **options)
+    assert answer["usage"]["prompt_tokens"] == by_hand["usage"]["prompt_tokens"]
+    assert answer["choices"] == by_hand["choices"]
+    assert "truncated_messages" not in by_hand["meta"]
+    assert set(map(dropped, bot.chunks(messages=messages, **options))) == {dropped(answer)}
+    assert dropped(bot.chat(messages=chat(2), **options)) == 0
+
+
+def test_responses_are_cut_across_a_chain(bot):
+    def respond(**body):
+        body |= {"instructions": SYSTEM["content"], "max_output_tokens": 2}
+        return bot.http.post("/v1/responses", json=body)
+
+    first = respond(input=chat(40)[1:]).json()
+    assert dropped(first) == dropped(bot.chat(messages=chat(40), max_tokens=2))
+    assert first["truncation"] == "auto"
+    chained = {"input": "And?", "previous_response_id": first["id"]}
+    stream = list(events(respond(**chained, stream=True).text.split("\n")))
+    assert {dropped(event) for event in stream} == {dropped(stream[-1]["response"])}
+    assert dropped(stream[0]) >= dropped(first)
+    error_of(respond(**chained, truncation="disabled"), 400, code=TOO_LONG, param="input")
+
+
+def test_refusing_is_the_default_and_a_request_may_ask(server):
+    body = {"model": "short", "messages": chat(300), "max_tokens": 1}
+    error_of(server.post(**body), 400, code=TOO_LONG)
+    assert dropped(server.chat(**body, truncation="auto")) == 2 * 299
+    error_of(server.post(**body, truncation="left"), 400, param="truncation")
+
+
+@pytest.mark.parametrize("size", [CONTEXT, 100 * CONTEXT])
+def test_a_huge_message_is_refused_only_while_it_is_the_last(bot, size):
+    messages = [*chat(3), ANSWER, *user("7" * size)]
+    refusal = bot.post(messages=messages, stream=True)
+    assert "Truncation cannot help" in error_of(refusal, 400, code=TOO_LONG, param="messages")
+    assert dropped(bot.chat(messages=[*messages, ANSWER, *user("So?")], max_tokens=1)) == 8
+
+
+def test_only_the_images_that_stay_must_be_sound_and_few(server):
+    def ask(files):
+        messages = chat(20, lambda index: [image_part(files.get(index, red))])
+        return server.post(model="xml", messages=messages, max_tokens=1, truncation="auto")
+
+    red = image_file(Image.new("RGB", (32, 32), "red"))
+    no_pixels, no_header = image_file()[:60], data_url(b"text")
+    assert dropped(ask({}).json()) == 2 * 8
+    assert dropped(ask({0: no_header, 6: no_header, 7: no_pixels}).json()) == 2 * 8
+    for bad in (no_header, no_pixels):
+        error_of(ask({8: bad}), 400, code="invalid_image", param="messages[17].content[0]")
+    error_of(ask({19: no_header}), 400, code="invalid_image")
+    many = user([image_part(red)] * 17)
+    assert "16 images" in error_of(server.post(model="xml", messages=many, truncation="auto"), 400)
+
+
+def test_an_engine_that_cannot_truncate_is_asked_as_ever(bot):
+    assert dropped(bot.chat(model="echo", messages=chat(40), truncation="auto")) == 0
+
+
+def test_a_reload_changes_the_default_and_keeps_the_worker(bot, folder, entry):
+    def reload(entry, status):
+        write_config(folder, [entry, echo_entry(folder, "echo")], default_model="a")
+        bot.process.send_signal(signal.SIGHUP)
+        wait_until(lambda: bot.post(messages=chat(40), max_tokens=1).status_code == status)
+        return [session["pid"] for session in bot.sessions("a")]
+
+    assert reload(entry, 200) == reload(entry | {"defaults": {}}, 400) == reload(entry, 200)
