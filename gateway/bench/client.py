@@ -6,12 +6,20 @@ import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
+from random import Random
 from typing import Any
 
 import httpx2
 
-from gateway.bench.prompts import Request
+from gateway.bench.prompts import Request, record
 from gateway.errors import GatewayError
+
+# OpenAI's code, and llama-server's type.
+CONTEXT_ERRORS = ("context_length_exceeded", "exceed_context_size_error")
+
+
+class ContextExceededError(GatewayError):
+    """The server refused a prompt as too long."""
 
 
 @dataclass(frozen=True)
@@ -22,6 +30,9 @@ class Trace:
     ended: float
     tokens: int
     text: str
+    prompt_tokens: int
+    cached_tokens: int | None
+    """None if the server does not say."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +43,7 @@ class Client:
 
     async def ask(self, request: Request, begun: asyncio.Event | None = None) -> Trace:
         """`begun` is set at the first text, or at the end if there is none."""
-        arrivals, texts, tokens = [], [], None
+        arrivals, texts, usage = [], [], None
         begun, sent = begun or asyncio.Event(), time.perf_counter()
         with _blaming(self.url):
             async for chunk in self._chunks(request):
@@ -42,12 +53,33 @@ class Client:
                         arrivals.append(time.perf_counter())
                         texts.append(delta.get("content") or "")
                         begun.set()
-                if chunk.get("usage"):
-                    tokens = chunk["usage"]["completion_tokens"]
-        begun.set()
-        if tokens is None:  # a chunk may hold several tokens, so counting chunks would mislead
-            raise GatewayError(f"{self.url} sent no usage, so its tokens cannot be counted")
-        return Trace(sent, arrivals, time.perf_counter(), tokens, "".join(texts))
+                usage = chunk.get("usage") or usage
+            begun.set()
+            if usage is None:  # a chunk may hold several tokens, so counting chunks would mislead
+                raise GatewayError(f"{self.url} sent no usage, so its tokens cannot be counted")
+            return Trace(
+                sent,
+                arrivals,
+                ended=time.perf_counter(),
+                tokens=usage["completion_tokens"],
+                text="".join(texts),
+                prompt_tokens=usage["prompt_tokens"],
+                cached_tokens=(usage.get("prompt_tokens_details") or {}).get("cached_tokens"),
+            )
+
+    async def warm_up(self, *, grammar: bool = False) -> None:
+        """Has the server load the model, and whatever else a first request loads."""
+        request = record(Random(), free_text=True) | {"max_tokens": 4}
+        if not grammar:
+            del request["response_format"]
+        await self.ask(request)
+
+    async def restart(self) -> float:
+        """Replaces a gateway's worker, as a model swap does. Returns when the new one was ready."""
+        with _blaming(self.url):
+            await _check(await self.http.post(f"models/{self.model}/unload"))
+        await self.warm_up()
+        return time.perf_counter()
 
     async def _chunks(self, request: Request) -> AsyncIterator[dict[str, Any]]:
         body = request | {"model": self.model, "stream": True}
@@ -92,4 +124,6 @@ def _blaming(url: str) -> Iterator[None]:
 async def _check(response: httpx2.Response) -> None:
     if not response.is_success:
         await response.aread()
-        raise GatewayError(f"{response.url} answered {response.status_code}: {response.text[:500]}")
+        too_long = any(name in response.text for name in CONTEXT_ERRORS)
+        kind = ContextExceededError if too_long else GatewayError
+        raise kind(f"{response.url} answered {response.status_code}: {response.text[:500]}")

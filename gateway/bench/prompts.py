@@ -4,6 +4,10 @@ from random import Random
 from typing import Any
 
 Request = dict[str, Any]
+Message = dict[str, str]
+
+# Every filter is named, since servers differ in their defaults.
+QWEN_SAMPLING = {"temperature": 0.7, "top_k": 20, "top_p": 0.8, "min_p": 0}
 
 TOPICS = [
     "the history of the bicycle",
@@ -23,6 +27,8 @@ WORDS = [
     *("order", "price", "route", "score", "batch", "level", "entry", "stock", "limit", "share"),
     *("label", "frame", "event", "offer", "track", "shelf", "grade", "cycle", "field", "token"),
 ]
+# Most are one token. llama-server hands a cached turn to any user who begins with the same token.
+NICKNAMES = [name for a in "bcdfghjklmnpqrstvwxyz" for b in "aeiou" for name in (a + b, b + a)]
 ENUM_FIELDS = {
     "main_reason_for_the_contact": ["late delivery", "damaged on arrival", "billing question"],
     "mood_of_the_customer_today": ["calm and patient", "mildly annoyed", "very angry"],
@@ -43,8 +49,12 @@ FUNCTION = """def collect_{0}_totals({1}_list, {2}_limit):
     return sorted({3}_totals.items())"""
 
 
+def user(text: str) -> Message:
+    return {"role": "user", "content": text}
+
+
 def question(chance: Random, text: str, tokens: int, **fields: Any) -> Request:
-    message = {"role": "user", "content": f"{chance.randrange(10**6)}. {text}"}
+    message = user(f"{chance.randrange(10**6)}. {text}")
     return {"messages": [message], "temperature": 0, "max_tokens": tokens, **fields}
 
 
@@ -52,13 +62,31 @@ def essay(chance: Random, topic: str, tokens: int) -> Request:
     return question(chance, f"Write an essay on {topic}.", tokens, temperature=0.7, ignore_eos=True)
 
 
-def handbook(chance: Random, rules: int) -> str:
+def advice(chance: Random, rules: int) -> str:
     """About 15 tokens a rule."""
     lines = [
         "When the {} of a {} changes, check its {} and its {}.".format(*chance.sample(WORDS, 4))
         for _ in range(rules)
     ]
-    return f"Handbook {chance.randrange(10**6)}. " + " ".join(lines)
+    return " ".join(lines)
+
+
+def handbook(chance: Random, rules: int) -> str:
+    return f"Handbook {chance.randrange(10**6)}. {advice(chance, rules)}"
+
+
+def history(chance: Random, *, turns: int, rules: int) -> list[Message]:
+    """A system prompt and so many turns, of which the last has no answer yet."""
+    messages = [{"role": "system", "content": handbook(chance, rules=1)}]
+    for _ in range(turns):
+        messages.append(user(advice(chance, rules)))
+        messages.append({"role": "assistant", "content": "I will check."})
+    return messages[:-1]
+
+
+def next_turn(request: Request, answer: str, reply: str) -> Request:
+    messages = [*request["messages"], {"role": "assistant", "content": answer}, user(reply)]
+    return request | {"messages": messages}
 
 
 def record(chance: Random, *, free_text: bool) -> Request:

@@ -45,6 +45,9 @@ class Result:
     """The median over rounds of all tokens over the round's whole time, prefill included."""
     time_to_first_token_ms: Latency
     time_between_tokens_ms: Latency
+    prompt_tokens: int
+    cached_percent: float | None
+    """The share of prompt tokens that the server says it did not compute."""
 
 
 def summarise(
@@ -63,6 +66,8 @@ def summarise(
         tokens_per_second=round(statistics.median(map(tokens_per_second, rounds)), 1),
         time_to_first_token_ms=_latency([t.arrivals[0] - t.sent for t in traces if t.arrivals]),
         time_between_tokens_ms=_latency([b - a for t in traces for a, b in pairwise(t.arrivals)]),
+        prompt_tokens=sum(trace.prompt_tokens for trace in traces),
+        cached_percent=_cached_percent(traces),
     )
 
 
@@ -78,6 +83,7 @@ def table(results: list[Result]) -> str:
             "\np95 ms": result.time_to_first_token_ms.p95,
             "between tokens\nmedian ms": result.time_between_tokens_ms.median,
             " \np95 ms": result.time_between_tokens_ms.p95,
+            "prompt\ncached %": result.cached_percent,
         }
         for result in results
     ]
@@ -85,6 +91,12 @@ def table(results: list[Result]) -> str:
         for row in rows:
             del row["server"], row["first server / this"]
     return tabulate(rows, "keys", floatfmt=".1f", missingval="-")
+
+
+def _cached_percent(traces: list[Trace]) -> float | None:
+    cached = [trace.cached_tokens for trace in traces if trace.cached_tokens is not None]
+    total = sum(trace.prompt_tokens for trace in traces)
+    return round(100 * sum(cached) / total, 1) if cached and total else None
 
 
 def _latency(seconds: list[float]) -> Latency:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from itertools import pairwise
 from random import Random
 
-from gateway.bench import prompts
+from gateway.bench import conversations, prompts
 from gateway.bench.client import Client, Trace
-from gateway.bench.prompts import TOPICS
+from gateway.bench.prompts import QWEN_SAMPLING, TOPICS, WORDS
 
 USERS = 8
 
@@ -90,9 +90,29 @@ async def _behind(client: Client, chance: Random) -> list[Trace]:
     return list(await asyncio.gather(client.ask(long), greet()))
 
 
-def _greeting_wait_ms(traces: list[Trace]) -> float:
-    greeting = traces[-1]
-    return 1000 * (min(greeting.arrivals, default=greeting.ended) - greeting.sent)
+async def _one(client: Client, chance: Random) -> list[Trace]:
+    return [await client.ask(prompts.essay(chance, chance.choice(TOPICS), 256) | QWEN_SAMPLING)]
+
+
+async def _many(client: Client, chance: Random) -> list[Trace]:
+    essays = [prompts.essay(chance, chance.choice(TOPICS), 64) | QWEN_SAMPLING for _ in range(32)]
+    return await asyncio.gather(*map(client.ask, essays))
+
+
+async def _assist(client: Client, chance: Random) -> list[Trace]:
+    """Prose, facts and code, since a draft model guesses some far better than others."""
+    tasks = [
+        f"Write an essay on {chance.choice(TOPICS)}.",
+        f"List facts about {chance.choice(TOPICS)}.",
+        "Write a Python function that sorts each {} by {}.".format(*chance.sample(WORDS, 2)),
+    ]
+    requests = [prompts.question(chance, task, 40, ignore_eos=True) for task in tasks]
+    return [await client.ask(request | QWEN_SAMPLING) for request in requests]
+
+
+def _last_wait_ms(traces: list[Trace]) -> float:
+    last = traces[-1]
+    return 1000 * (min(last.arrivals, default=last.ended) - last.sent)
 
 
 def _seconds(traces: list[Trace]) -> float:
@@ -108,8 +128,12 @@ def _requests_per_second(traces: list[Trace]) -> float:
 
 
 def _later_tokens_per_second(traces: list[Trace]) -> float:
-    (trace,) = traces
-    return (trace.tokens - 1) / (trace.ended - min(trace.arrivals, default=trace.sent))
+    seconds = sum(trace.ended - min(trace.arrivals, default=trace.sent) for trace in traces)
+    return sum(trace.tokens - 1 for trace in traces) / seconds
+
+
+def _turns_per_busy_second(traces: list[Trace]) -> float:
+    return len(traces) / sum(trace.ended - trace.sent for trace in traces)
 
 
 def _longest_pause_ms(traces: list[Trace]) -> float:
@@ -122,8 +146,13 @@ class Workload:
     figure: Callable[[list[Trace]], float]
     unit: str
 
+    @property
+    def is_a_wait(self) -> bool:
+        """Whether a lower figure is the better one."""
+        return self.unit.startswith("ms")
 
-WORKLOADS = {
+
+DEFAULT_WORKLOADS = {
     "solo": Workload(_solo, tokens_per_second, "tokens/s"),
     "crowd": Workload(_crowd, tokens_per_second, "tokens/s"),
     "shared": Workload(_shared, _requests_per_second, "requests/s"),
@@ -133,5 +162,16 @@ WORKLOADS = {
     "rewrite": Workload(_rewrite, _later_tokens_per_second, "later tokens/s"),
     "chat": Workload(_chat, _requests_per_second, "turns/s"),
     "long-prompt": Workload(_long_prompt, _longest_pause_ms, "ms, longest pause"),
-    "behind": Workload(_behind, _greeting_wait_ms, "ms to the greeting"),
+    "behind": Workload(_behind, _last_wait_ms, "ms to the greeting"),
+}
+# The others take minutes, or need a server that is set up for them.
+WORKLOADS = DEFAULT_WORKLOADS | {
+    "returning": Workload(conversations.returning, _requests_per_second, "turns/s"),
+    "returning-shared": Workload(conversations.returning_shared, _requests_per_second, "turns/s"),
+    "restart": Workload(conversations.restart, _last_wait_ms, "ms to the first token"),
+    "follow-up": Workload(conversations.follow_up, _last_wait_ms, "ms to the first token"),
+    "outgrown": Workload(conversations.outgrown, _turns_per_busy_second, "turns/s"),
+    "one": Workload(_one, tokens_per_second, "tokens/s"),
+    "many": Workload(_many, tokens_per_second, "tokens/s"),
+    "assist": Workload(_assist, _later_tokens_per_second, "later tokens/s"),
 }

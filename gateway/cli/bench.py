@@ -5,7 +5,7 @@ import asyncio
 import dataclasses
 import json
 
-from gateway.bench.workloads import WORKLOADS
+from gateway.bench.workloads import DEFAULT_WORKLOADS, WORKLOADS
 from gateway.cli.arguments import DEFAULT, Commands, between, command
 
 LOCAL = "http://127.0.0.1:8000/v1"
@@ -21,7 +21,12 @@ def register(commands: Commands) -> None:
         help=f"several are compared with the first; default: {LOCAL}",
     )
     parser.add_argument("--model", metavar="ID", help="default: the first that the server lists")
-    parser.add_argument("--workload", action="append", choices=WORKLOADS, help="default: all")
+    parser.add_argument(
+        "--workload",
+        action="append",
+        choices=WORKLOADS,
+        help=f"default: {', '.join(DEFAULT_WORKLOADS)}",
+    )
     parser.add_argument("--rounds", type=between(1, 1000), default=5, help=DEFAULT)
     parser.add_argument("--api-key", metavar="KEY", help="sent as a bearer token")
     parser.add_argument("--json", action="store_true", help="print JSON in place of a table")
@@ -35,7 +40,7 @@ def _bench(arguments: argparse.Namespace) -> None:
     results = asyncio.run(
         run_benchmark(
             arguments.urls,
-            arguments.workload or list(WORKLOADS),
+            arguments.workload or list(DEFAULT_WORKLOADS),
             rounds=arguments.rounds,
             model=arguments.model,
             api_key=arguments.api_key,
