@@ -2,81 +2,115 @@
 
 import argparse
 import asyncio
-from contextlib import ExitStack
+import time
 from pathlib import Path
 from random import Random
 
-import psutil
+from tabulate import tabulate
 
-from benchmarks.serving import Served, gateway, megabytes, running
-from gateway.bench.client import connect
+from benchmarks.peer_servers import Contender, Files, contenders
+from benchmarks.peer_settings import SETTINGS, SETUPS
+from gateway.bench.client import Trace
 from gateway.bench.prompts import handbook, question
-from gateway.bench.report import table
-from gateway.bench.run import run_benchmark
-from gateway.bench.workloads import WORKLOADS
-from gateway.engines.cores import usable_cores
+from gateway.bench.report import Spread, summarise
+from gateway.bench.run import play_round, warm_up
+from gateway.bench.workloads import DEFAULT_WORKLOADS, WORKLOADS
+from gateway.cli.arguments import between
 
-KV_TOKENS = 16_384
-EIGHT_SLOTS = ["--parallel", "8", "--kv-unified"]
-DRAFTS = ["--spec-type", "ngram-simple"]
-EAGER = [*DRAFTS, "--spec-ngram-simple-size-n", "4", "--spec-ngram-simple-size-m", "15"]
-# The settings that are worth trying on each workload. The best one's ratio is the result.
-PEERS = {
-    "defaults": ([], list(WORKLOADS)),
-    "8 slots": (EIGHT_SLOTS, ["crowd", "shared", "chat", "behind"]),
-    "small batches": (["--batch-size", "128", "--ubatch-size", "128"], ["behind"]),
-    "8 slots apart": (["--parallel", "8"], ["crowd", "chat"]),
-    "1 slot": (["--parallel", "1"], ["solo", "shared"]),
-    "drafts": (DRAFTS, ["schema", "schema-text", "edit", "rewrite"]),
-    "eager drafts": (EAGER, ["schema", "edit", "rewrite"]),
-}
+Rounds = list[list[Trace]]
 
 
-async def fill_cache(url: str) -> None:
-    async with connect(url, None, None) as client:
+async def compare(files: Files, name: str, settings: list[str], rounds: int) -> None:
+    print(f"== {name}", flush=True)
+    started = time.perf_counter()
+    workload = "solo" if name == "full-cache" else name
+    async with contenders(files, name, settings) as servers:
+        await warm_up(servers, [workload])
+        warm_megabytes = [server.served.megabytes() for server in servers]
+        if name == "full-cache":
+            await fill_caches(servers)
+        played = await play(servers, workload, rounds)
+        rows = [
+            row(workload, server, each, ours=played[0], warm_megabytes=warm)
+            for server, each, warm in zip(servers, played, warm_megabytes, strict=True)
+        ]
+    print(tabulate(rows, "keys", floatfmt=".1f", missingval="-"))
+    print(f"{name} took {time.perf_counter() - started:.0f} s", end="\n\n", flush=True)
+
+
+async def fill_caches(servers: list[Contender]) -> None:
+    for server in servers:
         for _ in range(30):
-            await client.ask(question(Random(), handbook(Random(), rules=36), 1))
+            await server.ask(question(Random(), handbook(Random(), rules=36), 1))
 
 
-def compare(servers: dict[str, Served], workload: str, rounds: int) -> None:
-    urls = [served.url for served in servers.values()]
-    text = table(asyncio.run(run_benchmark(urls, [workload], rounds=rounds)))
-    for name, served in servers.items():
-        text = text.replace(served.url, name.ljust(len(served.url)))
-    print(text, end="\n\n", flush=True)
+async def play(servers: list[Contender], workload: str, rounds: int) -> list[Rounds]:
+    """Each figure is printed at once, so a run that is cut short still tells something."""
+    played: list[Rounds] = [[] for _ in servers]
+    for number in range(rounds):
+        async for index, traces in play_round(servers, workload, number):
+            played[index].append(traces)
+            figure = f"{WORKLOADS[workload].figure(traces):.2f} {WORKLOADS[workload].unit}"
+            print(f"round {number + 1}, {servers[index].name}: {figure}", flush=True)
+    return played
 
 
-def memory(served: Served) -> float:
-    processes: list[psutil.Process] = [served.process, *served.process.children(recursive=True)]
-    return sum(map(megabytes, processes))
+def speedup(workload: str, *, ours: Rounds, theirs: Rounds) -> Spread | None:
+    """Above 1 where the gateway is quicker, whether the figure is a rate or a wait."""
+    figure = WORKLOADS[workload].figure
+    above, below = (theirs, ours) if WORKLOADS[workload].is_a_wait else (ours, theirs)
+    ratios = [figure(a) / figure(b) for a, b in zip(above, below, strict=True) if figure(b)]
+    return Spread.of(ratios) if ratios and theirs is not ours else None
 
 
-def main() -> None:
+def row(
+    workload: str, server: Contender, rounds: Rounds, *, ours: Rounds, warm_megabytes: float
+) -> dict[str, object]:
+    result = summarise(workload, server.url, rounds, first=ours)
+    megabytes = server.served.megabytes()
+    return {
+        "server": server.name,
+        result.unit: result.figure,
+        "gateway's speed\nover this": speedup(workload, ours=ours, theirs=rounds),
+        "first token\nmedian ms": result.time_to_first_token_ms.median,
+        "\np95 ms": result.time_to_first_token_ms.p95,
+        "prompt\nmean tokens": round(result.prompt_tokens / result.requests),
+        "\ncached %": result.cached_percent,
+        "resident\nMB": round(megabytes),
+        "\ngrowth MB": round(megabytes - warm_megabytes),
+    }
+
+
+def existing_file(text: str) -> Path:
+    if not Path(text).is_file():
+        raise argparse.ArgumentTypeError(f"{text} is not a file")
+    return Path(text).absolute()
+
+
+def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("llama_server", type=Path)
-    parser.add_argument("gguf", type=Path)
-    parser.add_argument("--workload", action="append", choices=[*WORKLOADS, "full-cache"])
-    parser.add_argument("--rounds", type=int, default=5)
-    arguments = parser.parse_args()
-    gguf, threads = str(arguments.gguf.absolute()), usable_cores()
-    command = [str(arguments.llama_server), "-m", gguf, "-t", str(threads), "-c", str(KV_TOKENS)]
-    entry = {"id": "model", "source": gguf, "threads": threads, "kv_tokens": KV_TOKENS}
+    parser.add_argument("llama_server", type=existing_file)
+    parser.add_argument("gguf", type=existing_file)
+    parser.add_argument("--workload", action="append", choices=SETUPS)
+    parser.add_argument("--rounds", type=between(1, 1000), default=5)
+    parser.add_argument(
+        "--setting", action="append", choices=SETTINGS, help="default: all that suit the workload"
+    )
+    parser.add_argument("--template", type=existing_file, help="a chat template for follow-up")
+    parser.add_argument("--draft-model", type=existing_file, help="a smaller GGUF for assist")
+    arguments = parser.parse_args(argv)
+    files = Files(arguments.llama_server, arguments.gguf, arguments.template, arguments.draft_model)
 
-    for workload in arguments.workload or [*WORKLOADS, "full-cache"]:
-        with ExitStack() as stack:
-            servers = {"gateway": stack.enter_context(gateway([entry]))}
-            for name, (flags, workloads) in PEERS.items():
-                if workload in workloads or name == "defaults":
-                    servers[name] = stack.enter_context(running(command + flags))
-            if workload != "full-cache":
-                compare(servers, workload, arguments.rounds)
-                continue
-            for served in servers.values():
-                asyncio.run(fill_cache(served.url))
-            print("With the cache full of other conversations:")
-            compare(servers, "solo", arguments.rounds)
-            for name, served in servers.items():
-                print(f"{name}: {memory(served):.0f} MB")
+    plan = {}
+    for name in arguments.workload or [*DEFAULT_WORKLOADS, "full-cache"]:
+        suitable = ["defaults", *SETUPS[name].settings]
+        plan[name] = [each for each in suitable if each in (arguments.setting or suitable)]
+        if not plan[name]:
+            parser.error(f"{name} needs one of these settings: {', '.join(suitable)}")
+    if "assist" in plan and not files.draft_model:
+        parser.error("assist needs --draft-model")
+    for name, settings in plan.items():
+        asyncio.run(compare(files, name, settings, arguments.rounds))
 
 
 if __name__ == "__main__":

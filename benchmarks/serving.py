@@ -1,27 +1,18 @@
-"""Starts a gateway on loopback for the length of a benchmark."""
+"""Starts a server on loopback for the length of a benchmark."""
 
 import json
 import os
 import socket
-import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import httpx2
 import psutil
-
-
-@dataclass(frozen=True)
-class Served:
-    url: str
-    process: psutil.Process
-    ready_seconds: float
 
 
 def free_port() -> int:
@@ -33,29 +24,52 @@ def megabytes(process: psutil.Process) -> float:
     return float(process.memory_info().rss / 1e6)
 
 
+class Served:
+    """A server that takes `--port`. It keeps its address over a restart."""
+
+    process: psutil.Popen
+    ready_seconds: float
+
+    def __init__(self, command: list[str], environment: dict[str, str]) -> None:
+        port = free_port()
+        self.url = f"http://127.0.0.1:{port}"
+        self._command = [*command, "--port", str(port)]
+        self._environment = os.environ | environment
+
+    def start(self) -> None:
+        """Returns once /health is good."""
+        with tempfile.TemporaryFile("w+") as log, httpx2.Client() as client:
+            started = time.perf_counter()
+            self.process = psutil.Popen(
+                self._command, stdout=log, stderr=log, env=self._environment
+            )
+            while self.process.poll() is None:
+                with suppress(httpx2.TransportError):
+                    if client.get(f"{self.url}/health").is_success:
+                        self.ready_seconds = time.perf_counter() - started
+                        return
+                time.sleep(0.02)
+            log.seek(0)
+            sys.exit(log.read())
+
+    def stop(self) -> None:
+        if hasattr(self, "process") and self.process.poll() is None:
+            self.process.terminate()
+            self.process.wait()
+
+    def megabytes(self) -> float:
+        """The resident memory of all its processes."""
+        return megabytes(self.process) + sum(map(megabytes, self.process.children(recursive=True)))
+
+
 @contextmanager
 def running(command: list[str], **environment: str) -> Iterator[Served]:
-    """Run a server that takes `--port`, and wait until its /health is good."""
-    port = free_port()
-    url = f"http://127.0.0.1:{port}"
-    with tempfile.TemporaryFile("w+") as log, httpx2.Client() as client:
-        started = time.perf_counter()
-        process = subprocess.Popen(
-            [*command, "--port", str(port)], stdout=log, stderr=log, env=os.environ | environment
-        )
-        try:
-            while process.poll() is None:
-                with suppress(httpx2.TransportError):
-                    if client.get(f"{url}/health").is_success:
-                        break
-                time.sleep(0.02)
-            else:
-                log.seek(0)
-                sys.exit(log.read())
-            yield Served(url, psutil.Process(process.pid), time.perf_counter() - started)
-        finally:
-            process.terminate()
-            process.wait()
+    served = Served(command, environment)
+    try:
+        served.start()
+        yield served
+    finally:
+        served.stop()
 
 
 @contextmanager

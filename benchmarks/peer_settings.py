@@ -1,0 +1,70 @@
+"""How each server is set up for each workload."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+NGRAMS = "--spec-type ngram-simple"
+ALONE = "--parallel 1 --cache-ram 0"
+DRAFT_MODEL = f"{ALONE} --spec-type draft-simple --spec-draft-model {{draft_model}}"
+SAMPLED_DRAFTS = f"{DRAFT_MODEL} --spec-draft-sampling probabilistic"
+
+# llama-server's flags. Its defaults are 4 slots in one KV cache, and 8 GB for idle prompts.
+SETTINGS = {
+    "defaults": "",
+    "1-slot": "--parallel 1",
+    "8-slots": "--parallel 8 --kv-unified",
+    "8-slots-apart": "--parallel 8",
+    "32-slots": "--parallel 32 --kv-unified --cache-ram 0",
+    "32-slots-apart": "--parallel 32 --cache-ram 0",
+    "small-batches": "--batch-size 128 --ubatch-size 128",
+    "ngrams": NGRAMS,
+    "eager-ngrams": f"{NGRAMS} --spec-ngram-simple-size-n 4 --spec-ngram-simple-size-m 15",
+    # By default, a slot that shares the system prompt is overwritten and not saved first.
+    "keep-all": "--parallel 8 --slot-prompt-similarity 0",
+    "keep-all-1-slot": "--parallel 1 --slot-prompt-similarity 0",
+    # It moves cached cells over the text that was cut out, so its logits are not the prompt's own.
+    "cache-reuse": f"{ALONE} --cache-reuse 8",
+    # The server does neither by itself: the harness asks it to save the slot, and to restore it.
+    "saved-slot": f"{ALONE} --slot-save-path {{folder}}",
+    "backend-sampling": f"{ALONE} --backend-sampling",
+    "32-backend-sampling": "--parallel 32 --cache-ram 0 --backend-sampling",
+    "draft-1": f"{SAMPLED_DRAFTS} --spec-draft-n-max 1",
+    "draft-3": f"{SAMPLED_DRAFTS} --spec-draft-n-max 3",
+    "draft-3-sure": f"{DRAFT_MODEL} --spec-draft-n-max 3 --spec-draft-p-min 0.6",
+}
+
+
+@dataclass(frozen=True)
+class Setup:
+    settings: list[str]
+    """Those worth trying, beside the defaults."""
+    kv_tokens: int = 16_384
+    entry: dict[str, Any] = field(default_factory=dict)
+    top_level: dict[str, Any] = field(default_factory=dict)
+
+
+# One conversation gets a small cache, since moving cells costs llama-server a pass over all of it.
+SETUPS = {
+    "solo": Setup(["1-slot"]),
+    "crowd": Setup(["8-slots", "8-slots-apart"]),
+    "shared": Setup(["8-slots", "1-slot"]),
+    "schema": Setup(["ngrams", "eager-ngrams"]),
+    "schema-text": Setup(["ngrams"]),
+    "edit": Setup(["ngrams", "eager-ngrams"]),
+    "rewrite": Setup(["ngrams", "eager-ngrams"]),
+    "chat": Setup(["8-slots", "8-slots-apart"]),
+    "long-prompt": Setup([]),
+    "behind": Setup(["8-slots", "small-batches"]),
+    "full-cache": Setup([]),
+    "returning": Setup(["8-slots", "8-slots-apart", "keep-all"]),
+    "returning-shared": Setup(["8-slots-apart", "keep-all", "keep-all-1-slot"]),
+    "restart": Setup(["saved-slot"], 4096, {"context": 4096}, {"cache_disk": "2GB"}),
+    "follow-up": Setup(["cache-reuse"], 1024, {"context": 1024}),
+    "outgrown": Setup(["cache-reuse"], 512, {"context": 512}),
+    "one": Setup(["1-slot", "backend-sampling"], entry={"drafts": False}),
+    "many": Setup(
+        ["32-slots", "32-slots-apart", "32-backend-sampling"],
+        entry={"drafts": False, "parallel": 32},
+    ),
+    "assist": Setup(["draft-1", "draft-3", "draft-3-sure"], 1024, {"context": 1024}),
+}
