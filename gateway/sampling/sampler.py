@@ -1,5 +1,6 @@
 """One choice's sampler: mask, bias, penalties, temperature, filters, draw."""
 
+import copy
 from collections import Counter
 from collections.abc import Collection, Mapping
 
@@ -61,6 +62,13 @@ class Sampler:
         self._counts[token] += 1
         self._seen.add(token)
         self._position += 1
+
+    def fork(self) -> "Sampler":
+        """One that draws as this one would, and can accept tokens without changing it."""
+        twin = copy.copy(self)
+        twin.constraint = self.constraint.copy() if self.constraint else None
+        twin._seen, twin._counts = self._seen.copy(), self._counts.copy()
+        return twin
 
     def _adjusted(self, logits: Row) -> Row:
         settings = self._settings
