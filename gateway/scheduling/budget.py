@@ -14,6 +14,8 @@ class Limits:
     scored: int = 32
     """The most prompt tokens in a step whose logits are wanted."""
     sharing: bool = True
+    lockstep: int = 0
+    """For a recurrent model: the longest draft that it can take back."""
 
 
 @dataclass(slots=True)

@@ -13,6 +13,18 @@ class Truncate:
 
 
 @dataclass(frozen=True, slots=True)
+class Rewind:
+    """Take back the wrong guesses at the end of the slot's last span, before the next pass.
+
+    Unlike `Truncate`, this moves a recurrent state back too. The state is then right only in this
+    slot, and for `Spill`: a slot that shares it gets the state after the wrong guesses.
+    """
+
+    slot: int
+    length: int
+
+
+@dataclass(frozen=True, slots=True)
 class Share:
     """Let the empty slot `target` use the first `length` cells of `source`, without copying."""
 
@@ -41,7 +53,7 @@ class Touch:
     block: Block
 
 
-PoolEdit = Truncate | Share
+PoolEdit = Truncate | Rewind | Share
 Edit = PoolEdit | Spill | Drop | Touch
 
 

@@ -4,7 +4,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from gateway.scheduling.plan import Edit, Share, Truncate
+from gateway.scheduling.plan import Edit, Rewind, Share, Truncate
 from gateway.scheduling.tree import Node, outside_images
 
 
@@ -85,6 +85,17 @@ class KvPool:
         self._pin(slot, 1)
         return slot
 
+    def fork(self, slot: int) -> None:
+        """Cache the slot as it is now, recurrent state and all, in another slot."""
+        if not self._empty:
+            self._evict(self._least_recent())
+        twin = self._empty.pop()
+        self._tips[twin], self._namespaces[twin] = self._tips[slot], self._namespaces[slot]
+        for node in self._tips[slot].path():
+            node.holders.add(twin)
+        self.idle[twin] = None
+        self.edits.append(Share(slot, twin, self.length(slot)))
+
     def release(self, slot: int, *, keep: bool = True) -> None:
         self._pin(slot, -1)
         self.idle[slot] = None
@@ -111,7 +122,7 @@ class KvPool:
             del tip.tokens[-surplus:]
             self.used -= surplus
             self.pinned -= surplus
-            self.edits.append(Truncate(slot, length))
+            self.edits.append(Rewind(slot, length))
 
     def next_evicted(self) -> Iterator[int]:
         """The idle slots that must go for a quarter of the slots and of the cells to be free."""

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from gateway.fairness.shares import FairShares
 from gateway.scheduling.budget import Budget, Limits
 from gateway.scheduling.cache import PrefixCache, Reuse
+from gateway.scheduling.lockstep import in_lockstep
 from gateway.scheduling.plan import Plan, Span
 from gateway.scheduling.pool import KvPool
 from gateway.scheduling.preemption import Capacity, heaviest, victim_for
@@ -87,6 +88,9 @@ class Scheduler:
         self.admit()
         limits, decoding = self.limits, self.in_phase(Phase.DECODE)
         drafted = min(limits.drafted, self._free_cells())
+        if not self.pool.rewindable:
+            pending = {sequence: self._pending(sequence) for sequence in self.running}
+            drafts = in_lockstep(drafts, pending, limits.lockstep, drafted)
         budget = Budget(tokens=limits.prefill_alone, drafted=drafted, scored=limits.scored)
         spans = self._plan_decode(decoding, drafts, budget)
         if decoding:

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gateway.scheduling.budget import Limits
-from gateway.scheduling.plan import Share, Truncate
+from gateway.scheduling.plan import Rewind, Share
 from gateway.scheduling.pool import KvPool
 from gateway.scheduling.scheduler import Scheduler
 from gateway.scheduling.sequence import Phase, Sequence
@@ -118,5 +118,5 @@ def test_the_worked_step_of_the_manual():
     assert plan.before == [Share(source=0, target=2, length=100)]
     assert [(len(s.tokens), s.outputs) for s in plan.spans.values()] == [(4, 4), (6, 1), (54, 0)]
     scheduler.commit(ann, [3, 4, 9], forced=[])
-    assert scheduler.pool.take_edits() == [Truncate(slot=0, length=124)]
+    assert scheduler.pool.take_edits() == [Rewind(slot=0, length=124)]
     assert scheduler.pool.used == 214

@@ -6,7 +6,7 @@ from itertools import count
 from gateway.config.cache import CacheLimits
 from gateway.decoding.copier import Cacheable, Copier
 from gateway.scheduling.budget import Limits
-from gateway.scheduling.plan import Share, Truncate
+from gateway.scheduling.plan import Rewind, Share, Truncate
 from gateway.scheduling.pool import KvPool
 from gateway.scheduling.scheduler import Scheduler
 from gateway.scheduling.sequence import Phase, Sequence
@@ -24,6 +24,8 @@ class ModelPool:
         self.slots = [[] for _ in range(slots)]  # of (cell, token, all that it was computed from)
         self.states = [[] for _ in range(slots)]
         self.cells = count()
+        self.snapshots = {}
+        """For each slot, how many tokens its recurrent state can be rewound, once."""
         self.saved = self.loaded = 0
         self.refuses = lambda: False
 
@@ -35,6 +37,11 @@ class ModelPool:
             case Truncate(slot, length):
                 del self.slots[slot][length:]
                 self.states[slot] = []
+            case Rewind(slot, length):
+                surplus = len(self.slots[slot]) - length
+                assert self.rewindable or 0 < surplus <= self.snapshots.pop(slot)
+                del self.slots[slot][length:]
+                self.states[slot] = self.states[slot][:length]
             case Share(source, target, length):
                 assert self.slots[target] == []
                 self.slots[target] = self.slots[source][:length]
@@ -58,6 +65,12 @@ class ModelPool:
             self.slots[slot].append((next(self.cells), token, origin))
         self.loaded += len(piece.tokens)
         return True
+
+    def begin_pass(self, spans, depth):
+        """Snapshots last only through a batch that llama.cpp does not split."""
+        sizes = {len(span.tokens) for span in spans}
+        kept = len(sizes) == 1 and max(sizes) <= depth + 1
+        self.snapshots = {span.slot: len(span.tokens) - 1 for span in spans if kept}
 
     def forward(self, span, namespace):
         cells = self.slots[span.slot]
@@ -87,7 +100,7 @@ class Simulation:
         shortcuts=False,
     ):
         self.pool = KvPool(cells, parallel + spare, rewindable=not hybrid)
-        self.limits = Limits(parallel, 2 * budget, budget, drafted=0 if hybrid else 5)
+        self.limits = Limits(parallel, 2 * budget, budget, drafted=5, lockstep=2 * hybrid)
         self.scheduler = Scheduler(self.pool, self.limits)
         self.model = ModelPool(parallel + spare, not hybrid)
         self.copier = Copier(self.model, self.scheduler)
@@ -107,6 +120,7 @@ class Simulation:
         self.copier.restore()
         plan, model, limits = self.scheduler.plan(self.drafts), self.model, self.limits
         self.copier.apply(plan.before)
+        model.begin_pass(plan.spans.values(), limits.lockstep)
         for sequence, span in plan.spans.items():
             assert span.tokens
             model.forward(span, sequence.namespace)

@@ -12,7 +12,7 @@ from gateway.engines.llamacpp.model import LlamaModel
 from gateway.engines.llamacpp.vision import EncodedImage
 from gateway.errors import GatewayError
 from gateway.sampling.distribution import Row
-from gateway.scheduling.plan import PoolEdit, Share, Span, Truncate
+from gateway.scheduling.plan import PoolEdit, Rewind, Share, Span, Truncate
 from gateway.scheduling.tier import BLOCK_TOKENS, Block, Piece
 
 KV_TYPES = {"f16": llama_cpp.GGML_TYPE_F16, "q8_0": llama_cpp.GGML_TYPE_Q8_0}
@@ -32,6 +32,7 @@ class LlamaContext:
         threads: int,
         kv_type: str = "f16",
         images: Mapping[int, EncodedImage] | None = None,
+        rewind_depth: int = 0,
     ) -> None:
         params = llama_cpp.llama_context_default_params()
         # Blocks pass through one more slot. llama.cpp shrinks a batch to the pool's size.
@@ -42,7 +43,11 @@ class LlamaContext:
         params.n_threads = params.n_threads_batch = threads
         params.type_k = params.type_v = KV_TYPES[kv_type]
         params.kv_unified = True
+        params.n_rs_seq = rewind_depth
         handle = llama_cpp.llama_init_from_model(model.handle, params)
+        if not handle and rewind_depth:  # serving at all matters more than drafts
+            params.n_rs_seq = 0
+            handle = llama_cpp.llama_init_from_model(model.handle, params)
         if not handle:
             raise GatewayError(f"no KV pool of {cells} tokens was made: {library.take_errors()}")
         memory = llama_cpp.llama_get_memory(handle)
@@ -53,6 +58,8 @@ class LlamaContext:
         assert batch
         assert vocabulary
         self._handle, self._memory, self._batch = handle, memory, batch
+        self.rewind_depth: int = llama_cpp.llama_n_rs_seq(handle)
+        """How many tokens a recurrent state can be moved back."""
         self._row_type = ctypes.c_float * llama_cpp.llama_vocab_n_tokens(vocabulary)
         self._images = {} if images is None else images
         self._scratch = slots
@@ -79,10 +86,11 @@ class LlamaContext:
     def edit(self, edit: PoolEdit) -> None:
         done = True
         match edit:
-            case Truncate(slot, length):
+            case Truncate(slot, length) | Rewind(slot, length):
                 del self._positions[slot][length + 1 :]
                 self._image_cells[slot] = 0
-                self._clear_state(slot)  # it cannot be cut back, so a saved one will follow
+                if isinstance(edit, Truncate):
+                    self._clear_state(slot)  # it cannot be cut back, so a saved one will follow
                 done = llama_cpp.llama_memory_seq_rm(
                     self._memory, slot, self._positions[slot][-1], -1
                 )
@@ -116,6 +124,9 @@ class LlamaContext:
         llama_cpp.llama_memory_seq_cp(self._memory, self._scratch, slot, first, positions[-1])
         llama_cpp.llama_memory_seq_rm(self._memory, self._scratch, -1, -1)
         return loaded
+
+    def synchronize(self) -> None:
+        llama_cpp.llama_synchronize(self._handle)
 
     def close(self) -> None:
         llama_cpp.llama_batch_ext_free(self._batch)
