@@ -31,6 +31,7 @@ def test_a_file_loads_however_an_editor_saved_it(tmp_path, encoding, newline):
         ({"context": 64, "kv_tokens": 32}, "kv_tokens (32) is below context (64)"),
         ({"source": "hf:Qwen"}, "source: a hub source is written hf:OWNER/REPO"),
         ({"source": "hf:a/b/../../c"}, "source: a hub source is written"),
+        ({"draft_model": "hf:Qwen"}, "draft_model: a hub source is written hf:OWNER/REPO"),
         ({"revision": "main"}, "revision applies only to an hf: source"),
         ({"stages": ["ngrams"]}, "stages does not apply to the engine llama.cpp"),
         ({"options": {"a": 1}}, "options does not apply to the engine llama.cpp"),

@@ -70,6 +70,7 @@ class ModelEntry(Section):
     prefill_ahead: bool = True
     forced_tokens: bool = True
     drafts: bool = True
+    draft_model: str | None = Field(None, min_length=1)
     pooling: Literal["mean", "cls", "last"] | None = None
 
     ad_label: str = "ad"
@@ -79,7 +80,7 @@ class ModelEntry(Section):
     """When its local files last changed. It counts in `==`, so a reload notices new weights."""
 
     def model_post_init(self, _: Any) -> None:
-        files = filter(os.path.exists, filter(None, [self.source, self.mmproj]))
+        files = filter(os.path.exists, filter(None, [self.source, self.mmproj, self.draft_model]))
         self._modified = [Path(file).stat().st_mtime for file in files]
 
     @property
@@ -93,12 +94,19 @@ class ModelEntry(Section):
 
     @property
     def projector(self) -> Self | None:
-        """The mmproj as a source of its own. It shares the revision if it shares the repository."""
-        if not self.mmproj:
-            return None
-        together = self.mmproj.split("/")[:2] == self.source.split("/")[:2]
+        """The mmproj as a source of its own."""
+        return self._companion(self.mmproj) if self.mmproj else None
+
+    @property
+    def draft(self) -> Self | None:
+        """The draft model as a source of its own, unless drafts are switched off."""
+        return self._companion(self.draft_model) if self.draft_model and self.drafts else None
+
+    def _companion(self, source: str) -> Self:
+        """It shares the revision if it shares the repository."""
+        together = source.split("/")[:2] == self.source.split("/")[:2]
         revision = self.revision if together else None
-        return self.model_copy(update={"source": self.mmproj, "revision": revision})
+        return self.model_copy(update={"source": source, "revision": revision})
 
     @property
     def allowed_backends(self) -> list[str]:
@@ -107,7 +115,7 @@ class ModelEntry(Section):
             return ["cpu"]
         return self.backends or list(engine_traits(self.engine).default_backends)
 
-    @field_validator("source", "mmproj")
+    @field_validator("source", "mmproj", "draft_model")
     @classmethod
     def _locate(cls, source: str | None, info: ValidationInfo) -> str | None:
         if source is None:

@@ -33,6 +33,11 @@ class Choice:
     certain: list[int] = field(default_factory=list)
     """Forced tokens whose logprobs are wanted. They go through the model as a draft."""
 
+    @property
+    def room(self) -> int:
+        """How many tokens may follow the next one."""
+        return self.max_tokens - self.generated - 1
+
     def score_prompt(self, rows: list[Row]) -> list[Row]:
         """Use up the rows that belong to the prompt. What is left is for the answer."""
         return rows

@@ -8,7 +8,7 @@ from gateway.decoding.choice import Choice
 from gateway.decoding.copier import Copier
 from gateway.decoding.generation import Generation
 from gateway.decoding.runner import ModelRunner
-from gateway.decoding.speculation import Draw, draw_tokens, propose
+from gateway.decoding.speculation import Draw, Speculator, draw_tokens
 from gateway.errors import GatewayError, queue_timeout
 from gateway.neutral.events import Event, Failed
 from gateway.sampling.distribution import Row
@@ -18,9 +18,10 @@ from gateway.scheduling.sequence import Phase, Sequence
 
 
 class StepLoop:
-    def __init__(self, model: ModelRunner, scheduler: Scheduler) -> None:
+    def __init__(self, model: ModelRunner, scheduler: Scheduler, speculator: Speculator) -> None:
         self._model = model
         self._scheduler = scheduler
+        self._speculator = speculator
         self.copier = Copier(model, scheduler)
         self._ahead = PrefillAhead(scheduler)
         self._generations: dict[str, Generation] = {}
@@ -53,6 +54,7 @@ class StepLoop:
         plan = self._scheduler.plan(drafts)
         logits = self._forward(plan)
         draws = self._sample(logits, drafts)
+        self._speculator.learn(draws, sum(len(span.tokens) for span in plan.spans.values()))
         events = self._commit(draws) + self._expire()
         self._ahead.observe(events)
         return events
@@ -93,7 +95,7 @@ class StepLoop:
         scheduler = self._scheduler
         decoding = scheduler.in_phase(Phase.DECODE)
         choices = [self._choices[sequence] for sequence in decoding]
-        drafts = propose(choices, most=scheduler.limits.drafted, streams=len(scheduler.running))
+        drafts = self._speculator.propose(choices, streams=len(scheduler.running))
         return dict(zip(decoding, drafts, strict=True))
 
     def _forward(self, plan: Plan) -> dict[Sequence, list[Row]]:

@@ -12,7 +12,7 @@ from gateway.chat.raw_text import check_ids, read_texts, spelled
 from gateway.chat.shape import AnswerShape
 from gateway.chat.vocabulary import Vocabulary
 from gateway.decoding.choice import Choice
-from gateway.decoding.drafter import Drafter, StepCosts, as_characters
+from gateway.decoding.drafter import Drafter, as_characters
 from gateway.decoding.generation import Generation
 from gateway.decoding.text_choice import TextChoice
 from gateway.neutral.events import Logprob, TokenLogprobs
@@ -29,7 +29,7 @@ class GenerationBuilder:
     vocabulary: Vocabulary
     grammars: GrammarCompiler
     context: int
-    draft_costs: StepCosts | None
+    drafts: bool
     skips_forced: bool
 
     def for_chat(self, request: ChatRequest, prompt: Prompt) -> Generation:
@@ -112,9 +112,7 @@ class GenerationBuilder:
                 answer=Answer(prompt.shape, request.stop),
                 vocabulary=vocabulary,
                 max_tokens=room if request.max_tokens is None else min(request.max_tokens, room),
-                drafter=Drafter(context, prediction, self.draft_costs)
-                if self.draft_costs
-                else None,
+                drafter=Drafter(context, prediction) if self.drafts else None,
                 skips_forced=self.skips_forced,
             )
 

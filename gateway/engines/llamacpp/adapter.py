@@ -21,6 +21,7 @@ from gateway.engines.llamacpp.devices import (
     register_rpc_server,
     registered_devices,
 )
+from gateway.engines.llamacpp.draft_model import draft_memory, load_draft
 from gateway.engines.llamacpp.embedder import Embedder, EmbeddingJob
 from gateway.engines.llamacpp.generator import Generator
 from gateway.engines.llamacpp.model import LlamaModel
@@ -52,12 +53,12 @@ class LlamaCppAdapter(Adapter[Request, Job]):
 
     @classmethod
     def pull(cls, entry: ModelEntry, report: Report) -> None:
-        for each in filter(None, [entry, entry.projector]):
+        for each in filter(None, [entry, entry.projector, entry.draft]):
             prepare_gguf(each, report, update=True)
 
     @classmethod
     def is_pulled(cls, entry: ModelEntry) -> bool:
-        return all(map(is_prepared, filter(None, [entry, entry.projector])))
+        return all(map(is_prepared, filter(None, [entry, entry.projector, entry.draft])))
 
     @classmethod
     def describe(cls, entry: ModelEntry, report: Report) -> ModelDetails:
@@ -65,10 +66,11 @@ class LlamaCppAdapter(Adapter[Request, Job]):
         projector = prepare_gguf(entry.projector, report).stat().st_size if entry.projector else 0
         with closing(LlamaModel(path, [], 0, lambda _: None, header_only=True)) as model:
             described = Description(entry, model)
+            memory = described.memory + draft_memory(described, report)
             return ModelDetails(
                 context=described.context,
                 capabilities=described.capabilities,
-                memory=described.memory + 2 * projector,  # its weights, and about as much to run
+                memory=memory + 2 * projector,  # its weights, and about as much to run
             )
 
     def __init__(self, entry: ModelEntry, backend: str, report: Report) -> None:
@@ -99,6 +101,7 @@ class LlamaCppAdapter(Adapter[Request, Job]):
         self._vision: Vision | None = None
         self._runner: Generator | Embedder
         threads = entry.threads or usable_cores()
+        draft = load_draft(described, self._devices[0], threads, report)
         if described.pooling:
             self._runner = Embedder(described, vocabulary, threads)
             return
@@ -108,7 +111,7 @@ class LlamaCppAdapter(Adapter[Request, Job]):
             path, device = prepare_gguf(projector, report), self._devices[0]
             vision = Vision(path, model, device, threads=threads, max_tokens=entry.image_max_tokens)
         self._runner = Generator(
-            described, vocabulary, self._prompts, vision, threads, self.backend()
+            described, vocabulary, self._prompts, vision, draft, threads, self.backend()
         )
         self._vision = vision
 

@@ -1,26 +1,53 @@
 """What is measured on a model as it loads. Slot 0 is used, and left empty."""
 
 import time
-from itertools import accumulate
+from collections.abc import Callable
 
-from gateway.decoding.drafter import StepCosts
+from gateway.decoding.costs import StepCosts
 from gateway.engines.llamacpp.context import LlamaContext
 from gateway.scheduling.plan import Span, Truncate
 
-SIZES = [1, 2, 4, 8, 16, 32]
-ROUNDS, SECONDS = 4, 1.0  # a large model gets a single round
+SMALL_SIZES = [1, 2, 3, 4, 6, 8]  # kernels differ among these, so each is measured
+ROUNDS, SECONDS = 4, 1.0  # a large model gets the two rounds that warm and measure it
+SLOW_STEP = 0.1  # seconds
+PROPORTIONAL = 1.4  # once twice the tokens cost this much more, the rest is a straight line
 
 
-def step_costs(context: LlamaContext) -> StepCosts:
+def step_costs(context: LlamaContext, largest: int, *, all_logits: bool = True) -> StepCosts:
+    """For steps of up to `largest` tokens, which give logits for each or only for the last."""
+
     def seconds(size: int) -> float:
         started = time.perf_counter()
-        context.forward([Span(0, list(range(size)), outputs=size)])
+        context.forward([Span(0, list(range(size)), outputs=size if all_logits else 1)])
         context.edit(Truncate(0, 0))
         return time.perf_counter() - started
 
-    seconds(1)  # pages the weights in
-    rounds: list[list[float]] = []
-    while len(rounds) < ROUNDS and sum(map(sum, rounds)) < SECONDS:
-        rounds.append([seconds(size) for size in SIZES])
-    least = [min(times) for times in zip(*rounds, strict=True)]
-    return StepCosts(SIZES, list(accumulate(least, max)))
+    return measure(seconds, largest)
+
+
+def measure(seconds: Callable[[int], float], largest: int) -> StepCosts:
+    """A size's first run may page weights in or compile a kernel, so its fastest run counts."""
+    sizes = step_sizes(largest)
+    least: dict[int, float] = {}
+    for size in sizes:
+        least[size] = min(seconds(size), seconds(size))
+        straight = size >= 8 and least[size] > PROPORTIONAL * least.get(size // 2, least[size])
+        if straight and least[size] > SLOW_STEP:
+            break
+    for rounds in range(2, ROUNDS):
+        if rounds * sum(least.values()) < SECONDS:
+            least = {size: min(best, seconds(size)) for size, best in least.items()}
+    last = max(least)
+    for size in sizes[len(least) :]:
+        slope = (least[last] - least[last // 2]) / (last - last // 2)
+        least[size] = least[last] + slope * (size - last)
+    # Noise must not make a larger step look cheaper than one token, or the line beyond fall.
+    times = [max(least[size], least[1]) for size in sizes]
+    times[-1] = max(times[-2:])
+    return StepCosts(sizes, times)
+
+
+def step_sizes(largest: int) -> list[int]:
+    doubling = [2**power for power in range(4, largest.bit_length())]
+    # One that is close below the largest would cost a run, and make the last slope mere noise.
+    return [size for size in SMALL_SIZES + doubling if size <= 0.75 * largest] + [largest]

@@ -12,6 +12,9 @@ from gateway.scheduling.budget import Limits
 
 MAX_SLOTS = 255  # LLAMA_MAX_SEQ, less the one that blocks pass through
 MOST_DRAFTED = 63
+SNAPSHOT_ARCHITECTURES = {"qwen35", "qwen35moe"}  # llama.cpp rewinds them, and we can size them
+MOST_SNAPSHOTS = 7
+SNAPSHOT_SHARE, SNAPSHOT_FLOOR = 0.25, 256 * 10**6  # of the weights; and bytes, for a small model
 POOLINGS = {"mean": 1, "cls": 2, "last": 3}  # llama_pooling_type
 KV_VALUE_BYTES = {"f16": 2, "q8_0": 34 / 32}
 PROCESS_BYTES = 80 * 10**6
@@ -49,8 +52,21 @@ class Description:
     @property
     def limits(self) -> Limits:
         alone, beside = (512, 512) if self.model.offloaded_layers else (128, 64)
-        drafted = MOST_DRAFTED if self.model.rewindable else 0
-        return Limits(self.entry.parallel, alone, beside, drafted, sharing=self.entry.prefix_cache)
+        entry, depth = self.entry, self.rewind_depth
+        drafted = MOST_DRAFTED if self.model.rewindable or depth else 0
+        return Limits(
+            entry.parallel, alone, beside, drafted, sharing=entry.prefix_cache, lockstep=depth
+        )
+
+    @property
+    def rewind_depth(self) -> int:
+        """The longest draft of a hybrid. Each of its tokens costs one more state in every slot."""
+        entry, model = self.entry, self.model
+        if not (entry.drafts and model.architecture in SNAPSHOT_ARCHITECTURES and self.state_bytes):
+            return 0
+        allowed = max(SNAPSHOT_SHARE * llama_cpp.llama_model_size(model.handle), SNAPSHOT_FLOOR)
+        affordable = min(int(allowed / (self.state_bytes * (self.slots + 1))), MOST_SNAPSHOTS)
+        return max(affordable, 1) if entry.draft_model else affordable
 
     @property
     def caches_prefixes(self) -> bool:
@@ -73,22 +89,37 @@ class Description:
         return "chat", "completion", "tokenize", "schemas", *(name for name in has if has[name])
 
     @property
-    def memory(self) -> int:
-        """With a full KV pool, on all devices together, without a projector or a cache tier."""
+    def cell_bytes(self) -> float:
         handle, setting = self.model.handle, self.model.setting
-        vocabulary = llama_cpp.llama_model_get_vocab(handle)
-        assert vocabulary
-        layers, width = llama_cpp.llama_model_n_layer(handle), llama_cpp.llama_model_n_embd(handle)
-        attending = layers // (setting("full_attention_interval") or 1)
+        width = llama_cpp.llama_model_n_embd(handle)
         head = setting("attention.key_length") or width // (setting("attention.head_count") or 1)
         heads = setting("attention.head_count_kv") or llama_cpp.llama_model_n_head_kv(handle)
-        cell = attending * heads * 2 * head * KV_VALUE_BYTES[self.entry.kv_type]
-        state = 4 * (layers - attending) * setting("ssm.state_size") * setting("ssm.inner_size")
+        return self._attending_layers * heads * 2 * head * KV_VALUE_BYTES[self.entry.kv_type]
+
+    @property
+    def state_bytes(self) -> int:
+        """Of one recurrent state."""
+        layers = llama_cpp.llama_model_n_layer(self.model.handle) - self._attending_layers
+        setting = self.model.setting
+        return 4 * layers * setting("ssm.state_size") * setting("ssm.inner_size")
+
+    @property
+    def _attending_layers(self) -> int:
+        interval = self.model.setting("full_attention_interval") or 1
+        return llama_cpp.llama_model_n_layer(self.model.handle) // interval
+
+    @property
+    def memory(self) -> int:
+        """With a full KV pool, on all devices, without a projector, draft model or cache tier."""
+        handle, state = self.model.handle, self.state_bytes
+        vocabulary = llama_cpp.llama_model_get_vocab(handle)
+        assert vocabulary
+        width = llama_cpp.llama_model_n_embd(handle)
         return int(
             PROCESS_BYTES
             + llama_cpp.llama_model_size(handle)
             + llama_cpp.llama_vocab_n_tokens(vocabulary) * BYTES_A_VOCABULARY_TOKEN
-            + cell * self.cells
-            + state * (self.slots + 1)
+            + self.cell_bytes * self.cells
+            + state * (self.slots + 1) * (1 + self.rewind_depth)
             + 4 * self.limits.prefill_alone * (16 * width + self.cells)  # a step's activations
         )

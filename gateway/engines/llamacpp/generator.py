@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import Future
+from dataclasses import replace
 from functools import partial
 
 from gateway.chat.next_turn import next_turn
@@ -10,11 +11,13 @@ from gateway.config.cache import CacheLimits
 from gateway.decoding.generation import Generation
 from gateway.decoding.loop import StepLoop
 from gateway.decoding.preparation import GenerationBuilder
+from gateway.decoding.speculation import Speculator
 from gateway.engines.adapter import Occupancy
 from gateway.engines.llamacpp.cacheable import cacheable
-from gateway.engines.llamacpp.calibration import SIZES, step_costs
+from gateway.engines.llamacpp.calibration import step_costs
 from gateway.engines.llamacpp.context import LlamaContext
 from gateway.engines.llamacpp.description import Description
+from gateway.engines.llamacpp.draft_model import DraftModel
 from gateway.engines.llamacpp.vision import PendingImage, Vision
 from gateway.engines.llamacpp.vocabulary import LlamaVocabulary
 from gateway.fairness.executor import FairExecutor, Slices
@@ -32,11 +35,12 @@ class Generator:
         vocabulary: LlamaVocabulary,
         prompts: PromptBuilder | None,
         vision: Vision | None,
+        draft: DraftModel | None,
         threads: int,
         backend: str,
     ) -> None:
         entry, model, limits = described.entry, described.model, described.limits
-        self._prompts, self._vision = prompts, vision
+        self._prompts, self._vision, self._draft = prompts, vision, draft
         # Two, so that one user's huge picture never has to be waited for.
         self._image_threads = FairExecutor("vision", threads=2, most_threads=(2, 1))
         self._context = context = LlamaContext(
@@ -44,11 +48,17 @@ class Generator:
             cells=described.cells,
             slots=described.slots,
             batch_tokens=limits.prefill_alone + limits.parallel + limits.drafted,
-            outputs=max(limits.parallel + limits.drafted + limits.scored, *SIZES),
+            outputs=limits.parallel + limits.drafted + limits.scored,
             threads=threads,
             kv_type=entry.kv_type,
             images=vision.encoded if vision else None,
+            rewind_depth=limits.lockstep,
         )
+        if context.rewind_depth < limits.lockstep:  # their memory was not there
+            limits = replace(limits, drafted=0, lockstep=0)
+        drafts = entry.drafts and limits.drafted > 0
+        costs = step_costs(context, limits.parallel + limits.drafted) if drafts else None
+        speculator = Speculator(limits, costs, draft.drafter(costs) if draft and costs else None)
         self._prefills_ahead = entry.prefill_ahead and described.caches_prefixes
         self._cacheable = None
         if described.caches_prefixes:
@@ -57,12 +67,12 @@ class Generator:
             )
         pool = KvPool(described.cells, described.slots, rewindable=model.rewindable)
         self._scheduler = Scheduler(pool, limits)
-        self._loop = StepLoop(context, self._scheduler)
+        self._loop = StepLoop(context, self._scheduler, speculator)
         self._builder = GenerationBuilder(
             vocabulary,
             GrammarCompiler(vocabulary.grammar_tokenizer),
             described.context,
-            draft_costs=step_costs(context) if limits.drafted and entry.drafts else None,
+            drafts=drafts,
             skips_forced=entry.forced_tokens,
         )
 
@@ -116,6 +126,8 @@ class Generator:
         self._image_threads.close()
         self._loop.close()
         self._context.close()
+        if self._draft:
+            self._draft.close()
         if self._vision:
             self._vision.close()
 

@@ -45,6 +45,7 @@ class LlamaModel:
             raise GatewayError(f"llama.cpp cannot read {path}: {library.take_errors()}")
 
         self.handle, self.path = handle, path
+        self.architecture = self.metadata("general.architecture")
         self.trained_context = llama_cpp.llama_model_n_ctx_train(handle)
         layers = llama_cpp.llama_model_n_layer(handle) + 1  # the output layer counts too
         wanted = layers if gpu_layers is None else gpu_layers
@@ -66,7 +67,7 @@ class LlamaModel:
 
     def setting(self, name: str) -> int:
         """A whole number of its architecture, or 0."""
-        return int(self.metadata(f"{self.metadata('general.architecture')}.{name}") or 0)
+        return int(self.metadata(f"{self.architecture}.{name}") or 0)
 
     def chat_template(self) -> ChatTemplate | None:
         vocabulary = llama_cpp.llama_model_get_vocab(self.handle)

@@ -6,6 +6,7 @@ TRAITS = EngineTraits(
     keys=(
         "context",
         "defaults",
+        "draft_model",
         "drafts",
         "forced_tokens",
         "gpu_layers",

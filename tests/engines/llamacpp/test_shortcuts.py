@@ -4,7 +4,7 @@ from unittest.mock import patch
 
 import pytest
 
-from gateway.decoding.drafter import StepCosts
+from gateway.decoding.costs import StepCosts
 from gateway.engines.llamacpp.context import LlamaContext
 from gateway.neutral.requests import AnswerFormat
 from gateway.sampling.settings import Sampling

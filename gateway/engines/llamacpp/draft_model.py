@@ -1,0 +1,193 @@
+"""An entry's `draft_model`: whether it suits the real model, what it takes, and its context."""
+
+import logging
+from contextlib import closing
+from dataclasses import dataclass
+
+import llama_cpp
+import numpy as np
+
+from gateway.decoding.costs import StepCosts
+from gateway.decoding.draft_budget import DEEPEST, DraftBudget
+from gateway.decoding.draft_cache import DraftCache
+from gateway.decoding.model_drafter import ModelDrafter
+from gateway.engines.llamacpp.calibration import step_costs
+from gateway.engines.llamacpp.context import LlamaContext
+from gateway.engines.llamacpp.description import Description
+from gateway.engines.llamacpp.devices import Device
+from gateway.engines.llamacpp.model import LlamaModel
+from gateway.errors import GatewayError
+from gateway.progress import Report
+from gateway.sampling.distribution import Row
+from gateway.scheduling.plan import PoolEdit, Span
+from gateway.scheduling.pool import KvPool
+from gateway.weights.prepare import prepare_gguf
+
+logger = logging.getLogger(__name__)
+
+WINDOW, LEAST_WINDOW = 2048, 512  # the most tokens that it reads of one conversation
+MOST_CELLS = 4 * WINDOW
+MOST_TRACKS = 32  # a step with more streams has next to no room for guesses
+BATCH_TOKENS = 128
+MOST_PADDING = 256  # sizes of one family pad their vocabularies differently
+VERY_GOOD = 0.9  # a hit rate
+
+
+@dataclass(frozen=True)
+class DraftDescription:
+    model: LlamaModel
+    real: Description
+
+    @property
+    def window(self) -> int:
+        return min(WINDOW, self.model.trained_context)
+
+    @property
+    def tracks(self) -> int:
+        return min(self.real.entry.parallel, MOST_TRACKS)
+
+    @property
+    def cells(self) -> int:
+        return min(self.real.cells, MOST_CELLS)
+
+    @property
+    def slots(self) -> int:
+        return self.tracks * (4 if self.model.rewindable else 3)  # each holds a state
+
+    @property
+    def spare_slots(self) -> int:
+        return 0 if self.model.rewindable else self.tracks
+
+    @property
+    def memory(self) -> int:
+        own = Description(self.real.entry, self.model)
+        width = llama_cpp.llama_model_n_embd(self.model.handle)
+        return int(
+            llama_cpp.llama_model_size(self.model.handle)
+            + _vocabulary_size(self.model) * (200 + 4 * self.slots)  # its tokenizer, and logits
+            + own.cell_bytes * self.cells
+            + own.state_bytes * (self.slots + self.spare_slots + 1)
+            + 4 * BATCH_TOKENS * (16 * width + self.cells)
+        )
+
+    def check(self) -> None:
+        if cause := self._unsuitable() or self._mismatch():
+            raise GatewayError(f"draft_model {self.real.entry.draft_model} is refused: {cause}")
+
+    def _unsuitable(self) -> str | None:
+        model, real = self.model, self.real
+        if real.pooling:
+            return "the entry is an embedding model, which generates no text"
+        if not real.limits.drafted:
+            return "the entry's model cannot take back a wrong guess, so it gets no drafts"
+        causal = model.metadata(f"{model.architecture}.attention.causal") != "false"
+        encodes = model.setting("pooling_type") or llama_cpp.llama_model_has_encoder(model.handle)
+        if encodes or not causal:
+            return "it generates no text"
+        if not (model.rewindable or model.saves_states):
+            return "it has sliding-window attention, so it cannot take back a wrong guess"
+        if model.saves_states and real.model.rewindable:
+            return "it has a recurrent state, and the entry's model has none"
+        if self.window < LEAST_WINDOW:
+            return f"it was trained on {self.window} tokens, and needs {LEAST_WINDOW} or more"
+        return None
+
+    def _mismatch(self) -> str | None:
+        size, real_size = _vocabulary_size(self.model), _vocabulary_size(self.real.model)
+        if abs(size - real_size) > MOST_PADDING:
+            return f"its vocabulary has {size:,} tokens, and the model's has {real_size:,}"
+        ours, theirs = _spellings(self.model), _spellings(self.real.model)
+        for token, text in ours.items():
+            if theirs.get(token, text) != text:
+                return f"its vocabulary differs: token {token} is {text!r}, not {theirs[token]!r}"
+        return None
+
+
+class DraftModel:
+    """The draft model's context. Its logits have the real model's length, as a sampler expects."""
+
+    def __init__(self, described: DraftDescription, threads: int) -> None:
+        self._described = described
+        self.vocabulary_size = _vocabulary_size(described.model)
+        self._real_size = _vocabulary_size(described.real.model)
+        self._context = LlamaContext(
+            described.model,
+            cells=described.cells + described.tracks * DEEPEST,
+            slots=described.slots + described.spare_slots,
+            batch_tokens=BATCH_TOKENS,
+            outputs=described.tracks,
+            threads=threads,
+            kv_type=described.real.entry.kv_type,
+        )
+
+    def drafter(self, real_costs: StepCosts) -> ModelDrafter:
+        described, entry = self._described, self._described.real.entry
+        costs = step_costs(self._context, BATCH_TOKENS, all_logits=False)
+        if not DraftBudget(real_costs, streams=1, most=DEEPEST).saving(VERY_GOOD, costs):
+            logger.warning("%s: draft_model is too slow to help on this machine", entry.id)
+        pool = KvPool(described.cells, described.slots, rewindable=described.model.rewindable)
+        cache = DraftCache(
+            self,
+            pool,
+            window=described.window,
+            tracks=described.tracks,
+            first_spare=described.slots,
+            sharing=entry.prefix_cache,
+        )
+        return ModelDrafter(cache, costs, real_costs)
+
+    def forward(self, spans: list[Span]) -> list[list[Row]]:
+        logits = self._context.forward(spans)
+        if not any(logits):  # a GPU would still be working, and this pass is being timed
+            self._context.synchronize()
+        return [[self._resized(row) for row in rows] for rows in logits]
+
+    def edit(self, edit: PoolEdit) -> None:
+        self._context.edit(edit)
+
+    def close(self) -> None:
+        self._context.close()
+        self._described.model.close()
+
+    def _resized(self, row: Row) -> Row:
+        if len(row) >= self._real_size:
+            return row[: self._real_size]
+        return np.pad(row, (0, self._real_size - len(row)), constant_values=-np.inf)
+
+
+def draft_memory(real: Description, report: Report) -> int:
+    """Download and import the entry's draft model, if it has one, and estimate what it takes."""
+    if not (source := real.entry.draft):
+        return 0
+    path = prepare_gguf(source, report)
+    with closing(LlamaModel(path, [], 0, lambda _: None, header_only=True)) as model:
+        return DraftDescription(model, real).memory
+
+
+def load_draft(
+    real: Description, device: Device, threads: int, report: Report
+) -> DraftModel | None:
+    if not (source := real.entry.draft):
+        return None
+    described = DraftDescription(
+        LlamaModel(prepare_gguf(source, report), [device], None, report), real
+    )
+    described.check()
+    return DraftModel(described, threads)
+
+
+def _vocabulary_size(model: LlamaModel) -> int:
+    vocabulary = llama_cpp.llama_model_get_vocab(model.handle)
+    assert vocabulary
+    return int(llama_cpp.llama_vocab_n_tokens(vocabulary))
+
+
+def _spellings(model: LlamaModel) -> dict[int, str]:
+    """Of each token that is not padding."""
+    vocabulary = llama_cpp.llama_model_get_vocab(model.handle)
+    assert vocabulary
+    return {
+        token: str(llama_cpp.llama_vocab_get_text(vocabulary, token), errors="backslashreplace")
+        for token in range(_vocabulary_size(model))
+        if not llama_cpp.llama_vocab_get_attr(vocabulary, token) & llama_cpp.LLAMA_TOKEN_ATTR_UNUSED
+    }
