@@ -1,4 +1,4 @@
-"""Array functions over one row of logits.
+"""Array functions over one row of logits. They read it where it lies, in as few passes as they can.
 
 A weight is a probability divided by the best token's. Every filter keeps the tokens at or above
 some weight, so their intersection is one cutoff, and nothing needs the vocabulary in order.
@@ -7,17 +7,42 @@ some weight, so their intersection is one cutoff, and nothing needs the vocabula
 import numpy as np
 from numpy.typing import NDArray
 
+from gateway.sampling.noise import BLOCK, Noise
 from gateway.sampling.settings import Sampling
 
 Row = NDArray[np.float32]
+Tokens = NDArray[np.intp]
 
-BLOCK = 256
+COLUMNS = 1024
+LOWEST = np.finfo(np.float32).min  # only a masked token's logit is lower
 
 
-def to_weights(logits: Row, temperature: float) -> Row:
-    weights: Row = logits - logits.max()
+def to_weights(logits: Row, best: float, temperature: float) -> Row:
+    weights: Row = logits - np.float32(best)
     weights *= np.float32(1 / temperature)
     return np.exp(weights, out=weights)
+
+
+def block_peaks(logits: Row) -> Row:
+    """The best logit in each block. A NaN counts as the best."""
+    return np.maximum.reduceat(logits, np.arange(0, len(logits), BLOCK))
+
+
+def column_peaks(logits: Row) -> Row:
+    """The same for each column, with the row written in lines of `COLUMNS`.
+
+    Likely tokens tend to have neighbouring ids, so they share blocks, but seldom columns.
+    """
+    rest = len(logits) % COLUMNS
+    peaks: Row = logits[rest:].reshape(-1, COLUMNS).max(axis=0, initial=-np.inf)
+    np.maximum(peaks[:rest], logits[:rest], out=peaks[:rest])
+    return peaks
+
+
+def contenders(logits: Row, peaks: Row, count: int) -> Tokens:
+    """A few tokens that include the best `count`: those that match the `count`th best peak."""
+    floor = np.partition(peaks, -count)[-count] if count <= len(peaks) else LOWEST
+    return np.flatnonzero(logits >= max(floor, LOWEST))
 
 
 def cutoff(weights: Row, settings: Sampling) -> float:
@@ -26,7 +51,7 @@ def cutoff(weights: Row, settings: Sampling) -> float:
     if settings.sampling_threshold:
         least = max(least, settings.sampling_threshold * float(weights.sum()))
     if 0 < settings.top_k < len(weights):
-        weights = weights[_contenders(weights, settings.top_k)]
+        weights = weights[contenders(weights, column_peaks(weights), settings.top_k)]
         kth = float(np.partition(weights, -settings.top_k)[-settings.top_k])
         weights = weights[weights >= kth]
         least = max(least, kth)
@@ -35,43 +60,51 @@ def cutoff(weights: Row, settings: Sampling) -> float:
     return min(least, 1.0)
 
 
-def draw(weights: Row, random: np.random.Generator) -> int:
-    """Pick a token in proportion to its weight: first a block of tokens, then one inside it.
+def draw(logits: Row, peaks: Row, temperature: float, least: float, noise: Noise) -> int:
+    """Run the races among the tokens that weigh `least` or more. `peaks` are the blocks'.
 
-    Each pick is an exponential race, whose winner seldom changes when rounding moves the logits.
-    A search of the cumulative sum would land on another token far more often.
+    A block weighs between one and `BLOCK` times its peak. So most have lost before they are
+    added up, and their weights are never computed.
     """
-    start = BLOCK * _race(np.add.reduceat(weights, _block_starts(weights)), random)
-    return start + _race(weights[start : start + BLOCK], random)
+    best = peaks.max()
+
+    def passing(some: Row) -> Row:
+        weights = to_weights(some, best, temperature)
+        weights *= weights >= least
+        return weights
+
+    slowest = passing(peaks) / noise.blocks
+    blocks = np.flatnonzero(BLOCK * slowest >= slowest.max())
+    weights = passing(_take_blocks(logits, blocks))
+    winner = np.argmax(weights.sum(axis=1) / noise.blocks[blocks])
+    return int(BLOCK * blocks[winner] + np.argmax(weights[winner] / noise.places))
 
 
 def log_normaliser(logits: Row) -> float:
     """What to subtract from a logit to get its log-probability."""
-    return float(logits.max()) + float(np.log(to_weights(logits, 1).sum()))
+    best = float(logits.max())
+    return best + float(np.log(to_weights(logits, best, 1).sum()))
 
 
 def best_tokens(logits: Row, count: int) -> list[int]:
     """The `count` most probable tokens, best first."""
     if count == 0:
         return []
-    tokens = _contenders(logits, count)
+    tokens = contenders(logits, column_peaks(logits), count)
+    if len(tokens) < count:  # the model itself rules the others out
+        tokens = np.arange(len(logits))
     return [int(token) for token in tokens[np.argsort(-logits[tokens], kind="stable")[:count]]]
 
 
-def _block_starts(row: Row) -> NDArray[np.intp]:
-    return np.arange(0, len(row), BLOCK)
-
-
-def _race(weights: Row, random: np.random.Generator) -> int:
-    return int(np.argmax(weights / random.standard_exponential(len(weights))))
-
-
-def _contenders(row: Row, count: int) -> NDArray[np.intp]:
-    """A few tokens that include the best `count`: those that match the `count`th best block."""
-    peaks = np.maximum.reduceat(row, _block_starts(row))
-    if count > len(peaks):
-        return np.arange(len(row))
-    return np.flatnonzero(row >= np.partition(peaks, -count)[-count])
+def _take_blocks(logits: Row, blocks: Tokens) -> Row:
+    """A line for each block. The vocabulary's last is filled up with masked tokens."""
+    whole, rest = divmod(len(logits), BLOCK)
+    lines = logits[: whole * BLOCK].reshape(whole, BLOCK)
+    if blocks[-1] < whole:
+        return lines[blocks]
+    last = np.full((1, BLOCK), -np.inf, np.float32)
+    last[0, :rest] = logits[whole * BLOCK :]
+    return np.concatenate([lines[blocks[:-1]], last])
 
 
 def _nucleus_cutoff(weights: Row, top_p: float) -> float:

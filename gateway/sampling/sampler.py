@@ -1,14 +1,25 @@
-"""One choice's sampler: mask, bias, penalties, temperature, filters, draw."""
+"""The sampler: mask, bias, penalties, temperature, filters, draw."""
 
 import copy
+import math
 from collections import Counter
 from collections.abc import Collection, Mapping
 
 import numpy as np
 
 from gateway.errors import GatewayError
+from gateway.sampling.candidates import MOST_CANDIDATES, Candidates, sample_candidates
 from gateway.sampling.constraint import Constraint
-from gateway.sampling.distribution import Row, cutoff, draw, to_weights
+from gateway.sampling.distribution import (
+    Row,
+    block_peaks,
+    column_peaks,
+    contenders,
+    cutoff,
+    draw,
+    to_weights,
+)
+from gateway.sampling.noise import NoiseSource
 from gateway.sampling.settings import Sampling
 
 GREEDY_BELOW = 1e-5  # dividing by a smaller temperature could overflow
@@ -28,8 +39,7 @@ class Sampler:
     ) -> None:
         self.constraint = constraint
         self._settings = settings
-        self._random = np.random.Generator(np.random.Philox(key=(seed % 2**64) << 64 | choice))
-        self._origin = self._random.bit_generator.state
+        self._noise = NoiseSource(seed, choice)
         bias = {**(logit_bias or {}), **dict.fromkeys(banned, -np.inf)}
         self._biased = np.fromiter(bias, np.intp)
         self._bias = np.fromiter(bias.values(), np.float32)
@@ -40,20 +50,17 @@ class Sampler:
 
     def sample(self, logits: Row) -> int:
         """Draw the next token. This changes neither the logits nor the sampler."""
+        narrowed = self.narrow(logits)
+        return narrowed if isinstance(narrowed, int) else sample_candidates([narrowed])[0]
+
+    def narrow(self, logits: Row) -> Candidates | int:
+        """All the work that reads the whole row. It leaves a few candidates, or the token."""
         logits = self._adjusted(self.constraint.masked(logits) if self.constraint else logits)
-        best = int(logits.argmax())
-        if not np.isfinite(logits[best]):  # argmax stops at the first NaN
-            message = "The model computed logits that are not numbers. Its weights may be damaged."
-            raise GatewayError(message, status=500, code="invalid_logits")
         if self._settings.temperature < GREEDY_BELOW:
-            return best
-        weights = to_weights(logits, self._settings.temperature)
-        if least := cutoff(weights, self._settings):
-            weights *= weights >= least
-        # A counter-based generator: the draw depends on the seed, choice and position alone.
-        self._origin["state"]["counter"][1] = self._position
-        self._random.bit_generator.state = self._origin
-        return draw(weights, self._random)
+            token = int(logits.argmax())  # it stops at the first NaN
+            _finite(logits[token])
+            return token
+        return self._candidates(logits) or self._draw(logits)
 
     def accept(self, token: int) -> None:
         """Record that the answer goes on with this token."""
@@ -69,6 +76,32 @@ class Sampler:
         twin.constraint = self.constraint.copy() if self.constraint else None
         twin._seen, twin._counts = self._seen.copy(), self._counts.copy()
         return twin
+
+    def _candidates(self, logits: Row) -> Candidates | None:
+        """None unless `top_k` leaves few."""
+        settings = self._settings
+        if not 0 < settings.top_k < MOST_CANDIDATES:
+            return None
+        peaks = column_peaks(logits)
+        best = _finite(peaks.max())
+        tokens = contenders(logits, peaks, settings.top_k)
+        if len(tokens) > MOST_CANDIDATES:
+            return None
+        least = settings.min_p
+        if settings.sampling_threshold:
+            total = float(to_weights(logits, best, settings.temperature).sum())
+            least = min(max(least, settings.sampling_threshold * total), 1.0)
+        noise = self._noise.at(self._position, len(logits))
+        return Candidates(tokens, logits[tokens], settings, least, noise)
+
+    def _draw(self, logits: Row) -> int:
+        settings, peaks = self._settings, block_peaks(logits)
+        best = _finite(peaks.max())
+        least = settings.min_p
+        if settings.sampling_threshold or settings.top_k > 0 or settings.top_p < 1:
+            least = cutoff(to_weights(logits, best, settings.temperature), settings)
+        noise = self._noise.at(self._position, len(logits))
+        return draw(logits, peaks, settings.temperature, least, noise)
 
     def _adjusted(self, logits: Row) -> Row:
         settings = self._settings
@@ -92,10 +125,19 @@ class Sampler:
 
 def sample_batch(samplers: list[Sampler], rows: list[Row]) -> list[int | GatewayError]:
     """A token for each row. One that cannot be drawn is its own error, and spoils no other."""
-    results: list[int | GatewayError] = []
+    narrowed: list[Candidates | int | GatewayError] = []
     for sampler, logits in zip(samplers, rows, strict=True):
         try:
-            results.append(sampler.sample(logits))
+            narrowed.append(sampler.narrow(logits))
         except GatewayError as error:
-            results.append(error)
-    return results
+            narrowed.append(error)
+    batch = [each for each in narrowed if isinstance(each, Candidates)]
+    drawn = iter(sample_candidates(batch) if batch else [])
+    return [next(drawn) if isinstance(each, Candidates) else each for each in narrowed]
+
+
+def _finite(best: float) -> float:
+    if not math.isfinite(best):
+        message = "The model computed logits that are not numbers. Its weights may be damaged."
+        raise GatewayError(message, status=500, code="invalid_logits")
+    return best

@@ -9,8 +9,8 @@ from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 
 from gateway.errors import GatewayError
-from gateway.sampling.distribution import best_tokens, log_normaliser
-from gateway.sampling.sampler import Sampler
+from gateway.sampling.distribution import best_tokens, log_normaliser, to_weights
+from gateway.sampling.sampler import Sampler, sample_batch
 from gateway.sampling.settings import Sampling
 
 ROUNDING = 1e-4
@@ -31,24 +31,43 @@ def reference(logits, settings, bias, prompt, answer, slack=1.0):
     ranked = sorted(range(len(chance)), key=lambda token: -chance[token])
 
     by_k = ranked[: settings.top_k] if settings.top_k > 0 else ranked
+    by_k += [token for token in ranked[len(by_k) :] if chance[token] == chance[by_k[-1]]]
     by_p, mass, wanted = [], 0.0, settings.top_p * sum(chance[token] for token in by_k) / slack
     for token in by_k:
-        if mass >= wanted and settings.top_p < 1:
+        if by_p and mass >= wanted and settings.top_p < 1 and chance[token] < chance[by_p[-1]]:
             break
         by_p.append(token)
         mass += chance[token]
     floor = max(settings.sampling_threshold, settings.min_p * chance[ranked[0]]) * slack
-    kept = [token for token in by_p if chance[token] >= floor] or ranked[:1]
+    kept = [token for token in by_p if chance[token] >= min(floor, chance[ranked[0]])]
     result = np.zeros(len(logits))
     result[kept] = [chance[token] for token in kept]
     return result / result.sum()
 
 
+def reference_draw(chances, seed, position):
+    """Both races in full. The noise is spelled out, since seeds must keep their tokens."""
+    random = np.random.Generator(np.random.Philox(key=seed << 64, counter=[0, position, 0, 0]))
+    blocks = [chances[start : start + 256] for start in range(0, len(chances), 256)]
+    winner = np.argmax([block.sum() / random.standard_exponential() for block in blocks])
+    block = blocks[winner]
+    return 256 * winner + np.argmax(block / random.standard_exponential(len(block)))
+
+
 def distribution(sampler, logits):
     """What the sampler would draw from."""
-    with patch("gateway.sampling.sampler.draw", return_value=0) as draw:
+    with (
+        patch("gateway.sampling.sampler.draw", return_value=0) as from_row,
+        patch("gateway.sampling.candidates.draw", return_value=[0]) as from_candidates,
+    ):
         sampler.sample(logits)
-    weights = draw.call_args.args[0]
+    if from_row.called:
+        adjusted, _, temperature, least, _ = from_row.call_args.args
+        weights = to_weights(adjusted, adjusted.max(), temperature)
+        weights *= weights >= least
+    else:
+        (tokens,), (kept,), _ = from_candidates.call_args.args
+        weights = np.bincount(tokens, kept, minlength=len(logits))
     return weights / weights.sum()
 
 
@@ -95,6 +114,49 @@ def test_the_distribution_is_that_of_a_slow_reference(settings, size, spread, se
     assert (logits == before).all()
 
 
+ROWS = st.tuples(
+    SETTINGS,
+    st.sampled_from([0, 0.5, 3, 10]),  # the spread of its logits
+    st.booleans(),  # whether they tie
+    st.sampled_from([0, 0.5, 0.99, 1]),  # the share that is masked, as by a grammar
+    st.integers(0, 2**32),
+)
+
+
+@hypothesis_settings(max_examples=150)
+@given(st.lists(ROWS, min_size=1, max_size=5), st.integers(1, 5) | st.integers(250, 2600))
+def test_a_batch_draws_what_the_reference_draws_for_each_row_alone(batch, size):
+    samplers, rows, expected = [], [], []
+    for settings, spread, tied, masked, seed in batch:
+        random = np.random.default_rng(seed)
+        logits = random.normal(0, spread, size).round(0 if tied else 6).astype(np.float32)
+        logits[random.permutation(size)[1 : round(masked * size)]] = -np.inf
+        logits.flags.writeable = False
+        answer = random.integers(size, size=random.integers(4)).tolist()
+        samplers.append(Sampler(settings, seed=seed))
+        for token in answer:
+            samplers[-1].accept(token)
+        rows.append(logits)
+        bounds = (reference(logits, settings, {}, [], answer, 1 + s * ROUNDING) for s in (-1, 1))
+        expected.append({reference_draw(chances, seed, len(answer)) for chances in bounds})
+
+    drawn = sample_batch(samplers, rows)
+    assert drawn == [sampler.sample(row) for sampler, row in zip(samplers, rows, strict=True)]
+    for token, (first, *others) in zip(drawn, expected, strict=True):
+        assert token == first or others  # then a token sits on a bound
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"min_p": 0.05}, {"temperature": 0.7, "top_k": 20, "top_p": 0.8}]
+)
+def test_only_a_few_tokens_are_weighed(settings):
+    logits = np.random.default_rng(0).normal(0, 2, 151_936).astype(np.float32)
+    logits[[11, 279, 151_935]] = 20
+    with patch("numpy.exp", wraps=np.exp) as exp:
+        assert Sampler(Sampling(**settings), seed=0).sample(logits) in (11, 279, 151_935)
+    assert 0 < sum(call.args[0].size for call in exp.call_args_list) < len(logits) / 50
+
+
 @pytest.mark.parametrize(
     ("settings", "expected"),
     [
@@ -138,10 +200,24 @@ def test_a_draw_depends_on_the_seed_the_choice_and_the_position_alone():
     assert len({draw(), draw(seed=2), draw(seed=-1), draw(choice=1), draw(history=(7,))}) == 5
 
 
-@pytest.mark.parametrize("temperature", [0, 1])
-def test_logits_that_are_not_numbers_are_an_error(temperature):
+@pytest.mark.parametrize("settings", [{"temperature": 0}, {}, {"top_k": 2}, {"top_p": 0.5}])
+@pytest.mark.parametrize(
+    ("place", "value"), [(0, np.nan), (2999, np.nan), (1500, np.inf), (slice(None), -np.inf)]
+)
+def test_logits_that_are_not_numbers_fail_their_own_row(settings, place, value):
+    good = np.random.default_rng(0).normal(0, 3, 3000).astype(np.float32)
+    bad = good.copy()
+    bad[place] = value
+    sampler = Sampler(Sampling(**settings), seed=0)
+    before, error, after = sample_batch([sampler] * 3, [good, bad, good])
+    assert before == after == sampler.sample(good)
+    assert isinstance(error, GatewayError)
     with pytest.raises(GatewayError, match="not numbers"):
-        Sampler(Sampling(temperature=temperature), seed=0).sample(logits_of(1, np.nan, 2))
+        sampler.sample(bad)
+
+
+def test_best_tokens_include_impossible_ones_when_too_few_are_possible():
+    assert best_tokens(np.array([-np.inf, 1, -np.inf], np.float32), 2) == [1, 0]
 
 
 @given(st.integers(1, 3000), st.integers(0, 20), st.integers(0, 2**32))
