@@ -92,11 +92,11 @@ class Adapter(ABC, Generic[Asked, Job]):
     def submit(self, job: Job) -> None:
         """Queue a prepared request, or refuse it with a GatewayError."""
 
-    def prompt_tokens(self, job: Job) -> int:
+    def count_prompt_tokens(self, job: Job) -> int:
         """Quotas count these at once, so that a client who leaves early still pays for them."""
         return 0
 
-    def truncated_messages(self, job: Job) -> int:
+    def count_truncated_messages(self, job: Job) -> int:
         """How many were dropped to make it fit, with those that the request came without."""
         return 0
 
@@ -115,7 +115,7 @@ class Adapter(ABC, Generic[Asked, Job]):
     def occupancy(self) -> Occupancy:
         """How many sequences are being computed, and how many are queued."""
 
-    def idle(self) -> float | None:
+    def work_while_idle(self) -> float | None:
         """Do a short piece of work for later requests. It is called while there is no request.
 
         It returns the seconds after which there is more to do, or None.

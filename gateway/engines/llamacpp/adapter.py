@@ -149,10 +149,10 @@ class LlamaCppAdapter(Adapter[Request, Job]):
             case _:
                 raise TypeError(f"this model did not prepare a {type(job).__name__}")
 
-    def prompt_tokens(self, job: Job) -> int:
+    def count_prompt_tokens(self, job: Job) -> int:
         return job.prompt_tokens
 
-    def truncated_messages(self, job: Job) -> int:
+    def count_truncated_messages(self, job: Job) -> int:
         request = job.choices[0].request if isinstance(job, Generation) else None
         return request.truncated_messages if isinstance(request, ChatRequest) else 0
 
@@ -162,7 +162,7 @@ class LlamaCppAdapter(Adapter[Request, Job]):
     def cancel(self, request_id: str) -> None:
         self._runner.cancel(request_id)
 
-    def idle(self) -> float | None:
+    def work_while_idle(self) -> float | None:
         return self._runner.idle() if isinstance(self._runner, Generator) else None
 
     def set_cache_limits(self, limits: CacheLimits) -> None:

@@ -143,7 +143,7 @@ class Worker:
         """Let the adapter use a spare moment. It gives the seconds to wait for mail."""
         if self._active or not self._inbox.empty():
             return 0
-        seconds = None if preparer.is_busy else adapter.idle()
+        seconds = None if preparer.is_busy else adapter.work_while_idle()
         return HEARTBEAT_SECONDS if seconds is None else min(seconds, HEARTBEAT_SECONDS)
 
     def _mail(self, seconds: float) -> list[Mail]:
@@ -178,7 +178,7 @@ class Worker:
             if isinstance(job, Ending):
                 return [Accepted(request_id), cast(Event, job)]
             accepted = Accepted(
-                request_id, adapter.prompt_tokens(job), adapter.truncated_messages(job)
+                request_id, adapter.count_prompt_tokens(job), adapter.count_truncated_messages(job)
             )
             adapter.submit(job)
         except GatewayError as error:

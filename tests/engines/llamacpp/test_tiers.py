@@ -157,7 +157,7 @@ def test_a_full_disk_costs_no_answer_and_leaves_no_file(tiny_gguf, tmp_path, cap
 
 
 def rest(engine, steps=10_000):
-    while steps and (seconds := engine.idle()) is not None:
+    while steps and (seconds := engine.work_while_idle()) is not None:
         time.sleep(seconds)
         steps -= not seconds
 
