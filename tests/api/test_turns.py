@@ -33,3 +33,7 @@ def test_work_that_is_cancelled_while_it_waits_lets_go_of_its_body():
         assert asyncio.run(cancel_behind_another())() is None
     finally:
         gc.enable()
+
+
+def test_heavy_work_gives_its_result():
+    assert asyncio.run(in_turn(OWNER, HEAVY, lambda: "parsed")) == "parsed"

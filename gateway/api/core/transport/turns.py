@@ -55,7 +55,7 @@ def _detached(
     """A job and its future last until the garbage collector runs, so neither may hold a body."""
     try:
         while True:
-            next(slices)
+            slices.send(None)  # through a proxy, `next` would lose the result
             yield
     except StopIteration as end:
         deliver(end.value)
