@@ -68,9 +68,8 @@ def test_a_grammar_that_answers_made_costly_is_dropped_and_they_go_on(compiler, 
 
 def test_a_grammar_that_proves_too_complex_is_dropped(compiler, vocabulary):
     answer = compiler.compile('start: %json {"type": "string", "pattern": "^a{1000000}$"}', "param")
-    answer.accept(*vocabulary.encode('"'))
     with pytest.raises(GatewayError, match="too complex"):
-        answer.forced()
+        answer.accept(*vocabulary.encode('"'))
     assert not compiler._compiled
 
 
