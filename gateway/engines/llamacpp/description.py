@@ -99,14 +99,14 @@ class Description:
     @property
     def state_bytes(self) -> int:
         """Of one recurrent state."""
-        layers = llama_cpp.llama_model_n_layer(self.model.handle) - self._attending_layers
+        layers: int = llama_cpp.llama_model_n_layer(self.model.handle) - self._attending_layers
         setting = self.model.setting
         return 4 * layers * setting("ssm.state_size") * setting("ssm.inner_size")
 
     @property
     def _attending_layers(self) -> int:
         interval = self.model.setting("full_attention_interval") or 1
-        return llama_cpp.llama_model_n_layer(self.model.handle) // interval
+        return int(llama_cpp.llama_model_n_layer(self.model.handle)) // interval
 
     @property
     def memory(self) -> int:
