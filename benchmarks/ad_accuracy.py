@@ -19,7 +19,7 @@ from gateway.engines.classifier.refit import Refitter
 from gateway.engines.classifier.rehearsal import Row
 from gateway.engines.classifier.second_stage import Frozen
 from gateway.moderation.training import builtin
-from gateway.moderation.training.corpus import CorpusRow, read_corpus
+from gateway.moderation.training.corpus import CorpusRow, corpus_lessons, read_corpus
 
 Flags = dict[CorpusRow, bool]
 
@@ -65,7 +65,13 @@ def by_set(row: CorpusRow) -> str:
 
 
 def refitted(rows: list[CorpusRow], encoder: builtin.RememberingEncoder) -> dict[str, Cascade]:
-    ngrams, head = builtin.fit_sharpened(rows, encoder)
+    """As the built-ins are made, but sharpened on held-out rows, in place of three more fits."""
+    seen = [row for row in rows if row.example.lot >= builtin.HELD_OUT]
+    normal = [row for row in rows if row.example.lot < builtin.HELD_OUT and not row.example.is_ad]
+    ngrams, head = builtin.fit(corpus_lessons(seen), encoder)
+    alone = builtin.logits_of(Cascade(ngrams, None), normal)
+    together = builtin.logits_of(Cascade(ngrams, Frozen(encoder, head)), normal)
+    ngrams, head = builtin.sharpened_pair(ngrams, head, alone, together)
     both = Cascade(ngrams, Frozen(encoder, head), builtin.BAND)
     return dict(zip(BUILTINS, (Cascade(ngrams, None), both), strict=True))
 

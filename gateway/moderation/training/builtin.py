@@ -33,6 +33,8 @@ HELD_OUT = 0.15
 BAND = (0.001, 0.99999)
 SHIPPED_ROWS = 500  # to rehearse, and as many to check a refit on
 
+Logits = dict[CorpusRow, float]
+
 
 class RememberingEncoder(SentenceEncoder):
     """Every fold reads the same windows."""
@@ -57,17 +59,25 @@ def fit_sharpened(rows: list[CorpusRow], encoder: SentenceEncoder) -> tuple[Ngra
     """Each is made as sharp as every source's allowance lets it be, on authors it has not seen."""
     authors = sorted({row.author for row in rows})
     folds = [(authors.index(r.author) if r.author else r.example.row) % FOLDS for r in rows]
-    alone: dict[CorpusRow, float] = {}
-    together: dict[CorpusRow, float] = {}
+    alone: Logits = {}
+    together: Logits = {}
     for held in range(FOLDS):
         seen = [row for row, fold in zip(rows, folds, strict=True) if fold != held]
         ngrams, head = fit(corpus_lessons(seen), encoder)
-        first, both = Cascade(ngrams, None), Cascade(ngrams, Frozen(encoder, head))
-        for row in (row for row, fold in zip(rows, folds, strict=True) if fold == held):
-            alone[row] = logit_of(first.score(row.example.text))
-            together[row] = logit_of(both.score(row.example.text))
+        unseen = [row for row, fold in zip(rows, folds, strict=True) if fold == held]
+        alone |= logits_of(Cascade(ngrams, None), unseen)
+        together |= logits_of(Cascade(ngrams, Frozen(encoder, head)), unseen)
+    return sharpened_pair(*fit(corpus_lessons(rows), encoder), alone, together)
 
-    ngrams, head = fit(corpus_lessons(rows), encoder)
+
+def logits_of(cascade: Cascade, rows: list[CorpusRow]) -> Logits:
+    return {row: logit_of(cascade.score(row.example.text)) for row in rows}
+
+
+def sharpened_pair(
+    ngrams: NgramModel, head: Head, alone: Logits, together: Logits
+) -> tuple[NgramModel, Head]:
+    """The logits are of unseen rows: by the n-grams alone, and with the head."""
     of_ngrams, of_head = sharpness(_cut(alone)), np.float32(sharpness(_cut(together)))
     head = replace(
         head,
@@ -78,7 +88,7 @@ def fit_sharpened(rows: list[CorpusRow], encoder: SentenceEncoder) -> tuple[Ngra
     return sharpened(ngrams, of_ngrams), head
 
 
-def _cut(logits: dict[CorpusRow, float]) -> float:
+def _cut(logits: Logits) -> float:
     cuts = []
     for name, source in SOURCES.items():
         normal = [logits[row] for row in logits if row.source == name and not row.example.is_ad]
