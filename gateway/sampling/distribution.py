@@ -14,6 +14,7 @@ Row = NDArray[np.float32]
 Tokens = NDArray[np.intp]
 
 COLUMNS = 1024
+FEW_COLUMNS = 64  # picking out more would take longer than reading the whole row
 LOWEST = np.finfo(np.float32).min  # only a masked token's logit is lower
 
 
@@ -33,16 +34,21 @@ def column_peaks(logits: Row) -> Row:
 
     Likely tokens tend to have neighbouring ids, so they share blocks, but seldom columns.
     """
-    rest = len(logits) % COLUMNS
-    peaks: Row = logits[rest:].reshape(-1, COLUMNS).max(axis=0, initial=-np.inf)
-    np.maximum(peaks[:rest], logits[:rest], out=peaks[:rest])
+    whole, rest = divmod(len(logits), COLUMNS)
+    peaks: Row = logits[: whole * COLUMNS].reshape(-1, COLUMNS).max(axis=0, initial=-np.inf)
+    np.maximum(peaks[:rest], logits[whole * COLUMNS :], out=peaks[:rest])
     return peaks
 
 
 def contenders(logits: Row, peaks: Row, count: int) -> Tokens:
     """A few tokens that include the best `count`: those that match the `count`th best peak."""
-    floor = np.partition(peaks, -count)[-count] if count <= len(peaks) else LOWEST
-    return np.flatnonzero(logits >= max(floor, LOWEST))
+    floor = max(np.partition(peaks, -count)[-count], LOWEST) if count <= len(peaks) else LOWEST
+    (columns,) = np.nonzero(peaks >= floor)
+    if len(columns) > FEW_COLUMNS:
+        return np.flatnonzero(logits >= floor)
+    tokens = (np.arange(0, len(logits), COLUMNS)[:, None] + columns).ravel()
+    tokens = tokens[: np.searchsorted(tokens, len(logits))]
+    return tokens[logits[tokens] >= floor]
 
 
 def cutoff(weights: Row, settings: Sampling) -> float:

@@ -12,6 +12,7 @@ from gateway.sampling.candidates import MOST_CANDIDATES, Candidates, sample_cand
 from gateway.sampling.constraint import Constraint
 from gateway.sampling.distribution import (
     Row,
+    Tokens,
     block_peaks,
     column_peaks,
     contenders,
@@ -55,12 +56,19 @@ class Sampler:
 
     def narrow(self, logits: Row) -> Candidates | int:
         """All the work that reads the whole row. It leaves a few candidates, or the token."""
-        logits = self._adjusted(self.constraint.masked(logits) if self.constraint else logits)
-        if self._settings.temperature < GREEDY_BELOW:
-            token = int(logits.argmax())  # it stops at the first NaN
-            _finite(logits[token])
-            return token
-        return self._candidates(logits) or self._draw(logits)
+        if self.constraint:
+            logits = self.constraint.masked(logits)
+        # Putting a few logits back is quicker than copying the row.
+        changed = self._adjust(logits)
+        try:
+            if self._settings.temperature < GREEDY_BELOW:
+                token = int(logits.argmax())  # it stops at the first NaN
+                _finite(logits[token])
+                return token
+            return self._candidates(logits) or self._draw(logits)
+        finally:
+            for tokens, before in reversed(changed):
+                logits[tokens] = before
 
     def accept(self, token: int) -> None:
         """Record that the answer goes on with this token."""
@@ -103,24 +111,24 @@ class Sampler:
         noise = self._noise.at(self._position, len(logits))
         return draw(logits, peaks, settings.temperature, least, noise)
 
-    def _adjusted(self, logits: Row) -> Row:
-        settings = self._settings
-        repetition = settings.repetition_penalty
-        counting = settings.frequency_penalty or settings.presence_penalty
-        if not (len(self._bias) or repetition != 1 or counting):
-            return logits
-        logits = logits.copy()
-        logits[self._biased] += self._bias
-        if repetition != 1:
+    def _adjust(self, logits: Row) -> list[tuple[Tokens, Row]]:
+        """Apply the bias and penalties in place. It gives what each of them overwrote."""
+        settings, changed = self._settings, []
+        if len(self._biased):
+            changed.append((self._biased, logits[self._biased]))
+            logits[self._biased] += self._bias
+        if (repetition := settings.repetition_penalty) != 1:
             self._seen.update(token for token in self._prompt if token >= 0)  # not images
             self._prompt = ()
             seen = np.fromiter(self._seen, np.intp)
+            changed.append((seen, logits[seen]))
             logits[seen] *= np.where(logits[seen] > 0, 1 / repetition, repetition)
-        if counting:
+        if settings.frequency_penalty or settings.presence_penalty:
+            counted = np.fromiter(self._counts, np.intp)
             counts = np.fromiter(self._counts.values(), np.float32)
-            penalty = settings.frequency_penalty * counts + settings.presence_penalty
-            logits[np.fromiter(self._counts, np.intp)] -= penalty
-        return logits
+            changed.append((counted, logits[counted]))
+            logits[counted] -= settings.frequency_penalty * counts + settings.presence_penalty
+        return changed
 
 
 def sample_batch(samplers: list[Sampler], rows: list[Row]) -> list[int | GatewayError]:

@@ -131,7 +131,6 @@ def test_a_batch_draws_what_the_reference_draws_for_each_row_alone(batch, size):
         random = np.random.default_rng(seed)
         logits = random.normal(0, spread, size).round(0 if tied else 6).astype(np.float32)
         logits[random.permutation(size)[1 : round(masked * size)]] = -np.inf
-        logits.flags.writeable = False
         answer = random.integers(size, size=random.integers(4)).tolist()
         samplers.append(Sampler(settings, seed=seed))
         for token in answer:
@@ -140,7 +139,9 @@ def test_a_batch_draws_what_the_reference_draws_for_each_row_alone(batch, size):
         bounds = (reference(logits, settings, {}, [], answer, 1 + s * ROUNDING) for s in (-1, 1))
         expected.append({reference_draw(chances, seed, len(answer)) for chances in bounds})
 
+    before = np.array(rows)
     drawn = sample_batch(samplers, rows)
+    assert np.array_equal(rows, before)
     assert drawn == [sampler.sample(row) for sampler, row in zip(samplers, rows, strict=True)]
     for token, (first, *others) in zip(drawn, expected, strict=True):
         assert token == first or others  # then a token sits on a bound
