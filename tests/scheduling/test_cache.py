@@ -1,6 +1,7 @@
 """The cache tiers, on a model of the pool that checks where each cell came from."""
 
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -122,7 +123,7 @@ def test_restarts_and_damaged_files_never_give_a_wrong_cell(hybrid, memory, size
             simulation = Simulation(500, 2, 1, hybrid=hybrid, memory=memory, disk=disk)
             files = sorted(Path(folder).glob("*/*"))
             for index, damage in damages:
-                if index < len(files):
+                with suppress(IndexError, FileNotFoundError):  # the start deletes useless files
                     files[index].write_bytes(damage(files[index].read_bytes()))
             for parts, namespace in arrivals:
                 prompt = [token for part in parts for token in part]
