@@ -1,23 +1,46 @@
 """How many compute threads this process can keep busy."""
 
 import os
+import subprocess
 from pathlib import Path
 
 import psutil
 
 
 def usable_cores(root: Path = Path("/")) -> int:
-    """Physical cores within the process's CPU affinity and its container's quota.
+    """Physical performance cores within the process's CPU affinity and its container's quota.
 
-    Compute threads wait for one another many times a token, so one too many slows them all.
+    Compute threads wait for one another many times a token, so one too many, or one on an
+    efficiency core, slows them all.
     """
     if not hasattr(os, "sched_getaffinity"):  # macOS has neither affinity nor cgroups
-        return psutil.cpu_count(logical=False) or 1
+        return _apple_performance_cores() or psutil.cpu_count(logical=False) or 1
+    allowed = os.sched_getaffinity(0)
     cores = {
         _read(root / f"sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list") or cpu
-        for cpu in os.sched_getaffinity(0)
+        for cpu in allowed - _efficiency_cpus(root, allowed) or allowed
     }
     return max(1, min([len(cores), *_quotas(root)]))
+
+
+def _apple_performance_cores() -> int:
+    command = ["/usr/sbin/sysctl", "-n", "hw.perflevel0.physicalcpu"]
+    try:
+        return int(subprocess.run(command, capture_output=True, check=False).stdout)
+    except (OSError, ValueError):
+        return 0
+
+
+def _efficiency_cpus(root: Path, cpus: set[int]) -> set[int]:
+    """Intel lists them. ARM gives each CPU a capacity, and its little cores have under half."""
+    found: set[int] = set()
+    for kind in ("cpu_atom", "cpu_lowpower"):
+        for span in filter(None, _read(root / f"sys/devices/{kind}/cpus").split(",")):
+            first, _, last = span.partition("-")
+            found.update(range(int(first), int(last or first) + 1))
+    folder = root / "sys/devices/system/cpu"
+    capacities = {cpu: int(_read(folder / f"cpu{cpu}/cpu_capacity") or 0) for cpu in cpus}
+    return found | {cpu for cpu in cpus if 2 * capacities[cpu] < max(capacities.values())}
 
 
 def _quotas(root: Path) -> list[int]:

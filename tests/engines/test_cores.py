@@ -1,4 +1,5 @@
 import os
+from unittest.mock import patch
 
 import psutil
 import pytest
@@ -9,6 +10,10 @@ SIBLINGS = {
     f"sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list": f"{cpu % 4},{cpu % 4 + 4}"
     for cpu in range(8)
 }
+CAPACITIES = {
+    f"sys/devices/system/cpu/cpu{cpu}/cpu_capacity": capacity
+    for cpu, capacity in enumerate(["414", "870", "870", "1024"])
+}
 V1 = "sys/fs/cgroup/cpu,cpuacct/cpu.cfs_"
 
 
@@ -18,6 +23,9 @@ V1 = "sys/fs/cgroup/cpu,cpuacct/cpu.cfs_"
         (range(8), SIBLINGS, 4),
         ([0, 4, 1], SIBLINGS, 2),
         (range(8), {}, 8),
+        (range(12), SIBLINGS | {"sys/devices/cpu_atom/cpus": "8-10,11"}, 4),
+        ([8, 9], {"sys/devices/cpu_atom/cpus": "8-11"}, 2),
+        (range(4), CAPACITIES, 3),
         (range(8), {"proc/self/cgroup": "0::/", "sys/fs/cgroup/cpu.max": "max 100000"}, 8),
         (range(8), {"proc/self/cgroup": "0::/a/b", "sys/fs/cgroup/a/cpu.max": "250 100"}, 2),
         (range(8), {"proc/self/cgroup": "0::/", "sys/fs/cgroup/cpu.max": "50 100"}, 1),
@@ -39,4 +47,7 @@ def test_cores_follow_topology_affinity_and_quota(tmp_path, monkeypatch, cpus, f
 def test_without_affinity_as_on_macos(monkeypatch):
     monkeypatch.delattr(os, "sched_getaffinity", raising=False)
     monkeypatch.setattr(psutil, "cpu_count", lambda logical: 12 if logical else 6)
-    assert usable_cores() == 6
+    for said, expected in [(b"4\n", 4), (b"", 6)]:  # an Intel Mac has no such setting
+        with patch("subprocess.run") as sysctl:
+            sysctl.return_value.stdout = said
+            assert usable_cores() == expected
