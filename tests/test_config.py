@@ -36,6 +36,9 @@ def test_a_file_loads_however_an_editor_saved_it(tmp_path, encoding, newline):
         ({"stages": ["ngrams"]}, "stages does not apply to the engine llama.cpp"),
         ({"options": {"a": 1}}, "options does not apply to the engine llama.cpp"),
         ({"source": "builtin:ads"}, "built-in sources of the engine llama.cpp are: none"),
+        ({"quantization": "Q4_X"}, "no quantization Q4_X. An import can be: F16, BF16, Q8_0"),
+        ({"quantization": "Q4_0"}, "quantization does not apply to a GGUF file"),
+        ({"source": "hf:a/b:Q8_0", "quantization": "q4_0"}, "is Q4_0, but source names Q8_0"),
         ({"id": None}, "models[0].id: Field required"),
     ],
 )
@@ -53,6 +56,10 @@ def test_a_mistake_names_the_entry_the_key_and_the_cause(tmp_path, change, messa
         (json.dumps({"version": 1, "models": [ENTRY, ENTRY]}), "more than one entry"),
         (json.dumps({"version": 1, "models": [ENTRY], "default_model": "x"}), "default_model 'x'"),
         (json.dumps({"version": 1, "models": [ENTRY], "memory_limit": "1,5GB"}), "memory_limit: a"),
+        (
+            json.dumps({"version": 1, "models": [ENTRY, ENTRY | {"id": "b", "aliases": ["通义"]}]}),
+            "the entries '通义' and 'b' both answer to '通义'",
+        ),
         ("[]", "valid dictionary"),
         pytest.param(" " * 2**21, "larger than the limit", id="huge"),
     ],
@@ -74,4 +81,14 @@ def test_the_working_folder_wins_over_the_shipped_file(tmp_path, monkeypatch):
 def test_one_model_needs_no_file():
     assert single_model_config("hf:Qwen/Repo/Qwen3-Q8_0.gguf").entry(None).id == "Qwen3-Q8_0"
     with pytest.raises(GatewayError, match="hf:OWNER/REPO"):
-        single_model_config("Qwen/Qwen3-0.6B")
+        single_model_config("qwen3:8b")
+
+
+def test_a_file_that_is_replaced_inside_a_folder_changes_the_entry(tmp_path):
+    (tmp_path / "folder").mkdir()
+    (weights := tmp_path / "folder/model.gguf").write_text("old")
+    path = write_config(tmp_path, [{"id": "a", "source": "folder"}])
+    before = load_config(path).entry("a")
+    assert load_config(path).serves(before)
+    weights.write_text("newer")
+    assert not load_config(path).serves(before)

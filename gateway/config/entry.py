@@ -1,6 +1,7 @@
 """One entry of models.json."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -16,15 +17,21 @@ from pydantic import (
     model_validator,
 )
 
+from gateway.config.hub_name import HUB_PREFIX as HUB_PREFIX
+from gateway.config.hub_name import HubName, could_be_repository, is_address
+from gateway.config.quantizations import QUANTIZATIONS, unknown_quantization
 from gateway.config.traits import engine_traits
 from gateway.sampling.settings import Sampling
 
-HUB_PREFIX = "hf:"
 BUILTIN_PREFIX = "builtin:"
 DEFAULT_CONTEXT = 8192
-COMMON_KEYS = ("id", "engine", "source", "revision", "name", "backends", "preload")
-SERVER_KEYS = {"name", "preload", "sampling", "defaults"}  # a worker does not read them
+MAX_ID = 256
+COMMON_KEYS = ("id", "engine", "source", "revision", "name", "aliases", "backends", "preload")
+SERVER_KEYS = {"name", "aliases", "preload", "sampling", "defaults"}  # a worker does not read them
+MODEL_SUFFIXES = (".gguf", ".safetensors", ".json", ".jinja")
 
+Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
+ModelId = Annotated[str, Field(min_length=1, max_length=MAX_ID)]
 BackendName = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True, max_length=64)]
 
 
@@ -35,6 +42,11 @@ class Section(BaseModel):
 class Defaults(Section):
     """For the fields that a request leaves out."""
 
+    system: str | None = Field(None, min_length=1)
+    max_tokens: int | None = Field(None, ge=1, lt=2**63)
+    reasoning_effort: Effort | None = None
+    thinking_budget: int | None = Field(None, ge=0, lt=2**63)
+    chat_template_kwargs: dict[str, JsonValue] = {}
     truncation: Literal["auto", "disabled"] = "disabled"
 
 
@@ -44,11 +56,12 @@ class ModelEntry(Section):
     Every entry may have the common keys. Its engine's traits say which of the rest it may have.
     """
 
-    id: str = Field(min_length=1, max_length=256)
+    id: ModelId
     engine: str = "llama.cpp"
     source: str = Field(min_length=1)
     revision: str | None = None
     name: str | None = None
+    aliases: list[ModelId] = Field([], max_length=64)
     backends: list[BackendName] | None = Field(None, min_length=1)
     preload: bool = False
 
@@ -57,6 +70,8 @@ class ModelEntry(Section):
 
     threads: int | None = Field(None, ge=1, le=512)
     mmproj: str | None = Field(None, min_length=1)
+    lora: str | None = Field(None, min_length=1)
+    quantization: Annotated[str, StringConstraints(to_upper=True)] | None = None
     context: int | None = Field(None, ge=2, le=2**24)
     kv_tokens: int | None = Field(None, ge=2, le=2**25)
     kv_type: Literal["f16", "q8_0"] = "f16"
@@ -76,12 +91,18 @@ class ModelEntry(Section):
     ad_label: str = "ad"
     stages: list[Literal["ngrams", "encoder"]] | None = Field(None, min_length=1)
 
-    _modified: list[float] = PrivateAttr([])
+    _modified: list[tuple[str, int, int]] = PrivateAttr([])
     """When its local files last changed. It counts in `==`, so a reload notices new weights."""
 
     def model_post_init(self, _: Any) -> None:
-        files = filter(os.path.exists, filter(None, [self.source, self.mmproj, self.draft_model]))
-        self._modified = [Path(file).stat().st_mtime for file in files]
+        sources = filter(None, [self.source, self.mmproj, self.draft_model, self.lora])
+        files = [file for source in sources for file in _files_of(source)]
+        self._modified = [(f.name, f.stat().st_size, f.stat().st_mtime_ns) for f in files]
+
+    @property
+    def names(self) -> list[str]:
+        """All that a request may call it."""
+        return [self.id, *self.aliases]
 
     @property
     def is_classifier(self) -> bool:
@@ -90,7 +111,25 @@ class ModelEntry(Section):
     @property
     def load_key(self) -> str:
         """Entries with the same one can be served by the same worker."""
-        return f"{self.model_dump_json(exclude=SERVER_KEYS)} {self._modified}"
+        keys = self.model_dump_json(exclude=SERVER_KEYS)
+        return f"{keys} {self.sets_parallel} {self._modified}"
+
+    @property
+    def sets_parallel(self) -> bool:
+        """If not, it may be lowered so that the model fits."""
+        return "parallel" in self.model_fields_set
+
+    @property
+    def hub_name(self) -> HubName | None:
+        """With the entry's revision and quantization. None is a local source."""
+        if not self.source.startswith(HUB_PREFIX):
+            return None
+        name = HubName.parse(self.source)
+        return replace(
+            name,
+            revision=name.revision or self.revision,
+            quantization=name.quantization or self.quantization,
+        )
 
     @property
     def projector(self) -> Self | None:
@@ -102,11 +141,18 @@ class ModelEntry(Section):
         """The draft model as a source of its own, unless drafts are switched off."""
         return self._companion(self.draft_model) if self.draft_model and self.drafts else None
 
+    @property
+    def adapter(self) -> Self | None:
+        """The lora as a source of its own."""
+        return self._companion(self.lora) if self.lora else None
+
     def _companion(self, source: str) -> Self:
         """It shares the revision if it shares the repository."""
-        together = source.split("/")[:2] == self.source.split("/")[:2]
-        revision = self.revision if together else None
-        return self.model_copy(update={"source": source, "revision": revision})
+        own, revision = self.hub_name, None
+        if own and source.startswith(HUB_PREFIX):
+            revision = own.revision if HubName.parse(source).repository == own.repository else None
+        changes = {"source": source, "revision": revision, "quantization": None}
+        return self.model_copy(update=changes)
 
     @property
     def allowed_backends(self) -> list[str]:
@@ -115,24 +161,32 @@ class ModelEntry(Section):
             return ["cpu"]
         return self.backends or list(engine_traits(self.engine).default_backends)
 
-    @field_validator("source", "mmproj", "draft_model")
+    @field_validator("source", "mmproj", "draft_model", "lora")
     @classmethod
     def _locate(cls, source: str | None, info: ValidationInfo) -> str | None:
         if source is None:
             return None
+        engine = info.data.get("engine", "")
+        traits = engine_traits(engine)
         if source.startswith(BUILTIN_PREFIX):
-            engine = info.data.get("engine", "")
-            if source not in (builtins := engine_traits(engine).builtin_sources):
-                listed = ", ".join(builtins) or "none"
+            if source not in traits.builtin_sources:
+                listed = ", ".join(traits.builtin_sources) or "none"
                 raise ValueError(f"the built-in sources of the engine {engine} are: {listed}")
             return source
-        if not source.startswith(HUB_PREFIX):
-            folder = info.context["folder"] if info.context else Path()
-            return str((folder / os.path.expanduser(source)).absolute())  # noqa: PTH111
-        parts = source.removeprefix(HUB_PREFIX).rstrip("/").split("/")
-        if len(parts) < 2 or {"", ".", ".."} & set(parts):
-            raise ValueError("a hub source is written hf:OWNER/REPO[/FILE_OR_FOLDER]")
-        return source.rstrip("/")
+        folder = info.context["folder"] if info.context else Path()
+        if traits.reads_hub and _names_hub(source, folder):
+            return str(HubName.parse(source))
+        if source.startswith(HUB_PREFIX):
+            HubName.parse(source)
+            return source.rstrip("/")
+        return str((folder / os.path.expanduser(source)).absolute())  # noqa: PTH111
+
+    @field_validator("quantization")
+    @classmethod
+    def _check_quantization(cls, name: str | None) -> str | None:
+        if name is not None and name not in QUANTIZATIONS:
+            raise ValueError(unknown_quantization(name))
+        return name
 
     @model_validator(mode="after")
     def _check_keys(self) -> Self:
@@ -148,8 +202,31 @@ class ModelEntry(Section):
             raise ValueError(f"kv_tokens ({self.kv_tokens}) is below context ({self.context})")
         if self.revision and not self.source.startswith(HUB_PREFIX):
             raise ValueError("revision applies only to an hf: source")
+        if self.quantization and self.source.lower().endswith(".gguf"):
+            raise ValueError("quantization does not apply to a GGUF file, which is served as it is")
+        if self.source.startswith(HUB_PREFIX):
+            name = HubName.parse(self.source)
+            for key in ("revision", "quantization"):
+                own, named = getattr(self, key), getattr(name, key)
+                if own and named and own != named:
+                    raise ValueError(f"{key} is {own}, but source names {named}")
         if self.backends and "rpc" in self.backends and not self.rpc_servers:
             raise ValueError("backends lists rpc, but there are no rpc_servers")
         if self.gpu_layers == 0 and self.backends and "cpu" not in self.backends:
             raise ValueError("gpu_layers is 0, which means the CPU, but backends leaves out cpu")
         return self
+
+
+def _names_hub(source: str, folder: Path) -> bool:
+    """OWNER/REPO is a path wherever OWNER is a folder, so a typo in a path downloads nothing."""
+    if source.startswith(HUB_PREFIX) or is_address(source):
+        return True
+    return could_be_repository(source) and not os.path.lexists(folder / source.split("/")[0])
+
+
+def _files_of(source: str) -> list[Path]:
+    """Those whose change means new weights."""
+    files = [Path(source)]
+    if os.path.isdir(source):  # noqa: PTH112 (Path raises on a name that is too long)
+        files = sorted(each for each in files[0].glob("*") if each.suffix in MODEL_SUFFIXES)
+    return list(filter(os.path.exists, files))

@@ -2,18 +2,21 @@
 
 import json
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
-from gateway.config.entry import BUILTIN_PREFIX, HUB_PREFIX, ModelEntry
+from gateway.config.entry import BUILTIN_PREFIX, HUB_PREFIX, MAX_ID, ModelEntry
+from gateway.config.hub_name import is_address
 from gateway.config.settings import Config, Moderation, first_repeated
 from gateway.config.traits import engine_traits
 from gateway.errors import GatewayError, field_path
 
 SHIPPED_CONFIG = Path(__file__).parent.with_name("models.json")
 MAX_CONFIG_BYTES = 2**20
+OPAQUE_KEYS = ("options", "chat_template_kwargs")
 
 
 def default_config_path() -> Path:
@@ -39,12 +42,19 @@ def load_config(path: str | Path | None = None) -> Config:
 def single_model_config(source: str, engine: str = "llama.cpp") -> Config:
     """A configuration of one model, whose id is the last part of its source."""
     config = _config_of(source, engine, origin="--model")
-    if (
-        not source.startswith((HUB_PREFIX, BUILTIN_PREFIX))
-        and not Path(config.models[0].source).exists()
-    ):
-        raise GatewayError(f"{source} does not exist. A hub model is written hf:OWNER/REPO.")
+    _require(config.models[0].source)
     return config
+
+
+def with_keys(config: Config, **keys: Any) -> Config:
+    """The configuration with these keys set in its default entry, as flags do."""
+    entry = config.entry(None)
+    document = {"version": 1, "models": [entry.model_dump(exclude_unset=True) | keys]}
+    (changed,) = _validate(document, Path(), origin="the flags").models
+    if changed.mmproj != entry.mmproj:
+        _require(changed.mmproj or "")
+    models = [changed if each is entry else each for each in config.models]
+    return config.model_copy(update={"models": models})
 
 
 def with_prefilter(config: Config, name: str) -> Config:
@@ -54,12 +64,17 @@ def with_prefilter(config: Config, name: str) -> Config:
     """
     entry, models = _classifier_named(name, config), config.models
     if entry not in models:
-        while any(entry.id == other.id for other in models):
+        while any(entry.id in other.names for other in models):
             entry = entry.model_copy(update={"id": f"{entry.id}-moderation"})
         models = [*models, entry]
     policy = config.moderation or Moderation(model=entry.id)
     moderation = policy.model_copy(update={"model": entry.id})
     return config.model_copy(update={"models": models, "moderation": moderation})
+
+
+def _require(source: str) -> None:
+    if not (source.startswith((HUB_PREFIX, BUILTIN_PREFIX)) or Path(source).exists()):
+        raise GatewayError(f"{source} does not exist. A hub model is written hf:OWNER/REPO.")
 
 
 def _classifier_named(name: str, config: Config) -> ModelEntry:
@@ -70,7 +85,7 @@ def _classifier_named(name: str, config: Config) -> ModelEntry:
             return entry
     builtins = engine_traits("classifier").builtin_sources
     is_folder = bool(name) and os.path.isdir(os.path.expanduser(name))  # noqa: PTH111, PTH112
-    if name in builtins or name.startswith(HUB_PREFIX) or is_folder:
+    if name in builtins or name.startswith(HUB_PREFIX) or is_address(name) or is_folder:
         return _config_of(name, "classifier", origin="--moderation").models[0]
     choices = dict.fromkeys([*(entry.id for entry in classifiers), *builtins])
     raise GatewayError(
@@ -80,9 +95,16 @@ def _classifier_named(name: str, config: Config) -> ModelEntry:
 
 
 def _config_of(source: str, engine: str, origin: str) -> Config:
-    model_id = Path(source).absolute().name.removesuffix(".gguf")
-    entry = {"id": model_id, "source": source, "engine": engine}
-    return _validate({"version": 1, "models": [entry]}, Path(), origin)
+    def validated(model_id: str, **names: Any) -> Config:
+        entry = {"id": model_id, "source": source, "engine": engine, **names}
+        return _validate({"version": 1, "models": [entry]}, Path(), origin)
+
+    located = validated(source[-MAX_ID:] or "model").models[0]
+    name, aliases = Path(located.source).name, []
+    if hub := located.hub_name:
+        name = Path(str(replace(hub, revision=None))).name
+        aliases = [source] if len(source) <= MAX_ID else []  # clients ask for what was typed
+    return validated(name.removesuffix(".gguf"), aliases=aliases)
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -92,13 +114,13 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _without_nulls(value: Any) -> Any:
-    """Null means absent, except inside `options`, which are not ours to read."""
+    """Null means absent, except inside the objects that are not ours to read."""
     if isinstance(value, list):
         return [_without_nulls(item) for item in value]
     if not isinstance(value, dict):
         return value
     present = {key: item for key, item in value.items() if item is not None}
-    return {k: item if k == "options" else _without_nulls(item) for k, item in present.items()}
+    return {k: item if k in OPAQUE_KEYS else _without_nulls(item) for k, item in present.items()}
 
 
 def _validate(document: Any, folder: Path, origin: str) -> Config:

@@ -89,6 +89,10 @@ class Config(Section):
         ids = [entry.id for entry in self.models]
         if repeated := first_repeated(ids):
             raise ValueError(f"more than one entry has the id {repeated!r}")
+        aliases = [name for entry in self.models for name in {*entry.aliases} - {entry.id}]
+        if repeated := first_repeated(ids + aliases):
+            owners = [repr(each.id) for each in self.models if repeated in each.names]
+            raise ValueError(f"the entries {' and '.join(owners)} both answer to {repeated!r}")
         classifiers = [entry.id for entry in self.models if entry.is_classifier]
         if self.default_model is not None and self.default_model not in {*ids} - {*classifiers}:
             raise ValueError(f"default_model {self.default_model!r} is not the id of a chat entry")
@@ -125,12 +129,12 @@ class Config(Section):
         return self.moderation is not None and self.moderation.model == entry.id
 
     def entry(self, model_id: str | None) -> ModelEntry:
-        """The entry with this id, or the default one."""
+        """The entry with this id or alias, or the default one."""
         if model_id is None:
             first = min(self.models, key=lambda entry: entry.is_classifier)
             model_id = self.default_model or first.id
         for entry in self.models:
-            if entry.id == model_id:
+            if model_id in entry.names:
                 return entry
         known = ", ".join(entry.id for entry in self.models)
         message = f"The model {model_id!r} does not exist. The models are: {known}."
@@ -144,7 +148,7 @@ class Config(Section):
 
     def classifier(self, model_id: str | None) -> ModelEntry:
         """This one, else the pre-filter, else the first. OpenAI's own names ask for no one."""
-        listed = any(entry.id == model_id for entry in self.models)
+        listed = any(model_id in entry.names for entry in self.models)
         if model_id and (listed or not model_id.startswith(("omni-moderation", "text-moderation"))):
             entry = self.entry(model_id)
         elif self.moderation:

@@ -22,4 +22,5 @@ TRAITS = EngineTraits(
     keys=("ad_label", "stages", "threads", *IGNORED_KEYS),
     default_backends=("cpu",),
     builtin_sources=(BUILTIN_ADS, BUILTIN_MULTILINGUAL),
+    reads_hub=True,
 )

@@ -1,0 +1,71 @@
+"""A place on the Hugging Face hub, however people write it."""
+
+import re
+from dataclasses import dataclass
+from typing import Self
+from urllib.parse import parse_qs, quote, unquote, urlsplit
+
+HUB_PREFIX = "hf:"
+FORM = "hf:OWNER/REPO[:QUANTIZATION] or hf:OWNER/REPO/FILE"
+
+_ADDRESS = re.compile(r"(https?://)?(www\.)?(huggingface\.co|hf\.co)/", re.IGNORECASE)
+_BARE = re.compile(r"\w[\w.-]*/\w[\w.-]*(?<!\.gguf)(:\w[\w.-]*)?", re.ASCII | re.IGNORECASE)
+_TAG = re.compile(r":(\w[\w.-]*)$")
+
+
+@dataclass(frozen=True)
+class HubName:
+    repository: str
+    path: str = ""
+    """A file or folder inside it."""
+    revision: str | None = None
+    quantization: str | None = None
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """From `hf:…`, an address or OWNER/REPO."""
+        if _ADDRESS.match(text):
+            text = _from_address(text)
+        text = text.removeprefix(HUB_PREFIX).removeprefix("//").rstrip("/")
+        quantization = None
+        if (tag := _TAG.search(text)) and not text.lower().endswith(".gguf"):
+            text = text[: tag.start()]
+            quantization = None if tag[1].lower() == "latest" else tag[1].upper()
+        parts = text.split("/")
+        name, _, revision = parts[1].partition("@") if len(parts) > 1 else ("", "", "")
+        steps = [*parts, name, *unquote(revision or "main").split("/")]
+        if {"", ".", ".."} & set(steps):
+            raise ValueError(f"a hub source is written {FORM}")
+        path = "/".join(parts[2:])
+        return cls(f"{parts[0]}/{name}", path, unquote(revision) or None, quantization)
+
+    @property
+    def is_gguf(self) -> bool:
+        return self.path.lower().endswith(".gguf")
+
+    def __str__(self) -> str:
+        revision = f"@{quote(self.revision, safe='')}" if self.revision else ""
+        path = f"/{self.path}" if self.path else ""
+        tag = f":{self.quantization}" if self.quantization else ""
+        return f"{HUB_PREFIX}{self.repository}{revision}{path}{tag}"
+
+
+def is_address(text: str) -> bool:
+    return bool(_ADDRESS.match(text))
+
+
+def could_be_repository(text: str) -> bool:
+    """OWNER/REPO, which is a relative path too."""
+    return bool(_BARE.fullmatch(text))
+
+
+def _from_address(address: str) -> str:
+    url = urlsplit("/" + _ADDRESS.sub("", address, count=1))
+    match url.path.strip("/").split("/"):
+        case [owner, name, "blob" | "raw" | "resolve" | "tree", revision, *inside]:
+            name += "" if revision == "main" else f"@{revision}"
+        case [owner, name, *inside]:
+            inside = inside or parse_qs(url.query).get("show_file_info", [])
+        case _:
+            return ""
+    return "/".join([owner, name, *map(unquote, inside)])
