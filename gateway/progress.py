@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import NoReturn
 
 from msgspec import Struct
+from pydantic import ByteSize
 from tqdm import tqdm
 
 
@@ -20,6 +21,10 @@ class Progress(Struct, frozen=True, tag=True):
 
 
 Report = Callable[[Progress], None]
+
+
+def in_units(size: int) -> str:
+    return ByteSize(size).human_readable(decimal=True, separator=" ")
 
 
 @contextmanager

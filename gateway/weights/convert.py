@@ -1,4 +1,4 @@
-"""Writes a checkpoint as a Q8_0 GGUF, with one tensor in memory at a time."""
+"""Writes a checkpoint as a GGUF, with one tensor in memory at a time."""
 
 import math
 from contextlib import closing
@@ -16,6 +16,7 @@ from gateway.errors import GatewayError
 from gateway.progress import Progress, Report
 from gateway.weights.architecture import Architecture, cannot_import
 from gateway.weights.checkpoint import Checkpoint
+from gateway.weights.sampling import sampling_metadata
 from gateway.weights.tokenizer import tokenizer_metadata
 
 Q8_0, F32 = gguf.GGMLQuantizationType.Q8_0, gguf.GGMLQuantizationType.F32
@@ -28,11 +29,12 @@ class _Tensor:
     name: str
     gguf_name: str
     shape: tuple[int, ...]
+    matrix_type: gguf.GGMLQuantizationType
 
     @property
     def type(self) -> gguf.GGMLQuantizationType:
-        block, _ = gguf.GGML_QUANT_SIZES[Q8_0]
-        return Q8_0 if len(self.shape) == 2 and self.shape[1] % block == 0 else F32
+        block, _ = gguf.GGML_QUANT_SIZES[self.matrix_type]
+        return self.matrix_type if len(self.shape) == 2 and self.shape[1] % block == 0 else F32
 
     @property
     def byte_shape(self) -> tuple[int, ...]:
@@ -43,15 +45,17 @@ class _Tensor:
         return math.prod(self.byte_shape)
 
 
-def convert(checkpoint: Checkpoint, target: Path, report: Report) -> None:
+def convert(checkpoint: Checkpoint, target: Path, report: Report, *, exact: bool = False) -> None:
+    """As Q8_0, or in the checkpoint's `exact` values, for a quantizer to read."""
     architecture = checkpoint.architecture
     metadata = {
         "general.file_type": int(gguf.LlamaFileType.MOSTLY_Q8_0),
         "general.quantization_version": gguf.GGML_QUANT_VERSION,
         **architecture.metadata(),
         **tokenizer_metadata(checkpoint.folder, architecture.vocab_size),
+        **sampling_metadata(checkpoint.folder),
     }
-    tensors = _list_tensors(checkpoint)
+    tensors = _list_tensors(checkpoint, exact=exact)
     with closing(gguf.GGUFWriter(target, architecture.name)) as writer:
         for key, value in metadata.items():
             unsigned = type(value) is int  # llama.cpp wants its counts and ids as uint32
@@ -72,7 +76,7 @@ def convert(checkpoint: Checkpoint, target: Path, report: Report) -> None:
             report(Progress("importing", done, total))
 
 
-def _list_tensors(checkpoint: Checkpoint) -> list[_Tensor]:
+def _list_tensors(checkpoint: Checkpoint, *, exact: bool) -> list[_Tensor]:
     architecture = checkpoint.architecture
     names = gguf.get_tensor_name_map(
         gguf.MODEL_ARCH[architecture.name.upper()], architecture.num_hidden_layers
@@ -87,7 +91,8 @@ def _list_tensors(checkpoint: Checkpoint) -> list[_Tensor]:
                 gguf_name = names.get_name(name, try_suffixes=(".weight", ".bias"))
                 if gguf_name is None or stored.get_dtype() not in ("F32", "F16", "BF16"):
                     raise cannot_import(f"the {stored.get_dtype()} tensor {name}")
-                tensors.append(_Tensor(file, name, gguf_name, tuple(stored.get_shape())))
+                kind = gguf.GGMLQuantizationType[stored.get_dtype()] if exact else Q8_0
+                tensors.append(_Tensor(file, name, gguf_name, tuple(stored.get_shape()), kind))
     # Without an output matrix llama.cpp uses the embeddings, whether or not they are tied.
     has_output = any(tensor.gguf_name == "output.weight" for tensor in tensors)
     if not has_output and not architecture.tie_word_embeddings:

@@ -2,55 +2,117 @@
 
 import glob
 import io
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
 import httpx2
-from huggingface_hub import snapshot_download
-from huggingface_hub.errors import HFValidationError
+from huggingface_hub import HfApi, constants, snapshot_download
+from huggingface_hub.errors import HfHubHTTPError, HFValidationError
 from tqdm import tqdm
 
-from gateway.config.entry import HUB_PREFIX
+from gateway.config.hub_name import HubName
 from gateway.errors import GatewayError
 from gateway.progress import Progress, Report
 
+ANSWER_SECONDS = 30
+
 
 @dataclass(frozen=True)
-class HubRepository:
-    name: str
-    revision: str | None
-    report: Report
-    offline: bool
+class Snapshot:
+    """A repository at one commit, whatever its branch does meanwhile."""
+
+    name: HubName
+    commit: str
+    files: list[str]
+    report: Report | None
+    """None for one that stays off the network. Its files are then those on disk."""
 
     @classmethod
-    def of(
-        cls, source: str, revision: str | None, report: Report, *, offline: bool
-    ) -> tuple[Self, Path]:
-        """The repository of an `hf:` source, and the path inside it."""
-        owner, name, *inside = source.removeprefix(HUB_PREFIX).split("/")
-        return cls(f"{owner}/{name}", revision, report, offline), Path(*inside)
-
-    def fetch(self, folder: Path, names: list[str]) -> Path:
-        """Get those of the folder's named files that exist, and return the snapshot's root."""
-        try:
-            snapshot = snapshot_download(
-                self.name,
-                revision=self.revision,
-                allow_patterns=[glob.escape(str(folder / name)) for name in names],
-                local_files_only=self.offline,
-                tqdm_class=_reporting_bar(self.report),
+    def online(cls, name: HubName, report: Report, commit: str | None = None) -> Self:
+        """A download by its commit moves no branch in the hub's cache, and so no other model."""
+        with _failures(name):
+            info = HfApi().model_info(
+                name.repository, revision=commit or name.revision, timeout=ANSWER_SECONDS
             )
-        except (OSError, httpx2.HTTPError, HFValidationError) as error:
-            # When the hub refuses, its client's own message only guesses at the connection.
-            cause = " ".join(str(error.__cause__ or error).split())
-            raise GatewayError(f"cannot download {HUB_PREFIX}{self.name}: {cause}") from error
-        assert isinstance(snapshot, str)
-        return Path(snapshot)
+        files = [each.rfilename for each in info.siblings or []]
+        return cls(name, str(info.sha), files, report)
 
-    def pinned_to(self, snapshot: Path) -> Self:
-        """This repository at the snapshot's commit, even if its branch moves meanwhile."""
-        return replace(self, revision=snapshot.name)
+    @classmethod
+    def cached(cls, name: HubName, commit: str | None = None) -> Self | None:
+        """At this commit, else wherever the hub's cache last saw its revision."""
+        revision = name.revision or "main"
+        if not commit:
+            ref = repository_folder(name) / "refs" / revision
+            commit = ref.read_text().strip() if ref.is_file() else revision
+        if not (root := repository_folder(name) / "snapshots" / commit).is_dir():
+            return None
+        files = [path.relative_to(root).as_posix() for path in root.rglob("*") if path.is_file()]
+        return cls(name, commit, files, None)
+
+    @property
+    def root(self) -> Path:
+        return repository_folder(self.name) / "snapshots" / self.commit
+
+    @property
+    def folder(self) -> Path:
+        """The one that the source names, or that holds its file."""
+        path = self.root / self.name.path
+        return path.parent if self.name.is_gguf else path
+
+    @property
+    def names(self) -> list[str]:
+        """Of the files in the folder, and below it."""
+        paths = (self.root / name for name in self.files)
+        inside = (path for path in paths if path.is_relative_to(self.folder))
+        return [path.relative_to(self.folder).as_posix() for path in inside]
+
+    def fetch(self, names: list[str]) -> list[Path]:
+        """Those of the folder's named files that the repository has."""
+        listed = set(self.names)
+        paths = [self.folder / name for name in names if name in listed]
+        missing = [path.relative_to(self.root).as_posix() for path in paths if not path.exists()]
+        if missing and self.report:
+            with _failures(self.name):
+                snapshot_download(
+                    self.name.repository,
+                    revision=self.commit,
+                    allow_patterns=[glob.escape(name) for name in missing],
+                    tqdm_class=_reporting_bar(self.report),
+                )
+        for path in paths:
+            if not path.exists():  # where the hub refuses, its client returns what it has
+                raise GatewayError(f"cannot download {self.name}: {path.name} did not arrive")
+        return paths
+
+
+def repository_folder(name: HubName) -> Path:
+    return Path(constants.HF_HUB_CACHE, "--".join(["models", *name.repository.split("/")]))
+
+
+@contextmanager
+def _failures(name: HubName) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, httpx2.HTTPError, HFValidationError) as error:
+        raise GatewayError(f"cannot download {name}: {_cause(error)}") from error
+
+
+def _cause(error: BaseException) -> str:
+    """The hub's own words, where its client wraps them in guesses."""
+    link: BaseException | None = error
+    while link and not isinstance(link, HfHubHTTPError):
+        link = link.__cause__
+    if not isinstance(link, HfHubHTTPError):
+        return " ".join(str(error.__cause__ or error).split())
+    response = link.response
+    said = link.server_message or response.headers.get("x-error-message") or response.reason_phrase
+    cause = f"the hub answered {response.status_code}: {' '.join(said.split()).rstrip('.')}"
+    if response.status_code in (401, 403):
+        cause += ". Check the name. A private or gated repository needs an HF_TOKEN with access"
+    return cause
 
 
 def _reporting_bar(report: Report) -> Any:

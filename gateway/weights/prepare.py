@@ -1,42 +1,169 @@
-"""From an entry to a GGUF file that llama.cpp can open."""
+"""From an entry to the GGUF files that llama.cpp can open."""
 
-from contextlib import suppress
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 from gateway.config.entry import ModelEntry
+from gateway.config.hub_name import HubName
+from gateway.config.quantizations import DEFAULT_QUANTIZATION
 from gateway.errors import GatewayError
 from gateway.progress import Report
-from gateway.weights.cache import cache_path, write_once
-from gateway.weights.checkpoint import Checkpoint
-from gateway.weights.source import locate
+from gateway.weights import pulls
+from gateway.weights.cache import cache_folder
+from gateway.weights.checkpoint import DESCRIPTION_FILES, Checkpoint
+from gateway.weights.hub import Snapshot
+from gateway.weights.importing import (
+    Quantize,
+    hub_import_path,
+    import_checkpoint,
+    local_import_path,
+)
+from gateway.weights.pulls import Pull
+from gateway.weights.removal import delete_from_hub_cache, delete_superseded
+from gateway.weights.source import Ggufs, choose_ggufs, local_ggufs, whole
 
-IMPORT_VERSION = 1  # raise it when the same checkpoint would convert to a different file
+logger = logging.getLogger(__name__)
 
 
-def prepare_gguf(entry: ModelEntry, report: Report, *, update: bool = False) -> Path:
-    """Download and import what is missing. Only `update` looks for a newer hub revision."""
-    found = None if update else _on_disk(entry)
-    found = found or locate(entry, report, offline=False)
-    path = _gguf_path(found)
-    if isinstance(found, Checkpoint) and not path.exists():
-        from gateway.weights.convert import convert  # its imports would stay in every worker
+@dataclass(frozen=True)
+class ModelFiles:
+    model: Path
+    projector: Path | None = None
+    projector_was_found: bool = False
+    """It lay beside the model, and nobody asked for it."""
+    draft: Path | None = None
+    lora: Path | None = None
+    imported_as: str | None = None
 
-        write_once(path, lambda partial: convert(found, partial, report))
-    return path
+    @property
+    def label(self) -> str:
+        name = f"imported as {self.imported_as}" if self.imported_as else self.model.name
+        return name + (f", with {self.projector.name}" if self.projector else "")
+
+
+def sources_of(entry: ModelEntry) -> Iterator[ModelEntry]:
+    return filter(None, [entry, entry.projector, entry.draft, entry.adapter])
+
+
+def prepare_files(
+    entry: ModelEntry, report: Report, quantize: Quantize | None = None, *, update: bool = False
+) -> ModelFiles:
+    """Download and import what is missing. Only `update` looks for newer hub revisions."""
+    preparation = _Preparation(report, quantize, update)
+    model, found = preparation.prepare(entry)
+    projector, draft, lora = (
+        preparation.prepare(each)[0] if each else None
+        for each in (entry.projector, entry.draft, entry.adapter)
+    )
+    preparation.record()
+    imported_as = None
+    if model.is_relative_to(cache_folder()):
+        imported_as = (entry.hub_name or entry).quantization or DEFAULT_QUANTIZATION
+    return ModelFiles(model, projector or found, not projector, draft, lora, imported_as)
+
+
+def prepare_gguf(entry: ModelEntry, report: Report) -> Path:
+    return prepare_files(entry, report).model
 
 
 def is_prepared(entry: ModelEntry) -> bool:
-    found = _on_disk(entry)
-    return found is not None and _gguf_path(found).exists()
+    """This never uses the network. A local source that no pull could mend is an error."""
+    return all(map(_is_on_disk, sources_of(entry)))
 
 
-def _on_disk(entry: ModelEntry) -> Path | Checkpoint | None:
-    with suppress(GatewayError):
-        return locate(entry, lambda _: None, offline=True)
-    return None
+def _is_on_disk(entry: ModelEntry) -> bool:
+    if name := entry.hub_name:
+        if pulls.pulled(name):
+            return True
+        if not (snapshot := Snapshot.cached(name, pulls.recorded_commit(name))):
+            return False
+        try:
+            ggufs = _hub_ggufs(snapshot)
+            return bool(ggufs) or hub_import_path(snapshot.folder, name.quantization).exists()
+        except GatewayError:  # the hub may have what its cache lacks
+            return False
+    folder, ggufs = local_ggufs(Path(entry.source), entry.quantization)
+    return (
+        bool(ggufs) or local_import_path(Checkpoint(folder).complete(), entry.quantization).exists()
+    )
 
 
-def _gguf_path(found: Path | Checkpoint) -> Path:
-    if isinstance(found, Path):
-        return found
-    return cache_path(found.folder, found.files(), f"-v{IMPORT_VERSION}.gguf")
+def _hub_ggufs(snapshot: Snapshot) -> Ggufs | None:
+    name = snapshot.name
+    if name.is_gguf:
+        place = f"the repository {name.repository}"
+        return Ggufs(whole(Path(name.path).name, snapshot.names, place))
+    place = str(HubName(name.repository, name.path))
+    return choose_ggufs(snapshot.names, name.quantization, place)
+
+
+class _Preparation:
+    """An entry's sources move to new commits together, once all of them are whole."""
+
+    def __init__(self, report: Report, quantize: Quantize | None, update: bool) -> None:
+        self._report, self._quantize, self._update = report, quantize, update
+        self._new: dict[HubName, Pull] = {}
+        self._spent: dict[HubName, list[Path]] = {}
+        """Safetensors files that were downloaded only to be imported."""
+
+    def prepare(self, entry: ModelEntry) -> tuple[Path, Path | None]:
+        """Its GGUF, and the projector that came with it."""
+        if name := entry.hub_name:
+            pull = self._from_hub(name)
+            return pull.weights, pull.projector
+        folder, ggufs = local_ggufs(Path(entry.source), entry.quantization)
+        if ggufs:
+            found = folder / ggufs.projector if ggufs.projector else None
+            return folder / ggufs.parts[0], found
+        checkpoint = Checkpoint(folder).complete()
+        path = local_import_path(checkpoint, entry.quantization)
+        import_checkpoint(checkpoint, path, entry.quantization, self._quantize, self._report)
+        return path, None
+
+    def record(self) -> None:
+        for name, pull in self._new.items():
+            with pulls.repository_lock(name, self._report):
+                old = pulls.pulled(name)
+                pulls.record(name, pull)
+                delete_from_hub_cache(name, self._spent.get(name, []))
+                if old:
+                    delete_superseded(name, old)
+
+    def _from_hub(self, name: HubName) -> Pull:
+        if not self._update and (pull := pulls.pulled(name)):
+            return pull
+        with pulls.repository_lock(name, self._report):
+            self._new[name] = pulls.obtain(name, self._fetch, self._report, update=self._update)
+        return self._new[name]
+
+    def _fetch(self, snapshot: Snapshot) -> Pull:
+        name, projector = snapshot.name, None
+        if ggufs := _hub_ggufs(snapshot):
+            if not name.is_gguf:
+                logger.info("%s: using %s", name, ggufs)
+            files = snapshot.fetch(ggufs.parts + ([ggufs.projector] if ggufs.projector else []))
+            projector = files[-1] if ggufs.projector else None
+        else:
+            files = [self._import(snapshot)]
+        return Pull(
+            source=str(name),
+            commit=snapshot.commit,
+            weights=files[0],
+            projector=projector,
+            files=files,
+        )
+
+    def _import(self, snapshot: Snapshot) -> Path:
+        quantization = snapshot.name.quantization
+        path = hub_import_path(snapshot.folder, quantization)
+        if not path.exists():
+            snapshot.fetch(DESCRIPTION_FILES)
+            checkpoint = Checkpoint(snapshot.folder)  # refuses what it must before the weights come
+            absent = [n for n in checkpoint.weight_names if not (snapshot.folder / n).exists()]
+            downloaded = snapshot.fetch(absent)
+            checkpoint.complete()
+            import_checkpoint(checkpoint, path, quantization, self._quantize, self._report)
+            self._spent[snapshot.name] = downloaded
+        return path

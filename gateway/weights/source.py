@@ -1,66 +1,56 @@
-"""Finds the files behind an entry's `source`, downloading them if it names the hub."""
+"""What a folder holds, on disk or on the hub: GGUF files, or a checkpoint to import."""
 
-import re
+from dataclasses import dataclass
 from pathlib import Path
 
-from gateway.config.entry import HUB_PREFIX, ModelEntry
 from gateway.errors import GatewayError
-from gateway.progress import Report
-from gateway.weights.checkpoint import DESCRIPTION_FILES, Checkpoint
-from gateway.weights.hub import HubRepository
-
-SPLIT_NAME = re.compile(r"(.+)-\d{5}-of-(\d{5})\.gguf")
+from gateway.weights.checkpoint import INDEX_FILE
+from gateway.weights.variants import choose_model, choose_projector, models_among, part_names
 
 
-def locate(entry: ModelEntry, report: Report, *, offline: bool) -> Path | Checkpoint:
-    """A GGUF file (the first, if it is split), or a checkpoint that can be imported."""
-    if not entry.source.startswith(HUB_PREFIX):
-        return _locate_on_disk(Path(entry.source))
+@dataclass(frozen=True)
+class Ggufs:
+    """Names within the folder."""
 
-    hub, inside = HubRepository.of(entry.source, entry.revision, report, offline=offline)
-    if inside.suffix.lower() == ".gguf":
-        path = hub.fetch(inside.parent, _part_names(inside.name)) / inside
-        if not path.exists():
-            raise GatewayError(f"the repository {hub.name} has no file {inside}")
-        return _first_part(path)
+    parts: list[str]
+    projector: str | None = None
 
-    snapshot = hub.fetch(inside, DESCRIPTION_FILES)
-    if not (snapshot / inside / "config.json").exists():
-        raise GatewayError(
-            f"{entry.source} has no config.json. For a GGUF, name the file: "
-            f"{HUB_PREFIX}{hub.name}/FILE.gguf"
-        )
-    checkpoint = Checkpoint(snapshot / inside)  # refuses what it must before the weights come
-    hub.pinned_to(snapshot).fetch(inside, checkpoint.weight_names)
-    return checkpoint.complete()
+    def __str__(self) -> str:
+        return self.parts[0] + (f", with {self.projector}" if self.projector else "")
 
 
-def _locate_on_disk(path: Path) -> Path | Checkpoint:
+def choose_ggufs(names: list[str], quantization: str | None, place: str) -> Ggufs | None:
+    """None means a checkpoint. A repository of GGUF files may have a config.json too."""
+    has_safetensors = "model.safetensors" in names or INDEX_FILE in names
+    if models_among(names) and (quantization or not has_safetensors):
+        model = choose_model(names, quantization, place)
+        return Ggufs(whole(model, names, place), choose_projector(names))
+    if "config.json" not in names:
+        raise GatewayError(f"{place} holds neither a GGUF nor a config.json")
+    return None
+
+
+def whole(name: str, names: list[str], place: str) -> list[str]:
+    """The GGUF's parts, once all are known to be there."""
+    parts = part_names(name)
+    for part in parts:
+        if part not in names:
+            role = ", a part of a split GGUF" if len(parts) > 1 else ""
+            others = ", ".join(models_among(names))
+            raise GatewayError(
+                f"{place} has no file {part}{role}" + (f". It has: {others}" if others else "")
+            )
+    return parts
+
+
+def local_ggufs(path: Path, quantization: str | None) -> tuple[Path, Ggufs | None]:
+    """The folder, and what to take from it."""
     if not path.exists():
         raise GatewayError(f"{path} does not exist")
     if path.suffix == ".safetensors":
         raise GatewayError(f"{path} is only part of a checkpoint. Name its folder")
-    if not path.is_dir():
-        return _first_part(path)
-    if (path / "config.json").exists():
-        return Checkpoint(path).complete()
-    ggufs = sorted({_part_names(file.name)[0] for file in path.glob("*.gguf")})
-    if len(ggufs) == 1:
-        return _first_part(path / ggufs[0])
-    found = f"several GGUF files. Name one of {', '.join(ggufs)}"
-    raise GatewayError(f"{path} holds {found if ggufs else 'neither a GGUF nor a config.json'}")
-
-
-def _part_names(name: str) -> list[str]:
-    if not (split := SPLIT_NAME.fullmatch(name)):
-        return [name]
-    stem, total = split.groups()
-    return [f"{stem}-{part:05}-of-{total}.gguf" for part in range(1, int(total) + 1)] or [name]
-
-
-def _first_part(path: Path) -> Path:
-    parts = [path.with_name(name) for name in _part_names(path.name)]
-    for part in parts:
-        if not part.exists():
-            raise GatewayError(f"{part}, a part of a split GGUF, does not exist")
-    return parts[0]
+    if path.is_dir():
+        names = [file.name for file in path.iterdir() if file.is_file()]
+        return path, choose_ggufs(names, quantization, str(path))
+    present = [name for name in part_names(path.name) if path.with_name(name).exists()]
+    return path.parent, Ggufs(whole(path.name, present, str(path.parent)))

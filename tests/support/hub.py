@@ -15,12 +15,16 @@ class Handler(BaseHTTPRequestHandler):
         self.do_GET()
 
     def do_GET(self):
-        files = self.server.files
-        commit = hashlib.sha1(b"".join(files.values())).hexdigest()
-        path = self.path.split("?")[0]
-        self.server.asked.append(path)
+        hub, path = self.server, self.path.split("?")[0]
+        commit = hashlib.sha1(b"".join(hub.files.values())).hexdigest()
+        hub.commits[commit] = dict(hub.files)
+        commit = next((old for old in hub.commits if old in path), commit)
+        files = hub.commits[commit]
+        hub.asked.append(path)
         if REPOSITORY not in path:
-            return self.send_error(403, "Forbidden")
+            return self.refuse(403, "Forbidden")
+        if refusal := next((hub.refusals[end] for end in hub.refusals if path.endswith(end)), None):
+            return self.refuse(*refusal)
         if file := re.search(r"/resolve/[^/]+/(.+)", path):
             body = files.get(file[1])
         elif "/tree/" in path:
@@ -41,6 +45,12 @@ class Handler(BaseHTTPRequestHandler):
         self.end_headers()
         return self.wfile.write(body if self.command == "GET" else b"")
 
+    def refuse(self, status, message):
+        self.send_response(status)
+        self.send_header("x-error-message", message)
+        self.send_header("content-length", "0")
+        self.end_headers()
+
     def log_message(self, *_):
         pass
 
@@ -52,7 +62,8 @@ def _digest(data):
 @contextmanager
 def fake_hub(files):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as hub:
-        hub.files, hub.asked = files, []
+        hub.files, hub.asked, hub.commits = files, [], {}
+        hub.refusals = {}  # by the end of a path: a status and a message
         hub.url = f"http://127.0.0.1:{hub.server_port}"
         threading.Thread(target=hub.serve_forever, daemon=True).start()
         try:

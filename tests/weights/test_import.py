@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from gateway import ChatRequest, GatewayError, Message, ModelEntry
 from gateway.chat.prompt import PromptBuilder
 from gateway.chat.template import ChatTemplate
-from gateway.engines.llamacpp.context import LlamaContext
+from gateway.engines.llamacpp.context import ContextSize, LlamaContext
 from gateway.engines.llamacpp.model import LlamaModel
 from gateway.engines.llamacpp.vocabulary import LlamaVocabulary
 from gateway.scheduling.plan import Span
@@ -55,7 +55,7 @@ def assert_agrees_with_transformers(folder, *, error):
             )
         assert tokenizer.eos_token_id in vocabulary.end_tokens
         sizes = {"cells": 512, "slots": 1, "batch_tokens": 8, "outputs": 1}
-        with closing(LlamaContext(model, **sizes, threads=1)) as context:
+        with closing(LlamaContext(model, ContextSize(**sizes), threads=1)) as context:
             ours = np.array([context.forward([Span(0, [t], 1)])[0][0].copy() for t in tokens])
     with torch.no_grad():
         theirs = reference(torch.tensor([tokens])).logits[0].numpy()

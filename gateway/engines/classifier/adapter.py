@@ -37,12 +37,19 @@ class ClassifierAdapter(Adapter[ClassifyRequest | TeachRequest, Job]):
 
     @classmethod
     def pull(cls, entry: ModelEntry, report: Report) -> None:
-        load_cascade(entry, ClassifierFolder.locate(entry, report, offline=False), report)
+        load_cascade(entry, ClassifierFolder.find(entry, report, update=True), report)
 
     @classmethod
     def is_pulled(cls, entry: ModelEntry) -> bool:
         folder = ClassifierFolder.on_disk(entry)
         return folder is not None and not awaits_download(entry, folder)
+
+    @classmethod
+    def weight_sources(cls, entry: ModelEntry) -> list[ModelEntry]:
+        folder = ClassifierFolder.on_disk(entry)
+        if encoder := folder and folder.sentence_encoder:
+            return [entry, entry.model_copy(update=encoder.model_dump())]
+        return [entry]
 
     @classmethod
     def describe(cls, entry: ModelEntry, report: Report) -> ModelDetails:

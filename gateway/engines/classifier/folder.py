@@ -2,20 +2,22 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Literal, Self
 
 from pydantic import BaseModel
 
-from gateway.config.entry import HUB_PREFIX, ModelEntry
+from gateway.config.entry import ModelEntry
 from gateway.engines.classifier.architecture import check_classifier
 from gateway.engines.classifier.sentence_files import SentenceSource
 from gateway.engines.classifier.traits import BUILTIN_ADS, BUILTIN_MULTILINGUAL
 from gateway.errors import GatewayError
 from gateway.progress import Report
 from gateway.weights.checkpoint import INDEX_FILE, require_weights, weight_names
-from gateway.weights.hub import HubRepository
+from gateway.weights.hub import Snapshot
 from gateway.weights.json_file import read_json
+from gateway.weights.pulls import Pull, on_disk, pull_once
 
 MANIFEST, NGRAMS = "classifier.json", "ngrams.safetensors"
 HEAD, CORRECTION = "head.safetensors", "correction.safetensors"
@@ -60,28 +62,32 @@ class ClassifierFolder:
         return cls(path, manifest, has_checkpoint, path / NGRAMS)
 
     @classmethod
-    def locate(cls, entry: ModelEntry, report: Report, *, offline: bool) -> Self:
+    def find(cls, entry: ModelEntry, report: Report, *, update: bool = False) -> Self:
+        """It is downloaded only if it is missing, or to `update` it."""
         if entry.source in BUILTINS:  # they share one file of n-grams
             return replace(cls.read(BUILTINS[entry.source]), ngrams=BUILTINS[BUILTIN_ADS] / NGRAMS)
-        if not entry.source.startswith(HUB_PREFIX):
+        if not (name := entry.hub_name):
             return cls.read(Path(entry.source))
-        hub, inside = HubRepository.of(entry.source, entry.revision, report, offline=offline)
-        snapshot = hub.fetch(inside, [*ENCODER_FILES, *OWN_FILES])
-        if (snapshot / inside / "config.json").exists():
-            check_classifier(snapshot / inside, entry.ad_label)  # before the weights come
-            hub.pinned_to(snapshot).fetch(inside, weight_names(snapshot / inside))
-        return cls.read(snapshot / inside)
+        fetch = partial(cls._fetch, ad_label=entry.ad_label)
+        return cls.read(pull_once(name, fetch, report, update=update).weights)
 
     @classmethod
     def on_disk(cls, entry: ModelEntry) -> Self | None:
         with suppress(GatewayError):
-            return cls.locate(entry, lambda _: None, offline=True)
+            if not (name := entry.hub_name):
+                return cls.find(entry, lambda _: None)
+            if pull := on_disk(name, partial(cls._fetch, ad_label=entry.ad_label)):
+                return cls.read(pull.weights)
         return None
 
     @classmethod
-    def find(cls, entry: ModelEntry, report: Report) -> Self:
-        """Download it only if it is missing."""
-        return cls.on_disk(entry) or cls.locate(entry, report, offline=False)
+    def _fetch(cls, snapshot: Snapshot, ad_label: str) -> Pull:
+        files = snapshot.fetch([*ENCODER_FILES, *OWN_FILES])
+        if (snapshot.folder / "config.json").exists():
+            check_classifier(snapshot.folder, ad_label)  # before the weights come
+            files += snapshot.fetch(weight_names(snapshot.folder))
+        cls.read(snapshot.folder)
+        return Pull.of_folder(snapshot, files)
 
     @property
     def sentence_encoder(self) -> SentenceSource | None:

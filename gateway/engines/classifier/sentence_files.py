@@ -1,16 +1,17 @@
 """The files of a frozen sentence encoder: from the hub, then converted once."""
 
-from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
 from pydantic import BaseModel, Field
 
+from gateway.config.hub_name import HubName
 from gateway.errors import GatewayError
 from gateway.progress import Progress, Report
 from gateway.weights.cache import cache_path, write_once
-from gateway.weights.hub import HubRepository
+from gateway.weights.hub import Snapshot
+from gateway.weights.pulls import Pull, on_disk, pull_once
 
 TOKENIZER = "sentencepiece.bpe.model"
 FILES = ["config.json", TOKENIZER, "model.safetensors"]
@@ -22,6 +23,10 @@ class SentenceSource(BaseModel):
     revision: str
     """A commit. A head means nothing over other weights."""
 
+    @property
+    def name(self) -> HubName:
+        return replace(HubName.parse(self.source), revision=self.revision)
+
 
 @dataclass(frozen=True)
 class SentenceFiles:
@@ -31,18 +36,13 @@ class SentenceFiles:
 
     @classmethod
     def on_disk(cls, source: SentenceSource) -> Self | None:
-        with suppress(GatewayError):
-            files = cls._locate(source, lambda _: None, offline=True)
-            return files if files.graph.exists() and files.words.exists() else None
-        return None
+        files = cls._of(pull) if (pull := on_disk(source.name, _fetch)) else None
+        return files if files and files.graph.exists() and files.words.exists() else None
 
     @classmethod
     def prepare(cls, source: SentenceSource, report: Report) -> Self:
         """Download and convert what is missing."""
-        try:
-            files = cls._locate(source, report, offline=True)
-        except GatewayError:
-            files = cls._locate(source, report, offline=False)
+        files = cls._of(pull_once(source.name, _fetch, report))
         if not (files.graph.exists() and files.words.exists()):
             from gateway.engines.classifier.sentence_graph import write_graph, write_words
 
@@ -52,11 +52,12 @@ class SentenceFiles:
         return files
 
     @classmethod
-    def _locate(cls, source: SentenceSource, report: Report, *, offline: bool) -> Self:
-        hub, inside = HubRepository.of(source.source, source.revision, report, offline=offline)
-        checkpoint = hub.fetch(inside, FILES)
-        paths = [checkpoint / name for name in FILES]
-        if missing := [path.name for path in paths if not path.exists()]:
-            raise GatewayError(f"{source.source} has no {missing[0]}")
-        graph = cache_path(checkpoint, paths, f"-v{CONVERSION_VERSION}.onnx")
-        return cls(checkpoint, graph, words=graph.with_suffix(".npy"))
+    def _of(cls, pull: Pull) -> Self:
+        graph = cache_path(pull.weights, pull.files, f"-v{CONVERSION_VERSION}.onnx")
+        return cls(pull.weights, graph, words=graph.with_suffix(".npy"))
+
+
+def _fetch(snapshot: Snapshot) -> Pull:
+    if missing := [name for name in FILES if name not in snapshot.names]:
+        raise GatewayError(f"{snapshot.name} has no {missing[0]}")
+    return Pull.of_folder(snapshot, snapshot.fetch(FILES))

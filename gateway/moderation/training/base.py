@@ -1,17 +1,17 @@
 """The encoder that training starts from. It is the only thing ever read from a pickle."""
 
-from contextlib import suppress
 from pathlib import Path
 
 import torch
 
-from gateway.config.entry import HUB_PREFIX, ModelEntry
+from gateway.config.entry import ModelEntry
 from gateway.engines.classifier.architecture import read_architecture
 from gateway.engines.classifier.encoder import read_safetensors
 from gateway.errors import GatewayError
 from gateway.progress import Report
 from gateway.weights.checkpoint import INDEX_FILE, weight_names
-from gateway.weights.hub import HubRepository
+from gateway.weights.hub import Snapshot
+from gateway.weights.pulls import Pull, pull_once
 
 TOKENIZER_FILES = ["tokenizer.json", "tokenizer_config.json"]
 PICKLE = "pytorch_model.bin"
@@ -19,14 +19,12 @@ PICKLE = "pytorch_model.bin"
 
 def fetch_base(entry: ModelEntry, report: Report) -> Path:
     """Its folder. It is downloaded only if it is missing, and its weights only if they can run."""
-    if not entry.source.startswith(HUB_PREFIX):
+    if not (name := entry.hub_name):
         folder = Path(entry.source)
         _check_description(folder)
         _weight_files(folder)
         return folder
-    with suppress(GatewayError):
-        return _from_hub(entry, report, offline=True)
-    return _from_hub(entry, report, offline=False)
+    return pull_once(name, _fetch, report).weights
 
 
 def read_base_tensors(folder: Path) -> dict[str, torch.Tensor]:
@@ -34,16 +32,14 @@ def read_base_tensors(folder: Path) -> dict[str, torch.Tensor]:
     return _read_pickle(files[0]) if files[0].name == PICKLE else read_safetensors(files)
 
 
-def _from_hub(entry: ModelEntry, report: Report, *, offline: bool) -> Path:
-    hub, inside = HubRepository.of(entry.source, entry.revision, report, offline=offline)
-    snapshot = hub.fetch(inside, ["config.json", INDEX_FILE, *TOKENIZER_FILES])
-    folder, hub = snapshot / inside, hub.pinned_to(snapshot)
+def _fetch(snapshot: Snapshot) -> Pull:
+    folder = snapshot.folder
+    files = snapshot.fetch(["config.json", INDEX_FILE, *TOKENIZER_FILES])
     _check_description(folder)
-    hub.fetch(inside, weight_names(folder))
+    snapshot.fetch(weight_names(folder))
     if not _safetensors(folder):
-        hub.fetch(inside, [PICKLE])
-    _weight_files(folder)
-    return folder
+        snapshot.fetch([PICKLE])
+    return Pull.of_folder(snapshot, files + _weight_files(folder))
 
 
 def _check_description(folder: Path) -> None:

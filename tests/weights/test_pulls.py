@@ -1,0 +1,151 @@
+"""`pull`, `models` and `rm` against a hub on loopback, in this process."""
+
+import re
+from pathlib import Path
+from unittest.mock import patch
+
+import pytest
+from huggingface_hub import constants, snapshot_download
+
+from gateway import ModelEntry
+from gateway.cli import main
+from gateway.weights.prepare import is_prepared, prepare_files, prepare_gguf
+from tests.support.hub import REPOSITORY, fake_hub
+from tests.support.server import write_config
+
+SOURCE = f"hf:{REPOSITORY}"
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch, tiny_hybrid):
+    model, projector = (Path(tiny_hybrid[key]).read_bytes() for key in ("source", "mmproj"))
+    files = {"m-Q8_0.gguf": model + b"8", "m-Q4_K_M.gguf": model + b"4", "mmproj.gguf": projector}
+    with fake_hub(files) as running:
+        monkeypatch.chdir(tmp_path)
+        monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+        monkeypatch.setattr(constants, "ENDPOINT", running.url)
+        monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+        template = running.url + "/{repo_id}/resolve/{revision}/{filename}"
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+        monkeypatch.setattr("gateway.logs.start_logging", lambda: None)
+        yield running
+
+
+@pytest.fixture
+def gateway(capsys):
+    def run(*arguments):
+        main(list(arguments))
+        return capsys.readouterr().out
+
+    return run
+
+
+def checkpoint_files(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def last_byte(source):
+    return prepare_gguf(ModelEntry(id="a", source=source), lambda _: None).read_bytes()[-1:]
+
+
+def large_files(folder):
+    files = (file for file in folder.rglob("*") if file.is_file() and not file.is_symlink())
+    return [file for file in files if file.stat().st_size > 100_000]
+
+
+def test_a_repository_gets_one_quantization_and_its_projector(hub, gateway):
+    assert "m-Q4_K_M.gguf, with mmproj.gguf" in gateway("pull", REPOSITORY)
+    assert not [path for path in hub.asked if "Q8_0" in path]
+    assert "m-Q8_0.gguf" in gateway("pull", f"hf.co/{REPOSITORY}:q8_0")
+    assert re.search(rf"no entry.*ready +[\d.]+ MB .*yes, on cpu +{SOURCE}:Q8_0", gateway("models"))
+    with pytest.raises(SystemExit, match=r"no quantization Q5_0\. It has: Q4_K_M, Q8_0"):
+        gateway("pull", f"{SOURCE}:Q5_0")
+
+
+def test_a_model_moves_only_with_a_whole_pull(hub, gateway, tmp_path):
+    first = f"{SOURCE}/m-Q8_0.gguf"
+    write_config(tmp_path, [{"id": "a", "source": first, "mmproj": f"{SOURCE}/mmproj.gguf"}])
+    gateway("pull", "a")
+    for name in hub.files:
+        hub.files[name] += b"new"
+    assert (last_byte(f"{SOURCE}/m-Q4_K_M.gguf"), last_byte(first)) == (b"w", b"8")
+
+    for refused, status in [("m-Q8_0.gguf", 404), ("mmproj.gguf", 403), ("", 401)]:
+        hub.refusals = {refused: (status, "Accept the licence first.")}
+        with pytest.raises(SystemExit, match=f"{status}: Accept the licence first"):
+            gateway("pull", "a")
+        hub.asked.clear()
+        assert (last_byte(first), hub.asked) == (b"8", [])
+
+    hub.refusals = {}
+    gateway("pull", "a")
+    assert last_byte(first) == b"w"
+    assert len(large_files(tmp_path)) == 3, "the old commit's files are gone"
+
+
+def test_what_the_hub_s_cache_already_has_needs_no_network(hub):
+    snapshot_download(REPOSITORY)
+    hub.files["m-Q8_0.gguf"] += b"new"
+    hub.asked.clear()
+    assert is_prepared(ModelEntry(id="a", source=f"{SOURCE}/m-Q8_0.gguf"))
+    assert (last_byte(f"{SOURCE}/m-Q8_0.gguf"), hub.asked) == (b"8", [])
+
+
+def test_an_import_is_on_disk_once(hub, gateway, tmp_path, tiny_checkpoint):
+    hub.files = checkpoint_files(tiny_checkpoint)
+    assert "imported as Q8_0" in gateway("pull", SOURCE)
+    assert [file.suffix for file in large_files(tmp_path)] == [".gguf"]
+    hub.asked.clear()
+    gateway("pull", SOURCE)
+    assert not [path for path in hub.asked if "resolve" in path]
+
+    assert "imported as Q4_0" in gateway("pull", f"{SOURCE}:Q4_0")
+    small, large = sorted(file.stat().st_size for file in large_files(tmp_path))
+    assert small < 0.7 * large
+    with pytest.raises(SystemExit, match=r"no quantization Q4_X.*Q4_K_M"):
+        gateway("pull", f"{SOURCE}:Q4_X")
+
+
+def test_safetensors_that_another_program_downloaded_stay(hub, gateway, tiny_checkpoint):
+    hub.files = checkpoint_files(tiny_checkpoint)
+    theirs = Path(snapshot_download(REPOSITORY), "model.safetensors")
+    gateway("pull", SOURCE)
+    assert theirs.exists()
+
+
+def test_rm_frees_what_no_other_model_needs(hub, gateway, tmp_path, tiny_checkpoint):
+    models = [{"id": kind, "source": f"{SOURCE}:{kind}"} for kind in ("Q8_0", "Q4_K_M")]
+    models += [{"id": "twin", "source": f"{SOURCE}:Q8_0"}, {"id": "own", "source": tiny_checkpoint}]
+    write_config(tmp_path, models)
+    for model in models:
+        gateway("pull", model["id"])
+    before = checkpoint_files(tiny_checkpoint)
+    assert re.search(r"KB freed(?s:.*)is not a download, and stays", gateway("rm", "own"))
+    assert checkpoint_files(tiny_checkpoint) == before
+    assert "stays, for Q8_0" in gateway("rm", "twin")
+
+    with (
+        patch.object(Path, "unlink", side_effect=[None, KeyboardInterrupt]),
+        pytest.raises(SystemExit),
+    ):
+        gateway("rm", "Q4_K_M")
+    assert "MB freed" in gateway("rm", "Q4_K_M")
+    assert re.findall(r"ready|not pulled", gateway("models")) == ["ready", "not pulled"] * 2
+    assert prepare_files(ModelEntry(**models[0]), lambda _: None).projector.exists()
+    gateway("rm", "Q8_0", "twin")
+    assert large_files(tmp_path) == []
+
+
+def test_a_model_that_cannot_load_is_never_ready(hub, gateway, tmp_path, tiny_gguf):
+    hub.files["m-Q8_0.gguf"] = b"<html>Not Found</html>"
+    with pytest.raises(SystemExit, match="was pulled, but cannot load"):
+        gateway("pull", f"{SOURCE}:Q8_0")
+    models = [
+        {"id": "absent", "source": "absent.gguf"},
+        {"id": "elsewhere", "source": tiny_gguf, "backends": ["cann"]},
+        {"id": "large", "source": tiny_gguf},
+    ]
+    write_config(tmp_path, models, memory_limit="1MB")
+    listed = gateway("models")
+    assert (listed.count("cannot load"), listed.count("ready")) == (4, 0)
+    assert re.search(r"does not exist(?s:.*)cann(?s:.*)memory_limit leaves 1.0 MB", listed)
