@@ -9,7 +9,7 @@ from benchmarks.serving import gateway, megabytes
 from gateway.bench.run import run_benchmark
 from gateway.config.file import single_model_config
 from gateway.engines.cores import usable_cores
-from gateway.engines.llamacpp.context import LlamaContext
+from gateway.engines.llamacpp.context import ContextSize, LlamaContext
 from gateway.engines.llamacpp.devices import backend_order, choose_devices, registered_devices
 from gateway.engines.llamacpp.model import LlamaModel
 from gateway.scheduling.plan import Span, Truncate
@@ -40,9 +40,8 @@ def main() -> None:
     model = LlamaModel(
         path, choose_devices(devices, backend_order(devices)[0]), None, lambda _: None
     )
-    context = LlamaContext(
-        model, cells=512, slots=1, batch_tokens=256, outputs=1, threads=usable_cores()
-    )
+    size = ContextSize(cells=512, slots=1, batch_tokens=256, outputs=1)
+    context = LlamaContext(model, size, usable_cores())
     bare_tokens_per_second(context)
 
     rounds = []

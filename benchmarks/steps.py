@@ -91,7 +91,7 @@ def plan_microseconds(cached: int, queued: int, in_tier: int) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("gguf", type=Path, help="only its vocabulary is used")
-    model = LlamaModel(parser.parse_args().gguf, [], 0, lambda _: None, header_only=True)
+    model = LlamaModel(parser.parse_args().gguf, [], None, lambda _: None, header_only=True)
     grammar_costs(LlamaVocabulary(model))
     for cached, queued, in_tier in [
         (24, 50, 1000),

@@ -30,6 +30,20 @@ class ModelDetails(Struct, frozen=True, kw_only=True):
     """What /health shows of a classifier."""
     caches_prefixes: bool = False
     """Whether it takes a share of `cache_memory`, through `set_cache_limits`."""
+    cpu_layers: int = 0
+    """Those that stay on the CPU, beside the offloaded ones."""
+    cpu_expert_layers: int = 0
+    """Offloaded layers whose experts stay on the CPU."""
+    host_memory: int = 0
+    """The part of `memory` that is not a device's own."""
+    shortfall: int = 0
+    """How many more free bytes would let it run at its best. Idle models give way for them."""
+    weights: str | None = None
+    """Which files were taken, or what they were imported as."""
+    plan: str | None = None
+    """How it is laid out, in words."""
+    sampling: dict[str, float] = {}
+    """What its maker recommends. An entry and a request override it."""
 
 
 class Occupancy(Struct, frozen=True):
@@ -67,6 +81,21 @@ class Adapter(ABC, Generic[Asked, Job]):
     def describe(cls, entry: ModelEntry, report: Report) -> ModelDetails:
         """Download what is missing, and tell what can be told without loading it."""
         return ModelDetails()
+
+    @classmethod
+    def describe_on(cls, entry: ModelEntry, backend: str, report: Report) -> ModelDetails:
+        """The same, for a load on this backend with the memory that is free now."""
+        return cls.describe(entry, report)
+
+    @classmethod
+    def describe_machine(cls) -> list[tuple[str, str]]:
+        """Labelled facts about the devices and the build, for `gateway doctor`."""
+        return []
+
+    @classmethod
+    def weight_sources(cls, entry: ModelEntry) -> list[ModelEntry]:
+        """Those of its sources that `gateway models` measures, and `gateway rm` frees."""
+        return []
 
     @abstractmethod
     def __init__(self, entry: ModelEntry, backend: str, report: Report) -> None:

@@ -3,6 +3,7 @@
 from importlib.metadata import entry_points
 
 from gateway.config.settings import Config
+from gateway.config.traits import engine_traits
 from gateway.engines.adapter import AnyAdapter
 from gateway.errors import GatewayError
 
@@ -27,3 +28,10 @@ def check_engines(config: Config) -> None:
                 f"entry {entry.id!r}: engine: {entry.engine!r} is not installed. "
                 f"The engines are: {', '.join(names)}."
             )
+        known = engine_traits(entry.engine).known_backends
+        for backend in entry.backends or []:
+            if known is not None and backend not in known:
+                raise GatewayError(
+                    f"entry {entry.id!r}: backends: {entry.engine} has no backend {backend!r}. "
+                    f"Its backends are: {', '.join(known)}."
+                )

@@ -89,6 +89,26 @@ def make_hybrid(path, tokenizer_gguf, template):
     )
 
 
+def make_mixture(path, tokenizer_gguf):
+    """Qwen3's mixture of experts."""
+    fields = gguf.GGUFReader(tokenizer_gguf).fields
+    tokenizer = {key: field.contents() for key, field in fields.items() if "tokenizer" in key}
+    settings = {"block_count": 4, "context_length": 4096, "embedding_length": WIDTH}
+    settings |= {"feed_forward_length": 256, "expert_feed_forward_length": 64}
+    settings |= {"expert_count": 4, "expert_used_count": 2, "attention.head_count": 2}
+    settings |= {"attention.head_count_kv": 1, "attention.layer_norm_rms_epsilon": 1e-6}
+    layer = _ATTENTION | {"attn_q": [128, WIDTH], "attn_norm": [WIDTH], "ffn_norm": [WIDTH]}
+    layer |= {"ffn_gate_inp": [4, WIDTH], "ffn_down_exps": [4, WIDTH, 64]}
+    layer |= {"ffn_gate_exps": [4, 64, WIDTH], "ffn_up_exps": [4, 64, WIDTH]}
+    shapes = {
+        "token_embd": [len(tokenizer["tokenizer.ggml.tokens"]), WIDTH],
+        "output_norm": [WIDTH],
+    }
+    shapes |= {f"blk.{index}.{name}": shape for index in range(4) for name, shape in layer.items()}
+    metadata = {f"qwen3moe.{key}": value for key, value in settings.items()} | tokenizer
+    return write_gguf(path, "qwen3moe", metadata, {f"{n}.weight": s for n, s in shapes.items()})
+
+
 def make_projector(path):
     settings = {
         "projection_dim": WIDTH,

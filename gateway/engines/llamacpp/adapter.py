@@ -1,33 +1,34 @@
 """The llama.cpp engine as a session sees it."""
 
 import logging
+import sys
 from concurrent.futures import Future
-from contextlib import closing
 from typing import cast
 
+from msgspec import structs
+
 from gateway.chat.length import check_characters
-from gateway.chat.prompt import PromptBuilder
 from gateway.chat.raw_text import check_ids, encoded, spelled
 from gateway.chat.truncation import Truncation
 from gateway.config.cache import CacheLimits
 from gateway.config.entry import ModelEntry
 from gateway.decoding.generation import Generation
 from gateway.engines.adapter import Adapter, ModelDetails, Occupancy
-from gateway.engines.cores import usable_cores
-from gateway.engines.llamacpp.description import Description
 from gateway.engines.llamacpp.devices import (
+    Device,
+    Kind,
     backend_order,
-    choose_devices,
-    register_rpc_server,
+    describe_build,
+    devices_for,
     registered_devices,
 )
-from gateway.engines.llamacpp.draft_model import draft_memory, load_draft
 from gateway.engines.llamacpp.embedder import Embedder, EmbeddingJob
 from gateway.engines.llamacpp.generator import Generator
-from gateway.engines.llamacpp.model import LlamaModel
-from gateway.engines.llamacpp.vision import Vision
-from gateway.engines.llamacpp.vocabulary import LlamaVocabulary
-from gateway.errors import GatewayError
+from gateway.engines.llamacpp.loading import load, plan_details
+from gateway.engines.llamacpp.planner import make_plan
+from gateway.engines.llamacpp.quantizer import quantize
+from gateway.engines.llamacpp.survey import Survey, survey
+from gateway.engines.memory import Memory
 from gateway.neutral.events import Detokenized, Ending, Event, Tokenized
 from gateway.neutral.requests import (
     ChatRequest,
@@ -39,7 +40,7 @@ from gateway.neutral.requests import (
     TokenizeRequest,
 )
 from gateway.progress import Report
-from gateway.weights.prepare import is_prepared, prepare_gguf
+from gateway.weights.prepare import is_prepared, prepare_files, sources_of
 
 logger = logging.getLogger(__name__)
 
@@ -53,70 +54,48 @@ class LlamaCppAdapter(Adapter[Request, Job]):
 
     @classmethod
     def pull(cls, entry: ModelEntry, report: Report) -> None:
-        for each in filter(None, [entry, entry.projector, entry.draft]):
-            prepare_gguf(each, report, update=True)
+        prepare_files(entry, report, quantize, update=True)
 
     @classmethod
     def is_pulled(cls, entry: ModelEntry) -> bool:
-        return all(map(is_prepared, filter(None, [entry, entry.projector, entry.draft])))
+        return is_prepared(entry)
+
+    @classmethod
+    def weight_sources(cls, entry: ModelEntry) -> list[ModelEntry]:
+        return list(sources_of(entry.model_copy(update={"drafts": True})))
 
     @classmethod
     def describe(cls, entry: ModelEntry, report: Report) -> ModelDetails:
-        path = prepare_gguf(entry, report)
-        projector = prepare_gguf(entry.projector, report).stat().st_size if entry.projector else 0
-        with closing(LlamaModel(path, [], 0, lambda _: None, header_only=True)) as model:
-            described = Description(entry, model)
-            memory = described.memory + draft_memory(described, report)
-            return ModelDetails(
-                context=described.context,
-                capabilities=described.capabilities,
-                memory=memory + 2 * projector,  # its weights, and about as much to run
-            )
+        cpu = devices_for(entry, "cpu")[0]
+        surveyed = survey(entry, prepare_files(entry, report, quantize), cpu, offloaded=False)
+        plan = make_plan(surveyed.footprint, surveyed.pools, [], Memory(sys.maxsize, sys.maxsize))
+        return structs.replace(surveyed.details, memory=plan.memory)
+
+    @classmethod
+    def describe_on(cls, entry: ModelEntry, backend: str, report: Report) -> ModelDetails:
+        return plan_details(entry, *_surveyed(entry, backend, report))
+
+    @classmethod
+    def describe_machine(cls) -> list[tuple[str, str]]:
+        return describe_build()
 
     def __init__(self, entry: ModelEntry, backend: str, report: Report) -> None:
-        backend = "cpu" if entry.gpu_layers == 0 else backend
-        for address in entry.rpc_servers if backend == "rpc" else []:
-            register_rpc_server(address)
-        self._devices = choose_devices(registered_devices(), backend)
-        if not self._devices:
-            raise GatewayError(f"llama.cpp finds no {backend} device")
-        model = LlamaModel(prepare_gguf(entry, report), self._devices, entry.gpu_layers, report)
-        self._described = described = Description(entry, model)
-        if described.context > model.trained_context:
+        surveyed, devices = _surveyed(entry, backend, report)
+        loaded = load(entry, surveyed, devices, report)
+        self._backend, self._details = devices[0].backend, loaded.details
+        self._described, self._vocabulary = loaded.described, loaded.vocabulary
+        self._prompts, self._vision = loaded.prompts, loaded.vision
+        self._runner, self._resources = loaded.runner, loaded.resources
+        if self._described.context > (trained := self._described.model.trained_context):
             logger.warning(
                 "%s: context is %d, but the model was trained on %d tokens and degrades past them",
                 entry.id,
                 entry.context,
-                model.trained_context,
+                trained,
             )
-        self._details = ModelDetails(
-            device=", ".join(device.description for device in self._devices),
-            offloaded_layers=model.offloaded_layers,
-            context=described.context,
-            capabilities=described.capabilities,
-            caches_prefixes=described.caches_prefixes,
-        )
-        self._vocabulary = vocabulary = LlamaVocabulary(model)
-        self._prompts = vision = None
-        self._vision: Vision | None = None
-        self._runner: Generator | Embedder
-        threads = entry.threads or usable_cores()
-        draft = load_draft(described, self._devices[0], threads, report)
-        if described.pooling:
-            self._runner = Embedder(described, vocabulary, threads)
-            return
-        if template := model.chat_template():
-            self._prompts = PromptBuilder(template, vocabulary, described.context)
-        if projector := entry.projector:
-            path, device = prepare_gguf(projector, report), self._devices[0]
-            vision = Vision(path, model, device, threads=threads, max_tokens=entry.image_max_tokens)
-        self._runner = Generator(
-            described, vocabulary, self._prompts, vision, draft, threads, self.backend()
-        )
-        self._vision = vision
 
     def backend(self) -> str:
-        return self._devices[0].backend
+        return self._backend
 
     def details(self) -> ModelDetails:
         return self._details
@@ -173,8 +152,7 @@ class LlamaCppAdapter(Adapter[Request, Job]):
         return self._runner.occupancy()
 
     def close(self) -> None:
-        self._runner.close()
-        self._described.model.close()
+        self._resources.close()
 
     def _truncated(self, request: ChatRequest) -> ChatRequest:
         def image_tokens(image: Image) -> list[int]:
@@ -193,3 +171,8 @@ class LlamaCppAdapter(Adapter[Request, Job]):
         if request.framed:
             return encoded(source, vocabulary, whole=bool(self._described.pooling))
         return vocabulary.encode(vocabulary.normalise(source))
+
+
+def _surveyed(entry: ModelEntry, backend: str, report: Report) -> tuple[Survey, list[Device]]:
+    files, devices = prepare_files(entry, report, quantize), devices_for(entry, backend)
+    return survey(entry, files, devices[0], offloaded=devices[0].kind != Kind.CPU), devices

@@ -12,19 +12,20 @@ from gateway.engines.llamacpp.context import LlamaContext
 from gateway.engines.llamacpp.description import Description
 from gateway.scheduling.plan import Span, Truncate
 from gateway.scheduling.tier import Block, BlockSizes
+from gateway.weights.prepare import ModelFiles
 
 
 def cacheable(
-    described: Description, context: LlamaContext, backend: str, projector: Path | None
+    described: Description, context: LlamaContext, backend: str, files: ModelFiles
 ) -> Cacheable:
     entry, model = described.entry, described.model
     facts = [
         llama_cpp.__version__,
         backend,
-        model.offloaded_layers,
         entry.kv_type,
         _versions(model.path),
-        (_versions(projector), entry.image_max_tokens) if projector else None,
+        (_versions(files.projector), entry.image_max_tokens) if files.projector else None,
+        _versions(files.lora) if files.lora else None,
     ]
     return Cacheable(hashlib.sha256(repr(facts).encode()).hexdigest()[:32], _sizes(context))
 

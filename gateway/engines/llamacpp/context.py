@@ -2,16 +2,18 @@
 
 import ctypes
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import llama_cpp
 import numpy as np
 
 from gateway.engines.llamacpp import library
 from gateway.engines.llamacpp.model import LlamaModel
+from gateway.engines.llamacpp.planner import Pool
 from gateway.engines.llamacpp.vision import EncodedImage
-from gateway.errors import GatewayError
 from gateway.sampling.distribution import Row
+from gateway.scheduling.budget import Limits
 from gateway.scheduling.plan import PoolEdit, Rewind, Share, Span, Truncate
 from gateway.scheduling.tier import BLOCK_TOKENS, Block, Piece
 
@@ -20,47 +22,56 @@ EVERYTHING = 0
 RECURRENT_ONLY = llama_cpp.LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY
 
 
+@dataclass(frozen=True)
+class ContextSize:
+    cells: int
+    slots: int
+    batch_tokens: int
+    outputs: int
+    kv_type: str = "f16"
+    rewind_depth: int = 0
+
+    @classmethod
+    def of(cls, pool: Pool, limits: Limits, kv_type: str) -> Self:
+        decoded = limits.parallel + limits.drafted
+        return cls(
+            pool.cells,
+            pool.slots,
+            batch_tokens=decoded + limits.prefill_alone,
+            outputs=decoded + limits.scored,
+            kv_type=kv_type,
+            rewind_depth=pool.rewind_depth,
+        )
+
+    def params(self, threads: int) -> llama_cpp.llama_context_params:
+        params: llama_cpp.llama_context_params = llama_cpp.llama_context_default_params()
+        # Blocks pass through one more slot. llama.cpp shrinks a batch to the pool's size.
+        params.n_ctx = max(self.cells + BLOCK_TOKENS, self.batch_tokens)
+        params.n_seq_max = self.slots + 1
+        params.n_outputs_max = max(self.outputs, self.slots + 1)
+        params.n_batch = params.n_ubatch = max(self.batch_tokens, self.slots + 1)
+        params.n_threads = params.n_threads_batch = threads
+        params.type_k = params.type_v = KV_TYPES[self.kv_type]
+        params.kv_unified = True
+        params.n_rs_seq = self.rewind_depth
+        return params
+
+
 class LlamaContext:
     def __init__(
         self,
         model: LlamaModel,
-        *,
-        cells: int,
-        slots: int,
-        batch_tokens: int,
-        outputs: int,
+        size: ContextSize,
         threads: int,
-        kv_type: str = "f16",
         images: Mapping[int, EncodedImage] | None = None,
-        rewind_depth: int = 0,
     ) -> None:
-        params = llama_cpp.llama_context_default_params()
-        # Blocks pass through one more slot. llama.cpp shrinks a batch to the pool's size.
-        params.n_ctx = max(cells + BLOCK_TOKENS, batch_tokens)
-        params.n_seq_max = slots + 1
-        params.n_outputs_max = max(outputs, slots + 1)
-        params.n_batch = params.n_ubatch = max(batch_tokens, slots + 1)
-        params.n_threads = params.n_threads_batch = threads
-        params.type_k = params.type_v = KV_TYPES[kv_type]
-        params.kv_unified = True
-        params.n_rs_seq = rewind_depth
-        handle = llama_cpp.llama_init_from_model(model.handle, params)
-        if not handle and rewind_depth:  # serving at all matters more than drafts
-            params.n_rs_seq = 0
-            handle = llama_cpp.llama_init_from_model(model.handle, params)
-        if not handle:
-            raise GatewayError(f"no KV pool of {cells} tokens was made: {library.take_errors()}")
+        handle, slots = model.open_context(size.params(threads)), size.slots
         memory = llama_cpp.llama_get_memory(handle)
-        if not memory or llama_cpp.llama_model_has_encoder(model.handle):
-            raise GatewayError("it generates no text. If it is an embedding model, set pooling")
         batch = llama_cpp.llama_batch_ext_init(handle)
-        vocabulary = llama_cpp.llama_model_get_vocab(model.handle)
         assert batch
-        assert vocabulary
+        assert memory
         self._handle, self._memory, self._batch = handle, memory, batch
-        self.rewind_depth: int = llama_cpp.llama_n_rs_seq(handle)
-        """How many tokens a recurrent state can be moved back."""
-        self._row_type = ctypes.c_float * llama_cpp.llama_vocab_n_tokens(vocabulary)
+        self._row_type = ctypes.c_float * model.vocabulary_size
         self._images = {} if images is None else images
         self._scratch = slots
         self._no_state = self._get(self._scratch, RECURRENT_ONLY) if model.saves_states else None
@@ -170,7 +181,7 @@ class LlamaContext:
         """A view of llama.cpp's own buffer, not a copy."""
         first = llama_cpp.llama_get_logits_ith(self._handle, index)
         row = ctypes.cast(first, ctypes.POINTER(self._row_type)).contents
-        return np.frombuffer(row, np.float32)
+        return np.frombuffer(memoryview(row), np.float32)
 
 
 def _bytes(data: memoryview) -> Any:

@@ -1,24 +1,23 @@
-"""What follows from an entry and its file's header: what it can do, and how much it takes."""
+"""What follows from an entry and its file's header: what it can do, and the pools it may have."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import llama_cpp
 
 from gateway.chat.dialect import Dialect
 from gateway.config.entry import DEFAULT_CONTEXT, ModelEntry
 from gateway.engines.llamacpp.model import LlamaModel
+from gateway.engines.llamacpp.planner import Pool
 from gateway.errors import GatewayError
 from gateway.scheduling.budget import Limits
 
 MAX_SLOTS = 255  # LLAMA_MAX_SEQ, less the one that blocks pass through
 MOST_DRAFTED = 63
-SNAPSHOT_ARCHITECTURES = {"qwen35", "qwen35moe"}  # llama.cpp rewinds them, and we can size them
+SNAPSHOT_ARCHITECTURES = {"qwen35", "qwen35moe"}  # llama.cpp can rewind them
 MOST_SNAPSHOTS = 7
 SNAPSHOT_SHARE, SNAPSHOT_FLOOR = 0.25, 256 * 10**6  # of the weights; and bytes, for a small model
+LEAST_PARALLEL = 4
 POOLINGS = {"mean": 1, "cls": 2, "last": 3}  # llama_pooling_type
-KV_VALUE_BYTES = {"f16": 2, "q8_0": 34 / 32}
-PROCESS_BYTES = 80 * 10**6
-BYTES_A_VOCABULARY_TOKEN = 700  # its tokenizers, and the logits of a step
 
 
 @dataclass(frozen=True)
@@ -41,31 +40,46 @@ class Description:
         return own
 
     @property
-    def cells(self) -> int:
-        return self.context if self.pooling else self.entry.kv_tokens or 2 * self.context
+    def can_draft(self) -> bool:
+        return self.model.rewindable or self.model.architecture in SNAPSHOT_ARCHITECTURES
 
-    @property
-    def slots(self) -> int:
-        """Spare ones hold finished conversations, but each costs a recurrent model a state."""
-        return min(self.entry.parallel * (4 if self.model.rewindable else 2), MAX_SLOTS)
+    def pools(self, state_bytes: float) -> list[Pool]:
+        """From the best to the leanest. Each keeps what the entry has set, and a whole context."""
+        entry, context = self.entry, self.context
+        if self.pooling:
+            return [Pool(context, entry.parallel, entry.parallel)]
+        # Spare slots hold finished conversations, but each costs a recurrent model a state.
+        slots = min(entry.parallel * (4 if self.model.rewindable else 2), MAX_SLOTS)
+        pools = [Pool(entry.kv_tokens or 2 * context, entry.parallel, slots)]
+        if state_bytes:
+            pools = [replace(pools[0], rewind_depth=self._rewind_depth(state_bytes, slots))]
+            least_depth = min(pools[0].rewind_depth, 1) if entry.draft else 0
+            pools.append(replace(pools[-1], slots=entry.parallel + 1, rewind_depth=least_depth))
+        if not entry.kv_tokens:
+            pools += [replace(pools[-1], cells=int(share * context)) for share in (1.5, 1)]
+        if state_bytes and not entry.sets_parallel:
+            pools.append(replace(pools[-1], parallel=LEAST_PARALLEL, slots=LEAST_PARALLEL + 1))
+        return pools
 
-    @property
-    def limits(self) -> Limits:
-        alone, beside = (512, 512) if self.model.offloaded_layers else (128, 64)
-        entry, depth = self.entry, self.rewind_depth
-        drafted = MOST_DRAFTED if self.model.rewindable or depth else 0
+    def limits(self, pool: Pool, *, offloaded: bool) -> Limits:
+        alone, beside = (512, 512) if offloaded else (128, 64)
+        drafted = MOST_DRAFTED if self.model.rewindable or pool.rewind_depth else 0
         return Limits(
-            entry.parallel, alone, beside, drafted, sharing=entry.prefix_cache, lockstep=depth
+            pool.parallel,
+            alone,
+            beside,
+            drafted,
+            sharing=self.entry.prefix_cache,
+            lockstep=pool.rewind_depth,
         )
 
-    @property
-    def rewind_depth(self) -> int:
+    def _rewind_depth(self, state_bytes: float, slots: int) -> int:
         """The longest draft of a hybrid. Each of its tokens costs one more state in every slot."""
         entry, model = self.entry, self.model
-        if not (entry.drafts and model.architecture in SNAPSHOT_ARCHITECTURES and self.state_bytes):
+        if not (entry.drafts and self.can_draft):
             return 0
         allowed = max(SNAPSHOT_SHARE * llama_cpp.llama_model_size(model.handle), SNAPSHOT_FLOOR)
-        affordable = min(int(allowed / (self.state_bytes * (self.slots + 1))), MOST_SNAPSHOTS)
+        affordable = min(int(allowed / (state_bytes * (slots + 1))), MOST_SNAPSHOTS)
         return max(affordable, 1) if entry.draft_model else affordable
 
     @property
@@ -74,52 +88,11 @@ class Description:
         restorable = self.model.rewindable or self.model.saves_states
         return self.entry.prefix_cache and restorable and not self.pooling
 
-    @property
-    def capabilities(self) -> tuple[str, ...]:
+    def capabilities(self, *, sees: bool) -> tuple[str, ...]:
         if self.pooling:
             return "embedding", "tokenize"
         if not (template := self.model.chat_template()):
             return "completion", "tokenize"
         dialect = Dialect.of(template)
-        has = {
-            "tools": dialect.tool_format,
-            "reasoning": dialect.thinks,
-            "vision": self.entry.mmproj,
-        }
+        has = {"tools": dialect.tool_format, "reasoning": dialect.thinks, "vision": sees}
         return "chat", "completion", "tokenize", "schemas", *(name for name in has if has[name])
-
-    @property
-    def cell_bytes(self) -> float:
-        handle, setting = self.model.handle, self.model.setting
-        width = llama_cpp.llama_model_n_embd(handle)
-        head = setting("attention.key_length") or width // (setting("attention.head_count") or 1)
-        heads = setting("attention.head_count_kv") or llama_cpp.llama_model_n_head_kv(handle)
-        return self._attending_layers * heads * 2 * head * KV_VALUE_BYTES[self.entry.kv_type]
-
-    @property
-    def state_bytes(self) -> int:
-        """Of one recurrent state."""
-        layers: int = llama_cpp.llama_model_n_layer(self.model.handle) - self._attending_layers
-        setting = self.model.setting
-        return 4 * layers * setting("ssm.state_size") * setting("ssm.inner_size")
-
-    @property
-    def _attending_layers(self) -> int:
-        interval = self.model.setting("full_attention_interval") or 1
-        return int(llama_cpp.llama_model_n_layer(self.model.handle)) // interval
-
-    @property
-    def memory(self) -> int:
-        """With a full KV pool, on all devices, without a projector, draft model or cache tier."""
-        handle, state = self.model.handle, self.state_bytes
-        vocabulary = llama_cpp.llama_model_get_vocab(handle)
-        assert vocabulary
-        width = llama_cpp.llama_model_n_embd(handle)
-        return int(
-            PROCESS_BYTES
-            + llama_cpp.llama_model_size(handle)
-            + llama_cpp.llama_vocab_n_tokens(vocabulary) * BYTES_A_VOCABULARY_TOKEN
-            + self.cell_bytes * self.cells
-            + state * (self.slots + 1) * (1 + self.rewind_depth)
-            + 4 * self.limits.prefill_alone * (16 * width + self.cells)  # a step's activations
-        )

@@ -3,6 +3,7 @@
 import logging
 from contextlib import closing
 from dataclasses import dataclass
+from pathlib import Path
 
 import llama_cpp
 import numpy as np
@@ -12,16 +13,17 @@ from gateway.decoding.draft_budget import DEEPEST, DraftBudget
 from gateway.decoding.draft_cache import DraftCache
 from gateway.decoding.model_drafter import ModelDrafter
 from gateway.engines.llamacpp.calibration import step_costs
-from gateway.engines.llamacpp.context import LlamaContext
+from gateway.engines.llamacpp.context import ContextSize, LlamaContext
 from gateway.engines.llamacpp.description import Description
 from gateway.engines.llamacpp.devices import Device
+from gateway.engines.llamacpp.dry_run import dry_run
 from gateway.engines.llamacpp.model import LlamaModel
+from gateway.engines.llamacpp.planner import Pool
 from gateway.errors import GatewayError
 from gateway.progress import Report
 from gateway.sampling.distribution import Row
 from gateway.scheduling.plan import PoolEdit, Span
 from gateway.scheduling.pool import KvPool
-from gateway.weights.prepare import prepare_gguf
 
 logger = logging.getLogger(__name__)
 
@@ -37,6 +39,7 @@ VERY_GOOD = 0.9  # a hit rate
 class DraftDescription:
     model: LlamaModel
     real: Description
+    real_pool: Pool
 
     @property
     def window(self) -> int:
@@ -44,11 +47,11 @@ class DraftDescription:
 
     @property
     def tracks(self) -> int:
-        return min(self.real.entry.parallel, MOST_TRACKS)
+        return min(self.real_pool.parallel, MOST_TRACKS)
 
     @property
     def cells(self) -> int:
-        return min(self.real.cells, MOST_CELLS)
+        return min(self.real_pool.cells, MOST_CELLS)
 
     @property
     def slots(self) -> int:
@@ -59,15 +62,13 @@ class DraftDescription:
         return 0 if self.model.rewindable else self.tracks
 
     @property
-    def memory(self) -> int:
-        own = Description(self.real.entry, self.model)
-        width = llama_cpp.llama_model_n_embd(self.model.handle)
-        return int(
-            llama_cpp.llama_model_size(self.model.handle)
-            + _vocabulary_size(self.model) * (200 + 4 * self.slots)  # its tokenizer, and logits
-            + own.cell_bytes * self.cells
-            + own.state_bytes * (self.slots + self.spare_slots + 1)
-            + 4 * BATCH_TOKENS * (16 * width + self.cells)
+    def size(self) -> ContextSize:
+        return ContextSize(
+            cells=self.cells + self.tracks * DEEPEST,
+            slots=self.slots + self.spare_slots,
+            batch_tokens=BATCH_TOKENS,
+            outputs=self.tracks,
+            kv_type=self.real.entry.kv_type,
         )
 
     def check(self) -> None:
@@ -78,7 +79,7 @@ class DraftDescription:
         model, real = self.model, self.real
         if real.pooling:
             return "the entry is an embedding model, which generates no text"
-        if not real.limits.drafted:
+        if not real.can_draft:
             return "the entry's model cannot take back a wrong guess, so it gets no drafts"
         causal = model.metadata(f"{model.architecture}.attention.causal") != "false"
         encodes = model.setting("pooling_type") or llama_cpp.llama_model_has_encoder(model.handle)
@@ -93,7 +94,7 @@ class DraftDescription:
         return None
 
     def _mismatch(self) -> str | None:
-        size, real_size = _vocabulary_size(self.model), _vocabulary_size(self.real.model)
+        size, real_size = self.model.vocabulary_size, self.real.model.vocabulary_size
         if abs(size - real_size) > MOST_PADDING:
             return f"its vocabulary has {size:,} tokens, and the model's has {real_size:,}"
         ours, theirs = _spellings(self.model), _spellings(self.real.model)
@@ -108,17 +109,9 @@ class DraftModel:
 
     def __init__(self, described: DraftDescription, threads: int) -> None:
         self._described = described
-        self.vocabulary_size = _vocabulary_size(described.model)
-        self._real_size = _vocabulary_size(described.real.model)
-        self._context = LlamaContext(
-            described.model,
-            cells=described.cells + described.tracks * DEEPEST,
-            slots=described.slots + described.spare_slots,
-            batch_tokens=BATCH_TOKENS,
-            outputs=described.tracks,
-            threads=threads,
-            kv_type=described.real.entry.kv_type,
-        )
+        self.vocabulary_size = described.model.vocabulary_size
+        self._real_size = described.real.model.vocabulary_size
+        self._context = LlamaContext(described.model, described.size, threads)
 
     def drafter(self, real_costs: StepCosts) -> ModelDrafter:
         described, entry = self._described, self._described.real.entry
@@ -155,31 +148,31 @@ class DraftModel:
         return np.pad(row, (0, self._real_size - len(row)), constant_values=-np.inf)
 
 
-def draft_memory(real: Description, report: Report) -> int:
-    """Download and import the entry's draft model, if it has one, and estimate what it takes."""
-    if not (source := real.entry.draft):
-        return 0
-    path = prepare_gguf(source, report)
-    with closing(LlamaModel(path, [], 0, lambda _: None, header_only=True)) as model:
-        return DraftDescription(model, real).memory
+def draft_memory(path: Path, real: Description, pool: Pool) -> int:
+    """One that does not suit the real model is refused."""
+    with closing(LlamaModel(path, [], None, lambda _: None, header_only=True)) as model:
+        described = DraftDescription(model, real, pool)
+        described.check()
+        size = described.size
+        buffers = dry_run(model, size.params(threads=1))
+        return int(
+            llama_cpp.llama_model_size(model.handle)
+            + model.vocabulary_size * (200 + 4 * size.slots)  # its tokenizer, and logits
+            + buffers.cell * size.cells
+            + buffers.state * (size.slots + 1)
+            + buffers.compute
+        )
 
 
 def load_draft(
-    real: Description, device: Device, threads: int, report: Report
-) -> DraftModel | None:
-    if not (source := real.entry.draft):
-        return None
-    described = DraftDescription(
-        LlamaModel(prepare_gguf(source, report), [device], None, report), real
-    )
-    described.check()
-    return DraftModel(described, threads)
-
-
-def _vocabulary_size(model: LlamaModel) -> int:
-    vocabulary = llama_cpp.llama_model_get_vocab(model.handle)
-    assert vocabulary
-    return int(llama_cpp.llama_vocab_n_tokens(vocabulary))
+    path: Path, real: Description, pool: Pool, device: Device, threads: int, report: Report
+) -> DraftModel:
+    model = LlamaModel(path, [device], None, report)
+    try:
+        return DraftModel(DraftDescription(model, real, pool), threads)
+    except GatewayError:
+        model.close()
+        raise
 
 
 def _spellings(model: LlamaModel) -> dict[int, str]:
@@ -188,6 +181,6 @@ def _spellings(model: LlamaModel) -> dict[int, str]:
     assert vocabulary
     return {
         token: str(llama_cpp.llama_vocab_get_text(vocabulary, token), errors="backslashreplace")
-        for token in range(_vocabulary_size(model))
+        for token in range(model.vocabulary_size)
         if not llama_cpp.llama_vocab_get_attr(vocabulary, token) & llama_cpp.LLAMA_TOKEN_ATTR_UNUSED
     }

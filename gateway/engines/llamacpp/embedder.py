@@ -1,7 +1,6 @@
 """Embeddings. Short inputs share a pass, and a causal model takes a long one in several."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import llama_cpp
 import numpy as np
@@ -56,11 +55,8 @@ class Embedder:
         self._vocabulary, self._length = vocabulary, described.context
         self._pooling = described.pooling
         self._width = llama_cpp.llama_model_n_embd_out(described.model.handle)
-        self._handle = self._open(described, threads, STEP_TOKENS)
-        self._causal = llama_cpp.llama_get_causal_attn(self._handle)
-        if not self._causal:  # every token sees every other, so an input cannot be cut
-            llama_cpp.llama_free(self._handle)
-            self._handle = self._open(described, threads, max(self._length, STEP_TOKENS))
+        self._handle = described.model.open_context(embedding_params(described, threads))
+        self._causal = _is_causal(described)
         batch = llama_cpp.llama_batch_ext_init(self._handle)
         assert batch
         self._batch = batch
@@ -110,20 +106,15 @@ class Embedder:
         jobs = dict.fromkeys(each.job for each in shares)
         return [_result(job) for job in jobs if len(job.vectors) == len(job.inputs)]
 
+    def prove(self, tokens: int | None) -> None:
+        """Embed an input of this length, or of the longest that one pass takes."""
+        longest = min(STEP_TOKENS, self._length) if self._causal else self._length
+        self.submit(EmbeddingJob("", ("", "", ""), [[0] * min(tokens or longest, longest)], 1))
+        self.step()
+
     def close(self) -> None:
         llama_cpp.llama_batch_ext_free(self._batch)
         llama_cpp.llama_free(self._handle)
-
-    def _open(self, described: Description, threads: int, tokens: int) -> Any:
-        params = llama_cpp.llama_context_default_params()
-        params.n_ctx, params.n_seq_max = self._length + STEP_TOKENS, SLOTS
-        params.n_batch = params.n_ubatch = tokens
-        params.n_threads = params.n_threads_batch = threads
-        params.embeddings = params.kv_unified = True
-        params.pooling_type = self._pooling
-        if not (handle := llama_cpp.llama_init_from_model(described.model.handle, params)):
-            raise GatewayError(f"no context for embeddings was made: {library.take_errors()}")
-        return handle
 
     def _plan(self) -> dict[_Input, int]:
         """How many tokens of which inputs. Requests take turns, an input at a time."""
@@ -162,6 +153,29 @@ class Embedder:
     def _clear(self, slot: int) -> None:
         if memory := llama_cpp.llama_get_memory(self._handle):
             llama_cpp.llama_memory_seq_rm(memory, slot, -1, -1)
+
+
+def embedding_params(described: Description, threads: int) -> llama_cpp.llama_context_params:
+    params: llama_cpp.llama_context_params = llama_cpp.llama_context_default_params()
+    params.n_ctx, params.n_seq_max = described.context + STEP_TOKENS, SLOTS
+    # Where every token sees every other, an input cannot be cut.
+    tokens = STEP_TOKENS if _is_causal(described) else max(described.context, STEP_TOKENS)
+    params.n_batch = params.n_ubatch = tokens
+    params.n_threads = params.n_threads_batch = threads
+    params.embeddings = params.kv_unified = True
+    params.pooling_type = described.pooling
+    return params
+
+
+def _is_causal(described: Description) -> bool:
+    """Only a context can tell, since some architectures leave it out of their files."""
+    params = llama_cpp.llama_context_default_params()
+    params.n_ctx = params.n_batch = params.n_ubatch = SLOTS
+    params.embeddings, params.pooling_type = True, described.pooling
+    context = described.model.open_context(params)
+    causal = bool(llama_cpp.llama_get_causal_attn(context))
+    llama_cpp.llama_free(context)
+    return causal
 
 
 def _result(job: EmbeddingJob) -> Event:

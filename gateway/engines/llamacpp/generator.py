@@ -2,20 +2,19 @@
 
 from collections.abc import Callable
 from concurrent.futures import Future
-from dataclasses import replace
 from functools import partial
 
 from gateway.chat.next_turn import next_turn
 from gateway.chat.prompt import PromptBuilder
 from gateway.config.cache import CacheLimits
+from gateway.decoding.copier import Cacheable
 from gateway.decoding.generation import Generation
 from gateway.decoding.loop import StepLoop
 from gateway.decoding.preparation import GenerationBuilder
 from gateway.decoding.speculation import Speculator
 from gateway.engines.adapter import Occupancy
-from gateway.engines.llamacpp.cacheable import cacheable
 from gateway.engines.llamacpp.calibration import step_costs
-from gateway.engines.llamacpp.context import LlamaContext
+from gateway.engines.llamacpp.context import ContextSize, LlamaContext
 from gateway.engines.llamacpp.description import Description
 from gateway.engines.llamacpp.draft_model import DraftModel
 from gateway.engines.llamacpp.vision import PendingImage, Vision
@@ -24,6 +23,7 @@ from gateway.fairness.executor import FairExecutor, Slices
 from gateway.neutral.events import Event
 from gateway.neutral.requests import ChatRequest, TextRequest
 from gateway.sampling.constraint import GrammarCompiler
+from gateway.scheduling.budget import Limits
 from gateway.scheduling.pool import KvPool
 from gateway.scheduling.scheduler import Scheduler
 
@@ -32,40 +32,25 @@ class Generator:
     def __init__(
         self,
         described: Description,
+        context: LlamaContext,
+        size: ContextSize,
+        limits: Limits,
         vocabulary: LlamaVocabulary,
         prompts: PromptBuilder | None,
         vision: Vision | None,
         draft: DraftModel | None,
-        threads: int,
-        backend: str,
+        cacheable: Cacheable | None,
     ) -> None:
-        entry, model, limits = described.entry, described.model, described.limits
-        self._prompts, self._vision, self._draft = prompts, vision, draft
+        entry = described.entry
+        self._context, self._prompts, self._vision = context, prompts, vision
         # Two, so that one user's huge picture never has to be waited for.
         self._image_threads = FairExecutor("vision", threads=2, most_threads=(2, 1))
-        self._context = context = LlamaContext(
-            model,
-            cells=described.cells,
-            slots=described.slots,
-            batch_tokens=limits.prefill_alone + limits.parallel + limits.drafted,
-            outputs=limits.parallel + limits.drafted + limits.scored,
-            threads=threads,
-            kv_type=entry.kv_type,
-            images=vision.encoded if vision else None,
-            rewind_depth=limits.lockstep,
-        )
-        if context.rewind_depth < limits.lockstep:  # their memory was not there
-            limits = replace(limits, drafted=0, lockstep=0)
         drafts = entry.drafts and limits.drafted > 0
         costs = step_costs(context, limits.parallel + limits.drafted) if drafts else None
         speculator = Speculator(limits, costs, draft.drafter(costs) if draft and costs else None)
         self._prefills_ahead = entry.prefill_ahead and described.caches_prefixes
-        self._cacheable = None
-        if described.caches_prefixes:
-            self._cacheable = cacheable(
-                described, context, backend, vision.path if vision else None
-            )
-        pool = KvPool(described.cells, described.slots, rewindable=model.rewindable)
+        self._cacheable = cacheable
+        pool = KvPool(size.cells, size.slots, rewindable=described.model.rewindable)
         self._scheduler = Scheduler(pool, limits)
         self._loop = StepLoop(context, self._scheduler, speculator)
         self._builder = GenerationBuilder(
@@ -125,11 +110,6 @@ class Generator:
     def close(self) -> None:
         self._image_threads.close()
         self._loop.close()
-        self._context.close()
-        if self._draft:
-            self._draft.close()
-        if self._vision:
-            self._vision.close()
 
     def _history(
         self, after: Callable[[str], ChatRequest], images: list[list[int]], answer: str

@@ -3,7 +3,10 @@
 import ctypes
 import logging
 from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
+from typing import Any
 
 import llama_cpp
 
@@ -14,6 +17,7 @@ symbols: ctypes.CDLL = llama_cpp.llama_cpp._lib
 
 logger = logging.getLogger(__name__)
 _errors: deque[str] = deque(maxlen=8)
+_listeners: list[Callable[[str], None]] = []
 
 
 def _log(level: int, text: bytes, _user_data: ctypes.c_void_p) -> None:
@@ -21,6 +25,8 @@ def _log(level: int, text: bytes, _user_data: ctypes.c_void_p) -> None:
     logger.debug("%s", line)
     if level == GGML_LOG_LEVEL_ERROR:
         _errors.append(line)
+    for listener in _listeners:
+        listener(line)
 
 
 log_callback = llama_cpp.llama_log_callback(_log)
@@ -30,6 +36,23 @@ log_callback = llama_cpp.llama_log_callback(_log)
 def start() -> None:
     llama_cpp.llama_log_set(log_callback, ctypes.c_void_p())
     llama_cpp.llama_backend_init()
+
+
+@contextmanager
+def listening(listener: Callable[[str], None]) -> Iterator[None]:
+    """For what llama.cpp tells only its log."""
+    _listeners.append(listener)
+    try:
+        yield
+    finally:
+        _listeners.remove(listener)
+
+
+def call(name: str, result: Any, *arguments: Any) -> Any:
+    """A function of ggml's that the bindings leave out."""
+    function = getattr(symbols, name)
+    function.restype = result
+    return function(*arguments)
 
 
 def take_errors() -> str:

@@ -3,15 +3,23 @@
 import ctypes
 import os
 from pathlib import Path
+from typing import Any
 
 import llama_cpp
 
 from gateway.chat.template import ChatTemplate
 from gateway.engines.llamacpp import library
 from gateway.engines.llamacpp.devices import Device, Kind
+from gateway.engines.llamacpp.header import read_header
 from gateway.errors import GatewayError
 from gateway.progress import Progress, Report
 from gateway.weights.keys import SPECIAL_TOKEN_KEYS
+
+EXPERTS = r"ffn_(up|down|gate|gate_up)_(ch)?exps"
+
+
+class _Override(ctypes.Structure):
+    _fields_ = [("pattern", ctypes.c_char_p), ("buffer_type", ctypes.c_void_p)]
 
 
 class LlamaModel:
@@ -19,11 +27,14 @@ class LlamaModel:
         self,
         path: Path,
         devices: list[Device],
-        gpu_layers: int | None,
+        layers: list[int] | None,
         report: Report,
         *,
+        cpu_experts: int = 0,
+        mapped: bool = True,
         header_only: bool = False,
     ) -> None:
+        """`layers` says how many each device has, the first having the last. None is all."""
         library.start()
         size = path.stat().st_size
 
@@ -31,31 +42,69 @@ class LlamaModel:
             report(Progress("loading", int(fraction * size), size))
             return True
 
-        gpus = [device.handle for device in devices if device.kind != Kind.CPU]
+        gpus = [device.handle for device in reversed(devices) if device.kind != Kind.CPU]
         # A list that ends in NULL. An empty one is the CPU; no list would let llama.cpp choose.
         self._device_list = (ctypes.c_void_p * (len(gpus) + 1))(*gpus)
         params = llama_cpp.llama_model_default_params()
         params.devices = ctypes.cast(self._device_list, ctypes.c_void_p)
-        params.n_gpu_layers = -1 if gpu_layers is None else gpu_layers
+        params.n_gpu_layers = -1
+        if layers:
+            counts = _with_unused_layers(layers, path)[::-1]
+            self._split = (ctypes.c_float * llama_cpp.llama_max_devices())(*counts)
+            params.n_gpu_layers, params.tensor_split = sum(counts), self._split
+        if cpu_experts:
+            self._overrides = _experts_on_cpu(cpu_experts)
+            params.tensor_buft_overrides = ctypes.cast(self._overrides, ctypes.c_void_p)
         params.progress_callback = llama_cpp.llama_progress_callback(on_progress)
-        if header_only:
-            params.no_alloc, params.load_mode = True, llama_cpp.LLAMA_LOAD_MODE_NONE
-        handle = llama_cpp.llama_model_load_from_file(os.fsencode(path), params)
+        params.no_alloc = header_only
+        if header_only or not mapped:
+            params.load_mode = llama_cpp.LLAMA_LOAD_MODE_NONE
+        log: list[str] = []
+        with library.listening(log.append):
+            handle = llama_cpp.llama_model_load_from_file(os.fsencode(path), params)
         if not handle:
             raise GatewayError(f"llama.cpp cannot read {path}: {library.take_errors()}")
 
         self.handle, self.path = handle, path
+        self.is_repacked = any("CPU_REPACK model buffer" in line for line in log)
+        """Whether the CPU computes from a rearranged copy of the weights."""
         self.architecture = self.metadata("general.architecture")
         self.trained_context = llama_cpp.llama_model_n_ctx_train(handle)
-        layers = llama_cpp.llama_model_n_layer(handle) + 1  # the output layer counts too
-        wanted = layers if gpu_layers is None else gpu_layers
-        self.offloaded_layers = min(wanted, layers) if gpus else 0
+        self.layers: int = llama_cpp.llama_model_n_layer(handle) + 1  # the output layer counts too
+        self.offloaded_layers = sum(layers or [self.layers]) if gpus else 0
+        self.lora: llama_cpp.llama_adapter_lora_p | None = None
         # Recurrent state and sliding windows forget the past, so their cache cannot be cut back.
         hybrid = llama_cpp.llama_model_is_hybrid(handle)
         recurrent = hybrid or llama_cpp.llama_model_is_recurrent(handle)
         windowed = bool(llama_cpp.llama_model_n_swa(handle))
         self.rewindable = not (recurrent or windowed)
         self.saves_states = recurrent and not windowed
+
+    @property
+    def vocabulary_size(self) -> int:
+        vocabulary = llama_cpp.llama_model_get_vocab(self.handle)
+        assert vocabulary
+        return int(llama_cpp.llama_vocab_n_tokens(vocabulary))
+
+    def load_lora(self, path: Path) -> None:
+        """It applies to the contexts that are opened afterwards."""
+        self.lora = llama_cpp.llama_adapter_lora_init(self.handle, os.fsencode(path))
+        if not self.lora:
+            raise GatewayError(f"llama.cpp cannot read the lora {path}: {library.take_errors()}")
+
+    def open_context(self, params: llama_cpp.llama_context_params) -> llama_cpp.llama_context_p:
+        handle: llama_cpp.llama_context_p | None
+        handle = llama_cpp.llama_init_from_model(self.handle, params)
+        if not handle:
+            cause = library.take_errors()
+            raise GatewayError(f"no KV pool of {params.n_ctx:,} tokens was made: {cause}")
+        if self.lora:
+            adapters: Any = (ctypes.c_void_p * 1)(ctypes.cast(self.lora, ctypes.c_void_p))
+            adapters = ctypes.cast(adapters, ctypes.POINTER(llama_cpp.llama_adapter_lora_p_ctypes))
+            scales = (ctypes.c_float * 1)(1)
+            if llama_cpp.llama_set_adapters_lora(handle, adapters, 1, scales):
+                raise GatewayError(f"the lora cannot be applied: {library.take_errors()}")
+        return handle
 
     def metadata(self, key: str) -> str | None:
         size = llama_cpp.llama_model_meta_val_str(self.handle, key.encode(), b"", 0)
@@ -84,3 +133,17 @@ class LlamaModel:
 
     def close(self) -> None:
         llama_cpp.llama_model_free(self.handle)
+
+
+def _with_unused_layers(layers: list[int], path: Path) -> list[int]:
+    """llama.cpp counts a file's next-token layers, just below the output, without loading them."""
+    header = read_header(path)
+    unused = header.number(f"{header.metadata.get('general.architecture')}.nextn_predict_layers")
+    return [layers[0] + unused, *layers[1:]]
+
+
+def _experts_on_cpu(count: int) -> "ctypes.Array[_Override]":
+    """For the first `count` layers. The list ends in NULL."""
+    pattern = rf"blk\.({'|'.join(map(str, range(count)))})\.{EXPERTS}".encode()
+    cpu = library.call("ggml_backend_cpu_buffer_type", ctypes.c_void_p)
+    return (_Override * 2)(_Override(pattern, cpu))

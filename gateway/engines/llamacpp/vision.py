@@ -64,7 +64,7 @@ class Vision:
             raise GatewayError(
                 f"{path} is not a Qwen-VL projector, the only kind that is supported"
             )
-        self._handle, self.path = handle, path
+        self._handle = handle
         self._max_tokens = max_tokens
         self._encoding = threading.Lock()  # mtmd tokenizes on any thread, but encodes on one
         self._remembering = threading.Lock()
@@ -100,6 +100,11 @@ class Vision:
             with self._remembering:
                 self._recent[pending.key] = result
         return result
+
+    def prove(self, tokens: int) -> None:
+        """Encode a blank image of so many tokens, so that its buffers are allocated now."""
+        side = self._token_side * math.isqrt(tokens)
+        self._encode(0, side, side, bytes(3 * side * side))
 
     def close(self) -> None:
         mtmd.mtmd_free(self._handle)

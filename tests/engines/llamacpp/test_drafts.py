@@ -16,7 +16,7 @@ from gateway.decoding.costs import StepCosts
 from gateway.decoding.draft_budget import Guesses
 from gateway.decoding.drafter import Drafter
 from gateway.engines.llamacpp.adapter import LlamaCppAdapter
-from gateway.engines.llamacpp.context import LlamaContext
+from gateway.engines.llamacpp.context import ContextSize, LlamaContext
 from gateway.engines.llamacpp.draft_model import DraftModel
 from gateway.engines.llamacpp.model import LlamaModel
 from gateway.neutral.requests import AnswerFormat, Image
@@ -158,14 +158,14 @@ def test_llama_cpp_rewinds_a_hybrid_only_after_equal_spans(sources, beside):
 
     def after(draft, others):
         sizes = {"cells": 256, "slots": 3, "batch_tokens": 128, "outputs": 8}
-        with closing(LlamaContext(model, **sizes, threads=1, rewind_depth=2)) as context:
+        with closing(LlamaContext(model, ContextSize(**sizes, rewind_depth=2), 1)) as context:
             context.forward([Span(slot, [slot + 1] * 3, 1) for slot in range(3)])
             guessing = Span(1, [7, *draft], 1)
             context.forward([Span(0, [5] * others, 1), guessing, Span(2, [6] * others, 1)])
             context.edit(Rewind(1, 4))
             return context.forward([Span(1, [9], 1)])[0][0].copy()
 
-    with closing(LlamaModel(Path(sources["hybrid"]), [], 0, lambda _: None)) as model:
+    with closing(LlamaModel(Path(sources["hybrid"]), [], None, lambda _: None)) as model:
         error = abs(after([8, 8], beside) - after([], 1)).max()
     assert (error < ROUNDING["hybrid"]) == (beside == 3)
 
@@ -319,9 +319,9 @@ def test_a_hybrid_s_snapshots_are_counted_and_kept_affordable(sources):
         return LlamaCppAdapter.describe(entry, lambda _: None).memory
 
     one_for_each_slot = 17 * 4 * 32 * 64
-    assert memory() - memory(drafts=False) == 7 * one_for_each_slot
+    assert memory() - memory(drafts=False) >= 7 * one_for_each_slot
     with patch.multiple("gateway.engines.llamacpp.description", SNAPSHOT_FLOOR=0, SNAPSHOT_SHARE=0):
-        assert memory() == memory(drafts=False)
+        assert memory() - memory(drafts=False) < one_for_each_slot
         with watched(sources["hybrid"], draft_model=sources["hybrid"]) as engine:
             (answer,) = engine.run(warm("Hello"))
     assert 15 <= answer.end.accepted_draft_tokens <= 20, "a draft model is worth one guess a step"
