@@ -2,28 +2,24 @@
 
 from pathlib import Path
 
-import psutil
-
 from gateway.config.cache import CacheLimits, DiskLimits
 from gateway.config.folders import data_folder
 from gateway.config.settings import Config
 
 LARGEST_DEFAULT = 8 * 10**9
 MAX_DISK_DAYS = 7
-CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
-def machine_memory() -> int:
-    """Or its container's, if that is less."""
-    limits = [Path(file).read_text().strip() for file in CONTAINER_LIMITS if Path(file).exists()]
-    return min([psutil.virtual_memory().total, *map(int, filter(str.isdigit, limits))])
+def cache_limits(
+    config: Config, *, machine: int, models: int, sharers: int, on_host: int = 0
+) -> CacheLimits:
+    """`models` is the memory of those that are loaded, and `on_host` its part of the machine's.
 
-
-def cache_limits(config: Config, *, machine: int, models: int, sharers: int) -> CacheLimits:
-    """`models` is the memory of those that are loaded. The default takes only what they leave."""
+    The default takes only what they leave.
+    """
     memory: int | None = config.cache_memory
     if memory is None:
-        memory = min(machine // 8, LARGEST_DEFAULT)
+        memory = min(machine // 8, LARGEST_DEFAULT, max(machine - on_host, 0) // 2)
         if config.memory_limit:
             memory = min(memory, max(config.memory_limit - models, 0))
     disk = None

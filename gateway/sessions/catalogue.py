@@ -8,7 +8,7 @@ from gateway.config.entry import ModelEntry
 from gateway.config.settings import Config
 from gateway.engines.adapter import ModelDetails
 from gateway.sessions.probe import probe_engines, probe_models
-from gateway.sessions.protocol import EngineInfo
+from gateway.sessions.protocol import EngineInfo, Finding
 
 KNOWN_MODELS = 4096
 RETRY_SECONDS = 60  # until a model that crashed the probe is tried again
@@ -16,7 +16,7 @@ RETRY_SECONDS = 60  # until a model that crashed the probe is tried again
 
 class Catalogue:
     def __init__(self) -> None:
-        self._details: LRUCache[str, ModelDetails | None] = LRUCache(KNOWN_MODELS)  # by load key
+        self._details: LRUCache[str, Finding] = LRUCache(KNOWN_MODELS)  # by load key
         self._crashed: TTLCache[str, bool] = TTLCache(KNOWN_MODELS, RETRY_SECONDS)
         self._engines: asyncio.Task[dict[str, EngineInfo]] | None = None
         self._probing = asyncio.Lock()
@@ -29,7 +29,12 @@ class Catalogue:
         return await asyncio.shield(search)
 
     def known(self, entry: ModelEntry) -> ModelDetails:
-        return self._details.get(entry.load_key) or ModelDetails()
+        return self._described(entry) or ModelDetails()
+
+    def refusal(self, entry: ModelEntry) -> str | None:
+        """Why its files cannot be loaded."""
+        finding = self._details.get(entry.load_key)
+        return finding if isinstance(finding, str) else None
 
     def learn(self, entry: ModelEntry, details: ModelDetails) -> None:
         self._details[entry.load_key] = details
@@ -37,15 +42,20 @@ class Catalogue:
     def forget_missing(self) -> None:
         """Their weights may have been pulled since."""
         self._crashed.clear()
-        for key in [key for key, details in list(self._details.items()) if not details]:
-            del self._details[key]
+        for key, finding in list(self._details.items()):
+            if not isinstance(finding, ModelDetails):
+                del self._details[key]
 
     async def describe(self, entries: list[ModelEntry]) -> list[ModelDetails | None]:
         """None for an entry whose weights are not on disk, or cannot be read."""
         if self._unknown(entries):  # what is known does not wait behind a slow probe
             async with self._probing:
                 await self._probe(self._unknown(entries))
-        return [self._details.get(entry.load_key) for entry in entries]
+        return list(map(self._described, entries))
+
+    def _described(self, entry: ModelEntry) -> ModelDetails | None:
+        finding = self._details.get(entry.load_key)
+        return finding if isinstance(finding, ModelDetails) else None
 
     def _unknown(self, entries: list[ModelEntry]) -> list[ModelEntry]:
         by_key = {entry.load_key: entry for entry in entries}

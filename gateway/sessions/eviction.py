@@ -54,3 +54,15 @@ def victims(
         else:
             going.append(key)
     return going
+
+
+def idle_victims(residents: Mapping[Key, Resident], shortfall: int) -> list[Key]:
+    """As many idle ones as free this much, or all. Those already leaving come first."""
+    idle = [key for key, each in residents.items() if not (each.busy or each.pinned)]
+    idle.sort(key=lambda key: (not residents[key].leaving, residents[key].last_used))
+    going = []
+    for key in idle:
+        if shortfall > 0:
+            going.append(key)
+            shortfall -= residents[key].memory
+    return going

@@ -13,9 +13,10 @@ from functools import partial
 from gateway.caching.sweep import sweep
 from gateway.config.entry import ModelEntry
 from gateway.config.settings import Config
+from gateway.engines.memory import host_memory
 from gateway.errors import GatewayError, stopping
 from gateway.sessions.backoff import Setback, setback
-from gateway.sessions.cache_shares import cache_limits, disk_folder, machine_memory, max_disk_age
+from gateway.sessions.cache_shares import cache_limits, disk_folder, max_disk_age
 from gateway.sessions.catalogue import Catalogue
 from gateway.sessions.placement import usable_backends
 from gateway.sessions.residency import WOULD_EVICT, Residency, all_gone
@@ -39,7 +40,7 @@ class SessionManager:
         self._residency = Residency(self.sessions, lambda: self.config)
         self._setbacks: dict[tuple[str, str], Setback] = {}
         self._closed = False
-        self._machine_memory = machine_memory()
+        self._machine_memory = host_memory().total
 
     @asynccontextmanager
     async def use(
@@ -78,6 +79,13 @@ class SessionManager:
 
     def sessions_of(self, entry: ModelEntry) -> list[Session]:
         return [session for session in self.sessions if session.entry.id == entry.id]
+
+    def load_error(self, entry: ModelEntry) -> str | None:
+        """Why it did not load, unless a backend serves it."""
+        if any(session.has_loaded for session in self.sessions_of(entry)):
+            return None
+        errors = (last.error for key, last in self._setbacks.items() if key[0] == entry.id)
+        return " ".join(dict.fromkeys(str(e) for e in errors if e.code != DIED)) or None
 
     def forgive(self, entry: ModelEntry | None = None) -> None:
         """End the back-off of this entry, or of all."""
@@ -156,14 +164,17 @@ class SessionManager:
         return session
 
     def _share_cache(self) -> None:
-        models = sum(each.details.memory for each in self.sessions if each.resident)
+        residents = [each.details for each in self.sessions if each.resident]
         sharers = [each for each in self.sessions if each.details.caches_prefixes]
         for session in sharers:
-            session.set_cache_limits(
-                cache_limits(
-                    self.config, machine=self._machine_memory, models=models, sharers=len(sharers)
-                )
+            limits = cache_limits(
+                self.config,
+                machine=self._machine_memory,
+                models=sum(each.memory for each in residents),
+                on_host=sum(each.host_memory for each in residents),
+                sharers=len(sharers),
             )
+            session.set_cache_limits(limits)
 
     def _note(self, session: Session) -> None:
         """It has loaded, or it is gone."""

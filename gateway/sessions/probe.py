@@ -8,11 +8,10 @@ from contextlib import suppress
 import msgspec
 
 from gateway.config.entry import ModelEntry
-from gateway.engines.adapter import ModelDetails
 from gateway.engines.registry import engine_names
 from gateway.errors import GatewayError
 from gateway.sessions.process import python_module
-from gateway.sessions.protocol import EngineInfo
+from gateway.sessions.protocol import EngineInfo, Finding
 
 ANSWER_SECONDS = 60  # for each engine or model; a driver may take ten to start
 ANSWER_BYTES = 2**26  # asyncio's default is 64 KB, and an engine may report long settings
@@ -29,10 +28,12 @@ async def probe_engines() -> dict[str, EngineInfo]:
     return {engine.name: engine for engine in engines}
 
 
-async def probe_models(entries: list[ModelEntry]) -> list[ModelDetails | None]:
+async def probe_models(entries: list[ModelEntry]) -> list[Finding]:
     """The list ends before the first entry at which the probe crashed or hung."""
-    lines = await _probe("models", [entry.model_dump_json().encode() for entry in entries])
-    return [msgspec.json.decode(line, type=ModelDetails | None) for line in lines]
+    lines = await _probe(
+        "models", [entry.model_dump_json(exclude_unset=True).encode() for entry in entries]
+    )
+    return [msgspec.json.decode(line, type=Finding) for line in lines]
 
 
 async def _probe(subject: str, questions: list[bytes]) -> list[bytes]:

@@ -78,12 +78,15 @@ class EngineInfo(Struct, frozen=True, omit_defaults=True):
     error: str | None = None
 
 
+Finding = ModelDetails | str | None
+"""What the probe finds of a model: its details, why it cannot load, or that it is not pulled."""
+
 ToWorker = Load | Proceed | Request | Cancel | CacheLimits
 FromWorker = Progress | Described | Loaded | Changed | LoadFailed | Update
 
 
 def _from_settings(settings: BaseModel) -> dict[str, Any]:
-    return settings.model_dump()
+    return settings.model_dump(exclude_unset=True)  # a key that was set wins over any choice
 
 
 def _to_settings(kind: type[BaseModel], value: Any) -> BaseModel:

@@ -1,16 +1,19 @@
 """Reserves memory for sessions in the order that they ask, so models which take turns all run."""
 
 import asyncio
+import logging
 from collections.abc import Callable
-
-from pydantic import ByteSize
 
 from gateway.config.entry import ModelEntry
 from gateway.config.settings import Config
-from gateway.sessions.eviction import Budget, Resident, victims
+from gateway.engines.memory import SHARED_BACKENDS
+from gateway.progress import in_units
+from gateway.sessions.eviction import Budget, Resident, idle_victims, victims
 from gateway.sessions.session import Session, load_failure
 
 WOULD_EVICT = "would_evict"
+
+logger = logging.getLogger(__name__)
 
 
 class Residency:
@@ -32,6 +35,8 @@ class Residency:
             place = entry.id, session.target
             replaced = [each for each in older if (each.entry.id, each.target) == place]
             await all_gone(replaced if self._config().serves(entry) else [])
+        if may_evict:
+            await self._make_room_on_backend(session)
         if self.fits_now(entry, memory):
             return
         if not may_evict:
@@ -44,12 +49,26 @@ class Residency:
                 await all_gone(going)
         if going is None:
             pinned = sum(each.memory for each in self._residents().values() if each.pinned)
-            cause = f"it needs about {_size(memory)}, and memory_limit is "
-            cause += _size(self._config().memory_limit or 0)
-            cause += f", of which the pre-filter has {_size(pinned)}" if pinned else ""
+            cause = f"it needs about {in_units(memory)}, and memory_limit is "
+            cause += in_units(self._config().memory_limit or 0)
+            cause += f", of which the pre-filter has {in_units(pinned)}" if pinned else ""
             cache = self._config().cache_memory
-            cause += f", and cache_memory takes {_size(cache)} of it" if cache else ""
+            cause += f", and cache_memory takes {in_units(cache)} of it" if cache else ""
             raise load_failure(entry, cause, "model_too_large")
+
+    async def _make_room_on_backend(self, session: Session) -> None:
+        """Idle models give way before a new one is made leaner, or partly left on the CPU."""
+        shared = SHARED_BACKENDS if session.target in SHARED_BACKENDS else (session.target,)
+        rivals = {
+            other: resident
+            for other, resident in self._residents().items()
+            if other.target in shared and not other.entry.preload
+        }
+        going = idle_victims(rivals, session.details.shortfall)
+        for victim in going:
+            logger.info("%s: unloaded to make room for %s", victim.entry.id, session.entry.id)
+            victim.unload()
+        await all_gone(going)
 
     def _victims(self, entry: ModelEntry, memory: int) -> list[Session] | None:
         budget = Budget(self._config().max_loaded_models, self._config().memory_for_models)
@@ -73,7 +92,3 @@ class Residency:
 async def all_gone(sessions: list[Session]) -> None:
     if sessions:
         await asyncio.wait([session.gone for session in sessions])
-
-
-def _size(size: int) -> str:
-    return ByteSize(size).human_readable(decimal=True, separator=" ")

@@ -83,3 +83,14 @@ def test_a_real_model_is_estimated_before_it_loads(tmp_path, tiny_gguf):
         server.chat(model="small", max_tokens=1)
         error_of(server.post(model="large"), 500, code="model_too_large")
         assert server.loaded() == ["small"]
+
+
+def test_idle_models_give_way_to_one_that_lacks_room(tmp_path):
+    models = [echo_entry(tmp_path, name, memory=10) for name in ("oldest", "busy", "old", "new")]
+    models[1] = echo_entry(tmp_path, "busy", memory=10, step_seconds=0.05)
+    with serve(tmp_path, [*models, echo_entry(tmp_path, "large", shortfall=15)]) as server:
+        server.chat(model="oldest")
+        with server.open_stream(model="busy", messages=user("x" * 5000)):
+            for name in ("old", "new", "large"):
+                server.chat(model=name)
+            assert server.loaded() == ["busy", "new", "large"]

@@ -80,7 +80,7 @@ class Worker:
                         self._send(progress)
 
                 engine = adapter_class(load.entry.engine)
-                self._send(Described(engine.describe(load.entry, report)))
+                self._send(Described(engine.describe_on(load.entry, load.backend, report)))
                 if self._inbox.get() is None:
                     return None
                 adapter = engine(load.entry, load.backend, report)

@@ -2,14 +2,13 @@
 
 import os
 import sys
-from contextlib import suppress
 
 import msgspec
 
 from gateway.config.entry import ModelEntry
-from gateway.engines.adapter import ModelDetails
 from gateway.engines.registry import adapter_class
-from gateway.sessions.protocol import EngineInfo
+from gateway.errors import GatewayError
+from gateway.sessions.protocol import EngineInfo, Finding
 
 
 def describe_engine(name: str) -> EngineInfo:
@@ -19,12 +18,13 @@ def describe_engine(name: str) -> EngineInfo:
         return EngineInfo(name, [], repr(error))
 
 
-def _describe_model(line: str) -> ModelDetails | None:
+def _describe_model(line: str) -> Finding:
     entry = ModelEntry.model_validate_json(line)
-    with suppress(Exception):  # its load will name the cause
-        if (adapter := adapter_class(entry.engine)).is_pulled(entry):
-            return adapter.describe(entry, lambda _: None)
-    return None
+    try:
+        adapter = adapter_class(entry.engine)
+        return adapter.describe(entry, lambda _: None) if adapter.is_pulled(entry) else None
+    except Exception as error:
+        return str(error) if isinstance(error, GatewayError) else repr(error)
 
 
 if __name__ == "__main__":

@@ -19,9 +19,8 @@ class EchoAdapter(gateway.Adapter):
 
     @classmethod
     def describe(cls, entry, report):
-        return gateway.ModelDetails(
-            memory=json.loads(Path(entry.source).read_text()).get("memory", 0)
-        )
+        behaviour = json.loads(Path(entry.source).read_text())
+        return gateway.ModelDetails(**{k: behaviour.get(k, 0) for k in ("memory", "shortfall")})
 
     def __init__(self, entry, backend, report):
         source = Path(entry.source)
