@@ -43,6 +43,18 @@ class Answer:
         next(self._parser, None)
         self.reasoning_tokens += was_thinking or self._thinking
 
+    @property
+    def is_over_budget(self) -> bool:
+        budget = self._shape.thinking_budget
+        return self._thinking and budget is not None and self.reasoning_tokens >= budget
+
+    @property
+    def is_inside_character(self) -> bool:
+        return bool(self._decoder.getstate()[0])
+
+    def drop_partial_character(self) -> None:
+        self._decoder.reset()
+
     def end(self, *, cut_off: bool) -> None:
         self._cut_off = cut_off
         self._reader.unread += self._decoder.decode(b"", final=True)

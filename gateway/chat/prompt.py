@@ -8,7 +8,7 @@ from gateway.chat.dialect import Dialect
 from gateway.chat.history import History, no_tools
 from gateway.chat.length import check_characters, counted_tokens, token_count, too_long
 from gateway.chat.quoting import CUT, IMAGE, Quote, Quoter, quoted_prompt
-from gateway.chat.shape import AnswerShape, Thinking
+from gateway.chat.shape import CLOSING, THINK, AnswerShape, Thinking
 from gateway.chat.template import ChatTemplate
 from gateway.chat.vocabulary import Vocabulary
 from gateway.errors import GatewayError
@@ -64,6 +64,9 @@ class PromptBuilder:
             raise GatewayError(
                 f"{param}: This model always thinks.", 400, param, "unsupported_parameter"
             )
+        if request.thinking_budget == 0 and thinking is not Thinking.NONE:
+            text += CLOSING if thinking is Thinking.OPEN else f"{THINK}\n{CLOSING}"
+            thinking = Thinking.NONE
         return Prompt(self._tokens(text, images, limit), self._shape(request, thinking))
 
     def count_between_images(self, request: ChatRequest, most_characters: int) -> list[int]:
@@ -107,6 +110,7 @@ class PromptBuilder:
         tool_format = self.dialect.tool_format
         return AnswerShape(
             thinking,
+            thinking_budget=None if request.thinking_budget == -1 else request.thinking_budget,
             tools=tool_format(usable) if tool_format and usable else None,
             call_required=request.tool_choice == "required",
             call_forbidden=bool(request.tools) and not offered,

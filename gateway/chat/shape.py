@@ -7,6 +7,7 @@ from gateway.chat.tools.format import ToolFormat
 from gateway.neutral.requests import AnswerFormat
 
 THINK, END_THINK, CALL = "<think>", "</think>", "<tool_call>"
+CLOSING = f"\n{END_THINK}\n\n"  # as the models end a block themselves
 MARKERS = [THINK, END_THINK, CALL, "</tool_call>"]
 
 
@@ -21,6 +22,7 @@ class Thinking(Enum):
 @dataclass(frozen=True)
 class AnswerShape:
     thinking: Thinking = Thinking.NONE
+    thinking_budget: int | None = None
     tools: ToolFormat | None = None
     """Those that may be called."""
     call_required: bool = False

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from gateway.chat.answer import Answer
+from gateway.chat.shape import CLOSING
 from gateway.chat.vocabulary import Vocabulary
 from gateway.decoding.drafter import Drafter
 from gateway.neutral.events import Delta, FinishReason, Logprob, TokenLogprobs
@@ -38,6 +39,13 @@ class Choice:
         """How many tokens may follow the next one."""
         return self.max_tokens - self.generated - 1
 
+    @property
+    def must_stop_thinking(self) -> bool:
+        """A grammar takes only whole characters, so under one the budget may be passed by a few."""
+        answer = self.answer
+        unfinished = self.sampler.constraint is not None and answer.is_inside_character
+        return answer.is_over_budget and not (unfinished or self.finish_reason)
+
     def score_prompt(self, rows: list[Row]) -> list[Row]:
         """Use up the rows that belong to the prompt. What is left is for the answer."""
         return rows
@@ -70,16 +78,11 @@ class Choice:
 
     def skip_forced(self) -> list[int]:
         """Take the tokens that the grammar leaves no choice about, unless logprobs need logits."""
-        forced = self._forced()
+        closing = self._stop_thinking() if self.must_stop_thinking else []
         if self.request.top_logprobs is not None:
-            self.certain = forced
-            return []
-        taken = []
-        for token in forced:
-            if not self.finish_reason:
-                self.record(token, None)
-                taken.append(token)
-        return taken
+            self.certain = self._forced()
+            return closing
+        return closing + self._take(self._forced())
 
     def take_delta(self) -> Delta | None:
         parts = self.answer.take()
@@ -95,6 +98,22 @@ class Choice:
                 tokens=self._unreported(),
             )
         return None
+
+    def _stop_thinking(self) -> list[int]:
+        """The closing tokens are not drawn, so they have no logprobs and are not reasoning."""
+        self.answer.drop_partial_character()
+        spent = self.answer.reasoning_tokens
+        taken = self._take(self.vocabulary.encode(CLOSING, continuing=True))
+        self.answer.reasoning_tokens = spent
+        return taken
+
+    def _take(self, tokens: list[int]) -> list[int]:
+        taken = []
+        for token in tokens:
+            if not self.finish_reason:
+                self.record(token, None)
+                taken.append(token)
+        return taken
 
     def _unreported(self) -> int:
         count, self.reported = self.generated - self.reported, self.generated

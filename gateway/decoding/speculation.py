@@ -36,7 +36,7 @@ class Draw:
         count = len(self.tokens)
         if self.error or self.choice.finish_reason or count == len(self.rows):
             return False
-        return self.tokens == self.draft[:count]
+        return self.tokens == self.draft[:count] and not self.choice.must_stop_thinking
 
 
 class Speculator:

@@ -126,6 +126,8 @@ class ChatRequest(GenerationRequest, frozen=True, kw_only=True):
     messages: list[Message]
     template_arguments: dict[str, Any] = {}
     reasoning_effort: str | None = None
+    thinking_budget: int | None = None
+    """The most reasoning tokens. None and -1 set no limit."""
     tools: list[Tool] = []
     tool_choice: Literal["none", "auto", "required"] = "auto"
     allowed_tools: list[str] | None = None
