@@ -26,7 +26,10 @@ SWITCH_SECONDS = 0.0005
 logger = logging.getLogger(__name__)
 
 
-def serve(read_config: Callable[[], Config], host: str, port: int, *, open_to_all: bool) -> None:
+def serve(
+    read_config: Callable[[], Config], host: str, port: int, *, open_to_all: bool, load_now: bool
+) -> None:
+    """`load_now` starts the default model's download and load, without keeping /health at 503."""
     services = Services(read_config())
     if not (services.keys.required or open_to_all or _is_loopback(host)):
         raise GatewayError(
@@ -49,7 +52,7 @@ def serve(read_config: Callable[[], Config], host: str, port: int, *, open_to_al
         timeout_keep_alive=75,  # longer than proxies and SDKs keep theirs
         timeout_graceful_shutdown=LAST_WORDS_SECONDS,
     )
-    uvloop.run(_Server(settings, services, read_config).run_services())
+    uvloop.run(_Server(settings, services, read_config).run_services(load_now=load_now))
 
 
 class _Server(uvicorn.Server):
@@ -59,11 +62,13 @@ class _Server(uvicorn.Server):
         super().__init__(settings)
         self._services, self._read_config = services, read_config
 
-    async def run_services(self) -> None:
+    async def run_services(self, *, load_now: bool) -> None:
         loop, services = asyncio.get_running_loop(), self._services
         loop.add_signal_handler(signal.SIGHUP, self._begin, self._reload)
         try:
             await services.start()
+            if load_now:
+                services.in_background(services.load(services.config.entry(None)))
             await self.serve()
         finally:
             await services.close()

@@ -7,7 +7,6 @@ from gateway.api.openai.chat.request import ChatCompletionRequest
 from gateway.chat.prompt import PromptBuilder
 from gateway.chat.shape import Thinking
 from gateway.chat.template import ChatTemplate
-from gateway.sampling.settings import Sampling
 from tests.support.answers import function
 from tests.support.server import HELLO, user
 from tests.support.templates import JSON_CALLS, XML_CALLS
@@ -21,7 +20,7 @@ def build(vocabulary):
     def prompt(template, messages=HELLO, **body):
         wire = ChatCompletionRequest.model_validate({"messages": messages, **body})
         builder = PromptBuilder(ChatTemplate(template, {}), vocabulary, 4096)
-        built = builder.build(wire.to_request("id", Sampling()))
+        built = builder.build(wire.to_request("id"))
         return built, b"".join(map(vocabulary.spelling, built.tokens)).decode()
 
     return prompt

@@ -64,7 +64,7 @@ def render(vocabulary):
     def rendered(source, body):
         if source not in builders:
             builders[source] = PromptBuilder(ChatTemplate(source, {}), vocabulary, 4096)
-        request = ChatCompletionRequest.model_validate(body).to_request("id", Sampling())
+        request = ChatCompletionRequest.model_validate(body).to_request("id")
         spellings = list(map(vocabulary.spelling, builders[source].build(request).tokens))
         markers = [each.decode() for each in spellings if each.decode("latin-1") in MARKERS]
         return markers, b"".join(spellings).decode()

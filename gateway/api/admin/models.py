@@ -24,12 +24,14 @@ class ModelCard(TypedDict):
     created: int
     owned_by: str
     name: str
+    aliases: list[str]
     engine: str
     state: Literal["unloaded", "loading", "loaded", "unloading"]
     progress: dict[str, Any] | None
     context: int | None
     capabilities: list[str] | None
     memory: int | None
+    error: str | None
 
 
 class Models(TypedDict):
@@ -75,18 +77,22 @@ def routes(services: Services) -> APIRouter:
         by_state = {session.state: session for session in manager.sessions_of(entry)}
         session = by_state.get("loaded") or by_state.get("loading") or by_state.get("unloading")
         loading = by_state.get("loading")
+        if error := manager.load_error(entry) or manager.catalogue.refusal(entry):
+            details = None
         return {
             "id": entry.id,
             "object": "model",
             "created": started,
             "owned_by": "gateway",
             "name": entry.name or entry.id,
+            "aliases": entry.aliases,
             "engine": entry.engine,
             "state": session.state if session else "unloaded",
             "progress": msgspec.structs.asdict(loading.progress) if loading else None,
             "context": (details and details.context) or entry.context,
             "capabilities": list(details.capabilities) if details else None,
             "memory": (details and details.memory) or None,
+            "error": error,
         }
 
     def administered(model_id: str, http: Request) -> ModelEntry:

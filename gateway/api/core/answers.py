@@ -9,6 +9,7 @@ from gateway.api.core.provenance import Provenance
 from gateway.api.core.timings import Stopwatch
 from gateway.moderation.verdicts import Unscored, Verdict
 from gateway.neutral.events import Delta, Finished
+from gateway.sampling.settings import Sampling
 
 Result = TypeVar("Result")
 Events = AsyncIterator[Delta | Finished]
@@ -35,6 +36,8 @@ class Envelope(Provenance):
 @dataclass(frozen=True)
 class Answering:
     envelope: Envelope
+    sampling: Sampling
+    """With the defaults that apply."""
     verdict: Verdict | Unscored | None
     events: Events
     stopwatch: Stopwatch

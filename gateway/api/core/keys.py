@@ -2,12 +2,9 @@
 
 import hashlib
 import hmac
-import logging
 import os
 
 from gateway.errors import GatewayError
-
-logger = logging.getLogger(__name__)
 
 
 class Keys:
@@ -28,10 +25,8 @@ class Keys:
 def _digests(variable: str) -> list[bytes]:
     value = os.environ.get(variable)
     keys = [key.strip() for key in (value or "").split(",") if key.strip()]
-    if value and not keys:
+    if value is not None and not keys:  # as when a script's variable was never set
         raise GatewayError(f"{variable} is set, but holds no key. Give it one, or unset it.")
-    if value == "":
-        logger.warning("%s is empty, which counts as unset: it protects nothing", variable)
     return [hashlib.sha256(os.fsencode(key)).digest() for key in keys]
 
 

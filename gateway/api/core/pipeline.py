@@ -13,6 +13,7 @@ from fastapi import Request as HttpRequest
 from msgspec.structs import replace
 
 from gateway.api.core.answers import Answered, Answering, Envelope
+from gateway.api.core.defaults import with_defaults, with_sampling
 from gateway.api.core.images import with_images, with_newest_images
 from gateway.api.core.logprobs import check_logprobs, within_bound
 from gateway.api.core.meter import Meter
@@ -79,6 +80,8 @@ class Pipeline:
             try:
                 admitted, decision = await passage.admit(request)
                 async with passage.session() as (session, origin):
+                    assert isinstance(admitted, ChatRequest | TextRequest)
+                    admitted = with_sampling(admitted, entry, session.details)
                     exchange = session.generate(admitted, passage.meter.charge)
                     accepted, events = await claims.enter_async_context(exchange)
             except GatewayError as error:
@@ -88,11 +91,13 @@ class Pipeline:
                 origin["meta"]["truncated_messages"] = accepted.truncated_messages
             created = int(time.time())
             envelope: Envelope = {"id": request.id, "created": created, "model": entry.id, **origin}
+            sampling = admitted.sampling
             del request, admitted  # they may be large, and an answer may take long
             events = passage.meter.observe(events)
             if options.holds_answer:
                 events = within_bound(events)
-            yield Answering(envelope, decision.outcome, events, passage.meter.stopwatch, claims)
+            stopwatch = passage.meter.stopwatch
+            yield Answering(envelope, sampling, decision.outcome, events, stopwatch, claims)
 
     async def ask(
         self,
@@ -136,6 +141,7 @@ class _Passage:
 
     async def admit(self, request: Request) -> tuple[Request, Decision]:
         """The request as an engine gets it, if its limits and the pre-filter let it pass."""
+        request = with_defaults(request, self._entry)
         request = replace(request, caller=self.caller.key, end_user=self.caller.user)
         if isinstance(request, ChatRequest):
             truncates = (

@@ -12,6 +12,8 @@ class Meta(TypedDict):
     preferred_backend: str | None
     device: str | None
     offloaded_layers: int | None
+    cpu_layers: NotRequired[int]
+    cpu_expert_layers: NotRequired[int]
     backend_verified: NotRequired[bool]
     ignored_tools: NotRequired[list[str]]
     truncated_messages: NotRequired[int]
@@ -31,6 +33,10 @@ def provenance(session: Session, preferred_backend: str | None) -> Provenance:
         "device": session.details.device,
         "offloaded_layers": session.details.offloaded_layers,
     }
+    if session.details.cpu_layers:
+        meta["cpu_layers"] = session.details.cpu_layers
+    if session.details.cpu_expert_layers:
+        meta["cpu_expert_layers"] = session.details.cpu_expert_layers
     if not session.backend:
         meta["backend_verified"] = False
     return {"engine": session.entry.engine, "backend": backend, "meta": meta}

@@ -8,6 +8,7 @@ from typing import Literal
 
 from gateway.api.core.keys import Keys
 from gateway.api.core.metrics import Metrics
+from gateway.config.entry import ModelEntry
 from gateway.config.folders import data_folder
 from gateway.config.settings import Config, Moderation
 from gateway.engines.registry import check_engines
@@ -80,6 +81,13 @@ class Services:
         self.manager.catalogue.forget_missing()
         self.in_background(self._preload())
 
+    async def load(self, entry: ModelEntry) -> None:
+        try:
+            async with self.manager.use(entry, patient=True):
+                pass
+        except GatewayError as error:
+            logger.error("%s was not preloaded. %s", entry.id, error)
+
     async def labels_changed(self) -> None:
         """They are in force when this returns."""
         await self.scorer.refresh(self.config)
@@ -113,11 +121,7 @@ class Services:
 
     async def _preload(self) -> None:
         for entry in [entry for entry in self.config.models if entry.preload]:
-            try:
-                async with self.manager.use(entry, patient=True):
-                    pass
-            except GatewayError as error:
-                logger.error("%s was not preloaded. %s", entry.id, error)
+            await self.load(entry)
         if self.status == "starting":
             self.status = "ok"
 

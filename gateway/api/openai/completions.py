@@ -23,7 +23,6 @@ from gateway.api.openai.wire.usage import Usage, usage
 from gateway.errors import invalid, unsupported
 from gateway.neutral.events import Delta, FinishReason, Logprob
 from gateway.neutral.requests import TextRequest
-from gateway.sampling.settings import Sampling
 from gateway.storage.ids import new_id
 
 MAX_ANSWERS = 256
@@ -40,19 +39,20 @@ class CompletionRequest(GenerationBody):
     logprobs: TopLogprobs | None = None
     stream_options: StreamOptions = StreamOptions()
 
-    def to_request(self, defaults: Sampling) -> TextRequest:
+    def to_request(self, default_max_tokens: int | None) -> TextRequest:
         if self.best_of not in (None, 1, self.n):
             raise unsupported("best_of", "A value other than n")
         if len(self.prompt) * self.n > MAX_ANSWERS:
             raise invalid("prompt", f"The prompts times n are over the limit of {MAX_ANSWERS}")
+        unset = "max_tokens" not in self.model_fields_set
         return TextRequest(
             id=new_id("cmpl-"),
             prompts=self.prompt,
             choices=self.n,
-            max_tokens=self.max_tokens,
+            max_tokens=default_max_tokens if unset and default_max_tokens else self.max_tokens,
             echo=self.echo,
             top_logprobs=self.logprobs,
-            **self.generation_fields(defaults),
+            **self.generation_fields(),
         )
 
 
@@ -115,7 +115,7 @@ def routes(pipeline: Pipeline) -> APIRouter:
     @router.post("/v1/completions", response_model=TextCompletion)
     async def create_completion(body: CompletionRequest, http: Request) -> Response:
         entry = await pipeline.model_for(body.model, "completion")
-        request, logprobs = body.to_request(entry.sampling), body.logprobs is not None
+        request, logprobs = body.to_request(entry.defaults.max_tokens), body.logprobs is not None
         options = body.options(messages="prompt")
         async with pipeline.generate(http, entry, request, options) as answer:
             if body.stream:

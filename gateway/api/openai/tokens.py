@@ -11,12 +11,12 @@ from gateway.api.core.transport.intake import intake_of
 from gateway.api.openai.chat.messages import MAX_MESSAGES, WireMessage
 from gateway.api.openai.chat.request import TEMPLATE_OVERRIDES, ChatCompletionRequest, FunctionTool
 from gateway.api.openai.wire.texts import TokenId
-from gateway.api.openai.wire.tools import MAX_TOOLS, Effort, JsonObject
+from gateway.api.openai.wire.tools import MAX_TOOLS, JsonObject
 from gateway.chat.raw_text import MAX_TOTAL_TOKENS
+from gateway.config.entry import Effort
 from gateway.errors import invalid, unsupported
 from gateway.neutral.events import Detokenized, Tokenized
 from gateway.neutral.requests import ChatRequest, DetokenizeRequest, TokenizeRequest
-from gateway.sampling.settings import Sampling
 from gateway.storage.ids import new_id
 
 
@@ -40,7 +40,7 @@ class TokenizeBody(RequestBody):
             return self.prompt
         names = "messages", "tools", "chat_template_kwargs", "reasoning_effort"
         fields = {name: getattr(self, name) for name in names}
-        chat = ChatCompletionRequest(**fields).to_request("", Sampling())
+        chat = ChatCompletionRequest(**fields).to_request("")
         if chat.images:
             raise unsupported(chat.images[0].param, "Tokenizing an image")
         return chat

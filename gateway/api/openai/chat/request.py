@@ -13,11 +13,11 @@ from gateway.api.openai.wire.generation import (
     MaxTokens,
     Metadata,
     StreamOptions,
+    ThinkingBudget,
     TopLogprobs,
 )
 from gateway.api.openai.wire.tools import (
     MAX_TOOLS,
-    Effort,
     Function,
     JsonObject,
     JsonSchema,
@@ -26,8 +26,8 @@ from gateway.api.openai.wire.tools import (
     results_in_call_order,
     tool_fields,
 )
+from gateway.config.entry import Effort
 from gateway.neutral.requests import ChatRequest
-from gateway.sampling.settings import Sampling
 
 # vLLM's. They change the prompt, so they cannot be ignored.
 TEMPLATE_OVERRIDES: dict[str, list[Any]] = {
@@ -90,6 +90,7 @@ class ChatCompletionRequest(GenerationBody):
     parallel_tool_calls: bool = True
     response_format: ResponseFormat = ResponseFormat(type="text")
     reasoning_effort: Effort | None = None
+    thinking_budget: ThinkingBudget | None = None
     chat_template_kwargs: JsonObject = {}
     prediction: Prediction = Prediction(content=[])
     truncation: Literal["auto", "disabled"] | None = None
@@ -107,7 +108,7 @@ class ChatCompletionRequest(GenerationBody):
     def holds_answer(self) -> bool:
         return self.store or not self.stream
 
-    def to_request(self, request_id: str, defaults: Sampling) -> ChatRequest:
+    def to_request(self, request_id: str) -> ChatRequest:
         wanted = self.response_format
         calls = (call for message in self.messages for call in message.tool_calls)
         check_arguments((call.function.arguments for call in calls), "messages")
@@ -122,9 +123,10 @@ class ChatCompletionRequest(GenerationBody):
             reasoning_effort=self.reasoning_effort,
             answer_format=answer_format(wanted.type, wanted.json_schema, "response_format"),
             prediction=read_content(self.prediction.content, "system", "prediction.content")[0],
+            thinking_budget=self.thinking_budget,
             truncation=self.truncation,
             **self._tool_fields(),
-            **self.generation_fields(defaults),
+            **self.generation_fields(),
         )
 
     def _tool_fields(self) -> dict[str, Any]:

@@ -36,7 +36,7 @@ def routes(pipeline: Pipeline, store: Store) -> APIRouter:
         intake, records = intake_of(http.scope), completions_of(store, http)
         request, keeping = await intake.translate(
             body,
-            lambda: (body.to_request(new_id(ID_PREFIX), entry.sampling), _to_keep(body)),
+            lambda: (body.to_request(new_id(ID_PREFIX)), _to_keep(body)),
         )
         if keeping:
             await store.check()

@@ -11,7 +11,6 @@ from gateway.api.core.timings import Timings
 from gateway.api.openai.responses.request import ResponseRequest
 from gateway.api.openai.wire.moderation import response_moderation
 from gateway.neutral.events import Finished
-from gateway.sampling.settings import Sampling
 
 
 class ResponseUsage(TypedDict):
@@ -50,7 +49,7 @@ class ResponseObject(Provenance):
     timings: NotRequired[Timings]
 
 
-def begun(body: ResponseRequest, sampling: Sampling, answer: Answering) -> ResponseObject:
+def begun(body: ResponseRequest, answer: Answering) -> ResponseObject:
     envelope, choice = answer.envelope, body.tool_choice
     if body.ignored_tools:
         envelope["meta"]["ignored_tools"] = body.ignored_tools
@@ -72,8 +71,8 @@ def begun(body: ResponseRequest, sampling: Sampling, answer: Answering) -> Respo
         "text": {"format": body.text.format.echoed(), "verbosity": body.text.verbosity},
         "reasoning": body.reasoning.model_dump(),
         "max_output_tokens": body.max_output_tokens,
-        "temperature": sampling.temperature,
-        "top_p": sampling.top_p,
+        "temperature": answer.sampling.temperature,
+        "top_p": answer.sampling.top_p,
         "truncation": "auto" if "truncated_messages" in envelope["meta"] else "disabled",
         "store": body.store,
         "metadata": body.metadata,

@@ -7,10 +7,15 @@ from pydantic import ConfigDict, Field, field_validator
 
 from gateway.api.core.bodies import Name, WireModel
 from gateway.api.openai.responses.items import Items, PlacedItem, qualified, to_messages
-from gateway.api.openai.wire.generation import GenerationBody, MaxTokens, Metadata, TopLogprobs
+from gateway.api.openai.wire.generation import (
+    GenerationBody,
+    MaxTokens,
+    Metadata,
+    ThinkingBudget,
+    TopLogprobs,
+)
 from gateway.api.openai.wire.tools import (
     MAX_TOOLS,
-    Effort,
     Function,
     FunctionName,
     JsonObject,
@@ -19,9 +24,9 @@ from gateway.api.openai.wire.tools import (
     results_in_call_order,
     tool_fields,
 )
+from gateway.config.entry import Effort
 from gateway.errors import missing, unsupported
 from gateway.neutral.requests import ChatRequest, Message
-from gateway.sampling.settings import Sampling
 
 MAX_LISTED_TOOLS = 4 * MAX_TOOLS  # with namespaces, and those that are left out
 
@@ -93,6 +98,7 @@ class ResponseRequest(GenerationBody):
     reasoning: Reasoning = Reasoning()
     include: list[Name] = Field([], max_length=64, fail_fast=True)
     top_logprobs: TopLogprobs = 0
+    thinking_budget: ThinkingBudget | None = None
     chat_template_kwargs: JsonObject = {}
     truncation: Literal["auto", "disabled"] | None = None
     store: bool = True
@@ -142,9 +148,7 @@ class ResponseRequest(GenerationBody):
     def ignored_tools(self) -> list[str]:
         return [tool.name or tool.type for _, tool, _ in self.flat_tools if tool.type != "function"]
 
-    def to_request(
-        self, request_id: str, defaults: Sampling, items: list[PlacedItem]
-    ) -> ChatRequest:
+    def to_request(self, request_id: str, items: list[PlacedItem]) -> ChatRequest:
         if not (messages := to_messages(items)):
             raise missing("input")
         if self.instructions:
@@ -158,9 +162,10 @@ class ResponseRequest(GenerationBody):
             template_arguments=self.chat_template_kwargs,
             reasoning_effort=self.reasoning.effort,
             answer_format=answer_format(self.text.format.type, self.text.format, "text.format"),
+            thinking_budget=self.thinking_budget,
             truncation=self.truncation,
             **self._tool_fields(),
-            **self.generation_fields(defaults),
+            **self.generation_fields(),
         )
 
     def _tool_fields(self) -> dict[str, Any]:

@@ -39,7 +39,7 @@ def routes(pipeline: Pipeline, store: Store) -> APIRouter:
         request, inputs = await intake.translate(
             (body, items),
             lambda: (
-                body.to_request(new_id(ID_PREFIX), entry.sampling, items),
+                body.to_request(new_id(ID_PREFIX), items),
                 [each.item.model_dump(exclude_defaults=True) for each in own if body.store],
             ),
         )
@@ -52,7 +52,7 @@ def routes(pipeline: Pipeline, store: Store) -> APIRouter:
 
         options = body.options(messages="input", reasoning_effort="reasoning.effort")
         async with pipeline.generate(http, entry, request, options) as answer:
-            response = await intake.run(lambda: begun(body, request.sampling, answer))
+            response = await intake.run(lambda: begun(body, answer))
             output = Output(request.id, body.functions)
             events = _events(answer, response, output, keep)
             if body.stream:

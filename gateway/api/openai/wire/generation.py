@@ -20,6 +20,7 @@ Stop = Annotated[
 ]
 Choices = Annotated[int, Field(ge=1, le=128)]
 MaxTokens = Annotated[int, Field(ge=1, lt=2**63)]
+ThinkingBudget = Annotated[int, Field(ge=-1, lt=2**63, description="-1 is no limit.")]
 TopLogprobs = Annotated[int, Field(ge=0, le=20)]
 
 
@@ -80,11 +81,11 @@ class GenerationBody(ModeratedBody, Sampling):
     def options(self, **field_names: str) -> Options:
         return replace(super().options(**field_names), holds_answer=self.holds_answer)
 
-    def generation_fields(self, defaults: Sampling) -> dict[str, Any]:
+    def generation_fields(self) -> dict[str, Any]:
         """These fields, as a GenerationRequest's."""
         overrides = self.model_fields_set & Sampling.model_fields.keys()
         return {
-            "sampling": defaults.model_copy(update={key: getattr(self, key) for key in overrides}),
+            "sampling": Sampling(**{key: getattr(self, key) for key in overrides}),
             "seed": self.seed,
             "logit_bias": self.logit_bias,
             "stop": self.stop,

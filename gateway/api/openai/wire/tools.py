@@ -4,7 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Iterable
 from itertools import groupby
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field
 from pydantic_core import from_json
@@ -20,7 +20,6 @@ MAX_SCHEMA_BYTES = 2**20
 
 # A name is written unquoted into the prompt's markup.
 FunctionName = Annotated[str, Field(pattern=r"^[\w.:/-]+$", max_length=256)]
-Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 
 
 def _finite(value: dict[str, Any]) -> dict[str, Any]:

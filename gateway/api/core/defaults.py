@@ -1,0 +1,49 @@
+"""What a request leaves out comes from its entry, and then from the model's maker."""
+
+from msgspec.structs import replace
+
+from gateway.config.entry import Defaults, ModelEntry
+from gateway.engines.adapter import ModelDetails
+from gateway.neutral.requests import ChatRequest, Message, Request, TextRequest, TokenizeRequest
+from gateway.sampling.settings import Sampling
+
+THINKING_SWITCHES = {"enable_thinking", "reasoning_effort"}
+
+
+def with_defaults(request: Request, entry: ModelEntry) -> Request:
+    match request:
+        case ChatRequest():
+            return _chat_with_defaults(request, entry.defaults)
+        case TokenizeRequest(source=ChatRequest() as chat):
+            return replace(request, source=_chat_with_defaults(chat, entry.defaults))
+    return request
+
+
+def with_sampling(
+    request: ChatRequest | TextRequest, entry: ModelEntry, details: ModelDetails
+) -> ChatRequest | TextRequest:
+    settings = dict(details.sampling)
+    for layer in (entry.sampling, request.sampling):
+        settings |= layer.model_dump(exclude_unset=True)
+    return replace(request, sampling=Sampling.model_validate(settings, strict=False))
+
+
+def _chat_with_defaults(request: ChatRequest, defaults: Defaults) -> ChatRequest:
+    messages, arguments = request.messages, defaults.chat_template_kwargs
+    if defaults.system and not any(message.role == "system" for message in messages):
+        messages = [Message("system", defaults.system), *messages]
+    effort: str | None = defaults.reasoning_effort
+    budget = defaults.thinking_budget
+    # There are several ways to switch thinking, and a request's way overrides all of the entry's.
+    switches = request.reasoning_effort or THINKING_SWITCHES & request.template_arguments.keys()
+    if switches or request.thinking_budget is not None:
+        arguments = {key: arguments[key] for key in arguments if key not in THINKING_SWITCHES}
+        effort, budget = request.reasoning_effort, budget or None
+    return replace(
+        request,
+        messages=messages,
+        max_tokens=request.max_tokens or defaults.max_tokens,
+        reasoning_effort=effort,
+        thinking_budget=budget if request.thinking_budget is None else request.thinking_budget,
+        template_arguments=arguments | request.template_arguments,
+    )
