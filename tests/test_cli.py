@@ -8,7 +8,7 @@ import pytest
 
 from gateway.cli import main
 from tests.support.hub import REPOSITORY, fake_hub
-from tests.support.server import error_of, serve, write_config
+from tests.support.server import error_of, run_server, serve, wait_until, write_config
 
 
 @pytest.fixture
@@ -59,6 +59,27 @@ def test_a_mistake_in_the_file_stops_the_start(tmp_path):
     config = write_config(tmp_path, [{"id": "a", "engine": "vllm", "source": "a"}])
     with pytest.raises(SystemExit, match="entry 'a': engine: 'vllm' is not installed"):
         main(["serve", "--config", str(config)])
+
+
+def test_a_misspelt_backend_stops_the_start(tmp_path):
+    config = write_config(tmp_path, [{"id": "a", "source": "a", "backends": ["cdua", "cpu"]}])
+    with pytest.raises(SystemExit, match=r"no backend 'cdua'\. Its backends are: cpu, cuda"):
+        main(["serve", "--config", str(config)])
+
+
+@pytest.mark.parametrize("variable", ["GATEWAY_API_KEY", "GATEWAY_ADMIN_KEY"])
+def test_an_empty_key_stops_the_start(tmp_path, monkeypatch, variable):
+    monkeypatch.setenv(variable, "")
+    with pytest.raises(SystemExit, match=f"{variable} is set, but holds no key"):
+        main(["serve", "--config", str(write_config(tmp_path, [{"id": "a", "source": "a"}]))])
+
+
+def test_one_model_is_fetched_at_once_and_takes_the_flags(tmp_path, hub):
+    command = [sys.executable, "-m", "gateway", "serve", "--model", REPOSITORY, "--context", "64"]
+    with run_server(command, tmp_path, hub.env) as server:
+        wait_until(server.loaded)
+        assert "model: importing: 100%" in server.log.read_text()
+        assert server.sdk.models.retrieve(REPOSITORY).context == 64
 
 
 SHORT = ["solo", "crowd", "shared", "schema", "schema-text", "edit", "rewrite", "chat"]

@@ -1,9 +1,11 @@
 """The arguments that subcommands share."""
 
 import argparse
+import os
 from collections.abc import Callable
 from typing import TypeAlias, TypeVar
 
+from gateway.config.entry import ModelEntry
 from gateway.config.file import load_config, single_model_config
 from gateway.config.settings import Config
 from gateway.engines.registry import check_engines
@@ -37,7 +39,9 @@ def add_config(parser: argparse.ArgumentParser) -> None:
         "--config", metavar="FILE", help="default: ./models.json, else the shipped one"
     )
     origin.add_argument(
-        "--model", metavar="SOURCE", help="one model and no file: a path or hf:OWNER/REPO[/FILE]"
+        "--model",
+        metavar="SOURCE",
+        help="one model and no file: a path, OWNER/REPO[:QUANTIZATION] or a hub address",
     )
 
 
@@ -46,3 +50,13 @@ def read_config(arguments: argparse.Namespace) -> Config:
     config = load_config(arguments.config) if source is None else single_model_config(source)
     check_engines(config)
     return config
+
+
+def named_entry(config: Config, name: str | None) -> ModelEntry:
+    """An entry's id or alias, else a source: that of an entry, or of none."""
+    if name is None or any(name in entry.names for entry in config.models):
+        return config.entry(name)
+    if "/" not in name and not os.path.lexists(name):
+        return config.entry(name)  # its error lists the entries
+    asked = single_model_config(name).entry(None)
+    return next((entry for entry in config.models if entry.source == asked.source), asked)

@@ -6,13 +6,19 @@ import signal
 
 from gateway import logs
 from gateway.cli.arguments import DEFAULT, Commands, add_config, between, command, read_config
-from gateway.config.file import default_config_path, with_prefilter
+from gateway.config.file import default_config_path, with_keys, with_prefilter
 from gateway.config.settings import Config
 
 
 def register(commands: Commands) -> None:
     parser = command(commands, "serve", _serve)
     add_config(parser)
+    parser.add_argument(
+        "--context",
+        type=between(2, 2**24),
+        help="the most tokens of one request to the default model",
+    )
+    parser.add_argument("--mmproj", metavar="SOURCE", help="the default model's vision projector")
     parser.add_argument(
         "--moderation",
         metavar="NAME",
@@ -47,11 +53,14 @@ def _serve(arguments: argparse.Namespace) -> None:
         arguments.host,
         arguments.port,
         open_to_all=arguments.allow_unauthenticated,
+        load_now=arguments.model is not None,
     )
 
 
 def _read_config(arguments: argparse.Namespace) -> Config:
     config = read_config(arguments)
+    keys = {key: value for key in ("context", "mmproj") if (value := getattr(arguments, key))}
+    config = with_keys(config, **keys) if keys else config
     if arguments.moderation is None:
         return config
     return with_prefilter(config, arguments.moderation)

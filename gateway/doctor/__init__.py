@@ -1,0 +1,1 @@
+"""Short checks of a model on this machine, for `gateway doctor`."""
