@@ -56,13 +56,19 @@ def reference_draw(chances, seed, position):
 
 def distribution(sampler, logits):
     """What the sampler would draw from."""
+    adjusted = np.empty_like(logits)
+
+    def keep_row(row, *_):
+        adjusted[:] = row  # the sampler puts it back as it was
+        return 0
+
     with (
-        patch("gateway.sampling.sampler.draw", return_value=0) as from_row,
+        patch("gateway.sampling.sampler.draw", side_effect=keep_row) as from_row,
         patch("gateway.sampling.candidates.draw", return_value=[0]) as from_candidates,
     ):
         sampler.sample(logits)
     if from_row.called:
-        adjusted, _, temperature, least, _ = from_row.call_args.args
+        _, _, temperature, least, _ = from_row.call_args.args
         weights = to_weights(adjusted, adjusted.max(), temperature)
         weights *= weights >= least
     else:
