@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import os
 import signal
 import socket
 import sys
@@ -17,6 +18,16 @@ KILL_AFTER_SECONDS = 5
 def python_module(name: str) -> list[str]:
     """The command that runs a module. -P keeps the working folder's files from being imported."""
     return [sys.executable, "-P", "-m", name]
+
+
+def worker_environment() -> dict[str, str]:
+    """Compute threads spin only briefly for one another, unless the operator has chosen.
+
+    They meet hundreds of times a token. At libgomp's default, when another process takes a core,
+    the thread that waits spins through a time slice each time, and a token can take seconds.
+    """
+    brief_spin = {} if "OMP_WAIT_POLICY" in os.environ else {"GOMP_SPINCOUNT": "1000"}
+    return {**brief_spin, **os.environ}
 
 
 class WorkerProcess:
@@ -45,6 +56,7 @@ class WorkerProcess:
                 str(theirs.fileno()),
                 stdin=asyncio.subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
+                env=worker_environment(),
                 start_new_session=True,  # Ctrl-C is for the server, which then closes its workers
             )
         return cls(process, *await asyncio.open_unix_connection(sock=ours))
