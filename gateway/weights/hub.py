@@ -121,7 +121,9 @@ def _reporting_bar(report: Report) -> Any:
 
         def __init__(self, *args: Any, **options: Any) -> None:
             self._counts_written = str(options.get("desc")).startswith("Reconstructing")
-            super().__init__(*args, **{**options, "file": io.StringIO(), "disable": False})
+            # With a larger `miniters`, tqdm's monitor would redraw it long after the download.
+            own = {"file": io.StringIO(), "disable": False, "miniters": 1}
+            super().__init__(*args, **options | own)
 
         def display(self, msg: str | None = None, pos: int | None = None) -> None:
             if self._counts_written and self.n:
