@@ -123,6 +123,7 @@ class StepLoop:
             try:
                 events += self._advance(draw)
             except GatewayError as error:
+                error.__traceback__ = None  # its frames would keep the grammar alive, in a cycle
                 endings[generation.request_id] = Failed(generation.request_id, error)
             if draw.choice.finish_reason and _all_finished(generation):
                 endings.setdefault(generation.request_id, generation.totals())

@@ -135,5 +135,5 @@ def _record(draw: Draw, token: int, logits: Row) -> None:
     try:
         draw.choice.record(token, logits)
     except GatewayError as error:
-        draw.error = error
+        draw.error = error.with_traceback(None)
     draw.tokens.append(token)

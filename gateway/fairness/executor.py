@@ -2,6 +2,7 @@
 
 import threading
 import time
+import traceback
 from collections import Counter, deque
 from collections.abc import Callable, Generator
 from concurrent.futures import Future, InvalidStateError
@@ -9,7 +10,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias, TypeVar
 
+from gateway.fairness.heap import trim_heap
 from gateway.fairness.shares import FairShares, Owner
+
+TRIM_AFTER_SECONDS = 0.1  # a shorter slice cannot have filled much memory
 
 Result = TypeVar("Result")
 Slices: TypeAlias = Generator[None, None, Result]
@@ -88,7 +92,10 @@ class FairExecutor:
             self._unqueue(job)
             self._running[job] = time.monotonic()
             self._held += Counter(_starts(owner))
+        began = time.thread_time()
         _run_slice(job)
+        if time.thread_time() - began > TRIM_AFTER_SECONDS:
+            trim_heap()
         with self._changed:
             self._held -= Counter(_starts(owner))
             self._shares.charge(owner, time.monotonic() - self._running.pop(job))
@@ -128,4 +135,12 @@ def _run_slice(job: _Job) -> None:
         except StopIteration as end:
             job.future.set_result(end.value)
         except BaseException as error:  # a Rust library's panic is no Exception
+            _drop_locals(error)
             job.future.set_exception(error)
+
+
+def _drop_locals(error: BaseException | None) -> None:
+    """An error and its future form a cycle, which would keep a refused job's data for long."""
+    while error:
+        traceback.clear_frames(error.__traceback__)
+        error = error.__context__

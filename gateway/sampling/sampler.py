@@ -138,7 +138,7 @@ def sample_batch(samplers: list[Sampler], rows: list[Row]) -> list[int | Gateway
         try:
             narrowed.append(sampler.narrow(logits))
         except GatewayError as error:
-            narrowed.append(error)
+            narrowed.append(error.with_traceback(None))
     batch = [each for each in narrowed if isinstance(each, Candidates)]
     drawn = iter(sample_candidates(batch) if batch else [])
     return [next(drawn) if isinstance(each, Candidates) else each for each in narrowed]

@@ -1,5 +1,6 @@
 import threading
 import time
+import weakref
 from contextlib import closing
 
 import pytest
@@ -34,3 +35,23 @@ def test_a_user_whose_jobs_are_stuck_leaves_threads_for_others():
             executor.submit(("key", "other", ""), lambda: 1 / 0).result(30)
         release.set()
         assert all(future.result(30) for future in stuck)
+
+
+def test_a_failed_job_lets_go_of_its_data_while_its_error_is_kept():
+    held = []
+
+    def refuse():
+        data = threading.Event()
+        held.append(weakref.ref(data))
+        raise ValueError("too large")
+
+    def wrap():
+        try:
+            refuse()
+        except ValueError as cause:
+            raise KeyError("refused") from cause
+
+    with closing(FairExecutor("test", 1)) as executor:
+        error = executor.submit(("key",), wrap).exception(30)
+    assert str(error.__cause__) == "too large"
+    assert held[0]() is None

@@ -1,4 +1,5 @@
 import math
+import weakref
 from collections import Counter
 from unittest.mock import patch
 
@@ -232,3 +233,12 @@ def test_best_tokens_and_their_logprobs(size, count, seed):
     logits = np.random.default_rng(seed).normal(0, 4, size).round(1).astype(np.float32)
     assert best_tokens(logits, count) == np.argsort(-logits, kind="stable")[:count].tolist()
     assert np.exp(logits - log_normaliser(logits)).sum() == pytest.approx(1, abs=1e-4)
+
+
+def test_a_row_that_fails_lets_go_of_its_sampler_while_its_error_is_kept():
+    sampler = Sampler(Sampling(), seed=0)
+    held = weakref.ref(sampler)
+    (error,) = sample_batch([sampler], [np.full(3, np.nan, np.float32)])
+    del sampler
+    assert error.code == "invalid_logits"
+    assert held() is None

@@ -182,7 +182,7 @@ class Worker:
             )
             adapter.submit(job)
         except GatewayError as error:
-            return [Failed(request_id, error)]
+            return [Failed(request_id, error.with_traceback(None))]
         except BaseException as error:  # a Rust library's panic is no Exception
             logger.error("a request could not be prepared: %s", logs.without_message(error))
             return [Failed(request_id, GatewayError("The engine failed on this request.", 500))]
