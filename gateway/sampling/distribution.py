@@ -46,7 +46,7 @@ def contenders(logits: Row, peaks: Row, count: int) -> Tokens:
     (columns,) = np.nonzero(peaks >= floor)
     if len(columns) > FEW_COLUMNS:
         return np.flatnonzero(logits >= floor)
-    tokens = (np.arange(0, len(logits), COLUMNS)[:, None] + columns).ravel()
+    tokens: Tokens = (np.arange(0, len(logits), COLUMNS)[:, None] + columns).ravel()
     tokens = tokens[: np.searchsorted(tokens, len(logits))]
     return tokens[logits[tokens] >= floor]
 

@@ -122,8 +122,8 @@ def _reporting_bar(report: Report) -> Any:
         def __init__(self, *args: Any, **options: Any) -> None:
             self._counts_written = str(options.get("desc")).startswith("Reconstructing")
             # With a larger `miniters`, tqdm's monitor would redraw it long after the download.
-            own = {"file": io.StringIO(), "disable": False, "miniters": 1}
-            super().__init__(*args, **options | own)
+            options.update(file=io.StringIO(), disable=False, miniters=1)
+            super().__init__(*args, **options)
 
         def display(self, msg: str | None = None, pos: int | None = None) -> None:
             if self._counts_written and self.n:
