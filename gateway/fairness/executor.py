@@ -3,6 +3,7 @@
 import threading
 import time
 import traceback
+import weakref
 from collections import Counter, deque
 from collections.abc import Callable, Generator
 from concurrent.futures import Future, InvalidStateError
@@ -60,7 +61,8 @@ class FairExecutor:
             self._shares.join(owner)
             self._waiting.setdefault(owner, deque()).append(job)
             self._changed.notify()
-        job.future.add_done_callback(lambda _: self._drop_if_waiting(job))
+        weak_job = weakref.ref(job)  # a cycle would keep the result until a garbage collection
+        job.future.add_done_callback(lambda _: self._drop_if_waiting(weak_job()))
         return job.future
 
     def overdue(self, seconds: float) -> list[Future[Any]]:
@@ -112,9 +114,9 @@ class FairExecutor:
             return False
         return path in self._waiting or len(path) < len(next(iter(self._waiting), ()))
 
-    def _drop_if_waiting(self, job: _Job) -> None:
+    def _drop_if_waiting(self, job: _Job | None) -> None:
         with self._changed:
-            if job in self._waiting.get(job.owner, ()):
+            if job and job in self._waiting.get(job.owner, ()):
                 self._unqueue(job)
                 self._shares.leave(job.owner)
 

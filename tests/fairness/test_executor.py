@@ -1,3 +1,4 @@
+import gc
 import threading
 import time
 import weakref
@@ -55,3 +56,13 @@ def test_a_failed_job_lets_go_of_its_data_while_its_error_is_kept():
         error = executor.submit(("key",), wrap).exception(30)
     assert str(error.__cause__) == "too large"
     assert held[0]() is None
+
+
+def test_a_result_is_freed_with_its_future_and_needs_no_garbage_collection():
+    gc.disable()
+    try:
+        with closing(FairExecutor("test", 1)) as executor:
+            result = weakref.ref(executor.submit(("key",), threading.Event).result(30))
+        wait_until(lambda: result() is None)
+    finally:
+        gc.enable()
