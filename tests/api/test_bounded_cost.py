@@ -1,6 +1,5 @@
 """What one request may cost the HTTP process. The server runs in this one, so limits can shrink."""
 
-import gc
 import http.client
 import json
 import socket
@@ -23,6 +22,7 @@ from gateway.api.openai.chat.messages import EarlierCall
 from gateway.api.openai.responses.request import ListedTool
 from gateway.config.file import load_config
 from gateway.errors import GatewayError
+from tests.support.garbage import no_garbage_collection
 from tests.support.images import image_file, image_part
 from tests.support.server import HELLO, Server, error_of, events, user, wait_until, write_config
 
@@ -95,13 +95,12 @@ def has_news(client):
 @contextmanager
 def traced():
     """Gives the bytes in use since it began. Only reference counts free them meanwhile."""
-    gc.disable()
-    tracemalloc.start()
-    try:
-        yield lambda: tracemalloc.get_traced_memory()[0]
-    finally:
-        tracemalloc.stop()
-        gc.enable()
+    with no_garbage_collection():
+        tracemalloc.start()
+        try:
+            yield lambda: tracemalloc.get_traced_memory()[0]
+        finally:
+            tracemalloc.stop()
 
 
 def validations(monkeypatch, model):

@@ -1,9 +1,9 @@
 import asyncio
-import gc
 import threading
 import weakref
 
 from gateway.api.core.transport.turns import LIGHT_COST, in_turn, in_turns
+from tests.support.garbage import no_garbage_collection
 
 OWNER, HEAVY = ("key", ""), LIGHT_COST + 1
 
@@ -28,11 +28,8 @@ def test_work_that_is_cancelled_while_it_waits_lets_go_of_its_body():
         await running
         return weakref.ref(body)
 
-    gc.disable()
-    try:
+    with no_garbage_collection():
         assert asyncio.run(cancel_behind_another())() is None
-    finally:
-        gc.enable()
 
 
 def test_heavy_work_gives_its_result():

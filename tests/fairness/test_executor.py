@@ -1,4 +1,3 @@
-import gc
 import threading
 import time
 import weakref
@@ -7,6 +6,7 @@ from contextlib import closing
 import pytest
 
 from gateway.fairness.executor import FairExecutor
+from tests.support.garbage import no_garbage_collection
 from tests.support.server import wait_until
 
 
@@ -59,10 +59,7 @@ def test_a_failed_job_lets_go_of_its_data_while_its_error_is_kept():
 
 
 def test_a_result_is_freed_with_its_future_and_needs_no_garbage_collection():
-    gc.disable()
-    try:
+    with no_garbage_collection():
         with closing(FairExecutor("test", 1)) as executor:
             result = weakref.ref(executor.submit(("key",), threading.Event).result(30))
         wait_until(lambda: result() is None)
-    finally:
-        gc.enable()
