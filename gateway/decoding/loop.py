@@ -100,11 +100,15 @@ class StepLoop:
 
     def _forward(self, plan: Plan) -> dict[Sequence, list[Row]]:
         self.copier.apply(plan.before)
-        logits = self._model.forward(list(plan.spans.values())) if plan.spans else []
+        logits: dict[Sequence, list[Row]] = {}
+        for spans in plan.passes:
+            # A pass overwrites the logits of the one before it.
+            logits = {sequence: [row.copy() for row in rows] for sequence, rows in logits.items()}
+            logits.update(zip(spans, self._model.forward(list(spans.values())), strict=True))
         self.copier.apply(plan.after)
-        if not plan.spans:
+        if not plan.passes:
             self.copier.await_disk()
-        return dict(zip(plan.spans, logits, strict=True))
+        return logits
 
     def _sample(self, logits: dict[Sequence, list[Row]], drafts: Drafts) -> list[Draw]:
         draws = []

@@ -64,6 +64,8 @@ class Description:
     def limits(self, pool: Pool, *, offloaded: bool) -> Limits:
         alone, beside = (512, 512) if offloaded else (128, 64)
         drafted = MOST_DRAFTED if self.model.rewindable or pool.rewind_depth else 0
+        # A hybrid's sequences get attention apart anyway, and quantized cells are never tiled.
+        tiled = not offloaded and self.model.rewindable and self.entry.kv_type == "f16"
         return Limits(
             pool.parallel,
             alone,
@@ -71,6 +73,7 @@ class Description:
             drafted,
             sharing=self.entry.prefix_cache,
             lockstep=pool.rewind_depth,
+            tiled_attention=tiled,
         )
 
     def _rewind_depth(self, state_bytes: float, slots: int) -> int:
