@@ -58,6 +58,7 @@ SETUPS = {
     "full-cache": Setup([]),
     "returning": Setup(["8-slots", "8-slots-apart", "keep-all"]),
     "returning-shared": Setup(["8-slots-apart", "keep-all", "keep-all-1-slot"]),
+    "long-chats": Setup(["8-slots", "8-slots-apart"]),
     "restart": Setup(["saved-slot"], 4096, {"context": 4096}, {"cache_disk": "2GB"}),
     "follow-up": Setup(["cache-reuse"], 1024, {"context": 1024}),
     "outgrown": Setup(["cache-reuse"], 512, {"context": 512}),

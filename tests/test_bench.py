@@ -65,6 +65,14 @@ def test_a_workload_reports_only_its_timed_requests(bench, workload, requests, t
     assert requests * (tokens - 1) < result["tokens"] <= requests * tokens
 
 
+def test_long_chats_carry_each_answer_into_the_next_turn():
+    server = Counting(1000)
+    traces = asyncio.run(conversations.long_chats(server, Random(0)))
+    turns = [len(roles) for roles in server.accepted]
+    assert len(traces) == 24
+    assert sorted(turns) == [turns[0] + 2 * turn for turn in range(4) for _ in range(8)]
+
+
 def test_follow_up_carries_the_long_answer(bench):
     assert bench("follow-up")["prompt_tokens"] > 200
 

@@ -13,6 +13,7 @@ from gateway.errors import GatewayError
 USERS, SHARING_USERS, AT_ONCE = 48, 200, 8
 SHORT_ANSWER = {"temperature": 0, "max_tokens": 4, "ignore_eos": True}
 FIRST_TIMED_TURN, LAST_TURN = 30, 90
+LONG_CHAT_TURNS = 3
 
 
 async def returning(client: Client, chance: Random) -> list[Trace]:
@@ -45,6 +46,28 @@ async def _second_turns(client: Client, openings: list[list[prompts.Message]]) -
         for request, answer in zip(firsts, answers, strict=True)
     ]
     return await asyncio.gather(*map(ask, seconds))
+
+
+async def long_chats(client: Client, chance: Random) -> list[Trace]:
+    """Messages and answers differ in length, so that prompts arrive among running streams."""
+
+    async def converse(request: Request, chance: Random) -> list[Trace]:
+        traces: list[Trace] = []
+        for _ in range(LONG_CHAT_TURNS):
+            reply = prompts.advice(chance, chance.randint(1, 8))
+            request = prompts.next_turn(request, traces[-1].text if traces else "Yes.", reply)
+            request |= {"temperature": 0.7, "max_tokens": chance.randint(16, 64)}
+            traces.append(await client.ask(request))
+        return traces
+
+    histories = [prompts.history(chance, turns=7, rules=10) for _ in range(AT_ONCE)]
+    firsts = [
+        {"messages": messages, "user": f"user-{number}", **SHORT_ANSWER}
+        for number, messages in enumerate(histories)
+    ]
+    await asyncio.gather(*map(client.ask, firsts))
+    chats = [converse(request, Random(chance.random())) for request in firsts]
+    return [trace for turns in await asyncio.gather(*chats) for trace in turns]
 
 
 async def restart(client: Client, chance: Random) -> list[Trace]:

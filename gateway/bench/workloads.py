@@ -168,6 +168,7 @@ DEFAULT_WORKLOADS = {
 WORKLOADS = DEFAULT_WORKLOADS | {
     "returning": Workload(conversations.returning, _requests_per_second, "turns/s"),
     "returning-shared": Workload(conversations.returning_shared, _requests_per_second, "turns/s"),
+    "long-chats": Workload(conversations.long_chats, _requests_per_second, "turns/s"),
     "restart": Workload(conversations.restart, _last_wait_ms, "ms to the first token"),
     "follow-up": Workload(conversations.follow_up, _last_wait_ms, "ms to the first token"),
     "outgrown": Workload(conversations.outgrown, _turns_per_busy_second, "turns/s"),
