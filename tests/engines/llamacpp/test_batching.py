@@ -43,6 +43,7 @@ def test_a_prompts_own_pass_changes_no_answer(engine, assert_as_if_alone):
     requests = [request("Hello", max_tokens=20), request(STORY)]
     with (
         patch("gateway.scheduling.passes.PASS_COST", 0),
+        patch("gateway.scheduling.scheduler.TILE_TOKENS", 1),  # the slice that gives logits, too
         patch.object(engine, "step", wraps=engine.step) as steps,
         patch.object(
             LlamaContext, "forward", autospec=True, side_effect=LlamaContext.forward
