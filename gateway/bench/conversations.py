@@ -28,6 +28,13 @@ async def returning_shared(client: Client, chance: Random) -> list[Trace]:
     return await _second_turns(client, [[system, prompts.user(text)] for text in texts])
 
 
+def _first_turns(openings: list[list[prompts.Message]]) -> list[Request]:
+    return [
+        {"messages": messages, "user": f"user-{number}", **SHORT_ANSWER}
+        for number, messages in enumerate(openings)
+    ]
+
+
 async def _second_turns(client: Client, openings: list[list[prompts.Message]]) -> list[Trace]:
     """Users come back in their first order, so each has been away for as long as can be."""
     room = asyncio.Semaphore(AT_ONCE)
@@ -36,10 +43,7 @@ async def _second_turns(client: Client, openings: list[list[prompts.Message]]) -
         async with room:
             return await client.ask(request)
 
-    firsts = [
-        {"messages": messages, "user": f"user-{number}", **SHORT_ANSWER}
-        for number, messages in enumerate(openings)
-    ]
+    firsts = _first_turns(openings)
     answers = await asyncio.gather(*map(ask, firsts))
     seconds = [
         prompts.next_turn(request, answer.text, "Why is that?")
@@ -61,10 +65,7 @@ async def long_chats(client: Client, chance: Random) -> list[Trace]:
         return traces
 
     histories = [prompts.history(chance, turns=7, rules=10) for _ in range(AT_ONCE)]
-    firsts = [
-        {"messages": messages, "user": f"user-{number}", **SHORT_ANSWER}
-        for number, messages in enumerate(histories)
-    ]
+    firsts = _first_turns(histories)
     await asyncio.gather(*map(client.ask, firsts))
     chats = [converse(request, Random(chance.random())) for request in firsts]
     return [trace for turns in await asyncio.gather(*chats) for trace in turns]
