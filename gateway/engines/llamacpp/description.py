@@ -8,7 +8,7 @@ from gateway.chat.dialect import Dialect
 from gateway.config.entry import DEFAULT_CONTEXT, ModelEntry
 from gateway.engines.llamacpp.model import LlamaModel
 from gateway.engines.llamacpp.planner import Pool
-from gateway.errors import GatewayError
+from gateway.engines.llamacpp.pooling import pooled_capabilities, pooling_of
 from gateway.scheduling.budget import Limits
 
 MAX_SLOTS = 255  # LLAMA_MAX_SEQ, less the one that blocks pass through
@@ -17,7 +17,6 @@ SNAPSHOT_ARCHITECTURES = {"qwen35", "qwen35moe"}  # llama.cpp can rewind them
 MOST_SNAPSHOTS = 7
 SNAPSHOT_SHARE, SNAPSHOT_FLOOR = 0.25, 256 * 10**6  # of the weights; and bytes, for a small model
 LEAST_PARALLEL = 4
-POOLINGS = {"mean": 1, "cls": 2, "last": 3}  # llama_pooling_type
 
 
 @dataclass(frozen=True)
@@ -33,11 +32,7 @@ class Description:
     @property
     def pooling(self) -> int:
         """Only an embedding model has one."""
-        if self.entry.pooling:
-            return POOLINGS[self.entry.pooling]
-        if (own := self.model.setting("pooling_type")) and own not in POOLINGS.values():
-            raise GatewayError("it is a reranker, and those are not served")
-        return own
+        return pooling_of(self.entry, self.model)
 
     @property
     def can_draft(self) -> bool:
@@ -93,7 +88,7 @@ class Description:
 
     def capabilities(self, *, sees: bool) -> tuple[str, ...]:
         if self.pooling:
-            return "embedding", "tokenize"
+            return pooled_capabilities(self.pooling)
         if not (template := self.model.chat_template()):
             return "completion", "tokenize"
         dialect = Dialect.of(template)

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from gateway.chat.raw_text import read_texts
 from gateway.engines.adapter import Occupancy
 from gateway.engines.llamacpp import library
-from gateway.engines.llamacpp.description import POOLINGS, Description
+from gateway.engines.llamacpp.description import Description
+from gateway.engines.llamacpp.pooling import POOLINGS
 from gateway.engines.llamacpp.vocabulary import LlamaVocabulary
 from gateway.errors import GatewayError, invalid
 from gateway.fairness.shares import FairShares, Owner
