@@ -22,7 +22,7 @@ class Parts:
 
 class Answer:
     def __init__(self, shape: AnswerShape, stop: list[str]) -> None:
-        self.stopped = False
+        self.stop_string: str | None = None
         self.calls = 0
         self.reasoning_tokens = 0
         self._shape, self._stop = shape, stop
@@ -42,6 +42,10 @@ class Answer:
         reader.unread += self._decoder.decode(piece)
         next(self._parser, None)
         self.reasoning_tokens += was_thinking or self._thinking
+
+    @property
+    def stopped(self) -> bool:
+        return self.stop_string is not None
 
     @property
     def is_over_budget(self) -> bool:
@@ -87,7 +91,7 @@ class Answer:
         else:
             marker = yield from reader.until(self._stop, self._add_text)
         if marker:
-            self.stopped = True
+            self.stop_string = marker
             reader.consumed -= len(marker)  # its tokens are no part of the answer
 
     def _read_text_and_calls(self) -> Reading[str | None]:

@@ -96,6 +96,7 @@ class Choice:
                 reasoning=parts.reasoning,
                 calls=parts.calls,
                 tokens=self._unreported(),
+                stop_string=self.answer.stop_string,
             )
         return None
 

@@ -41,6 +41,8 @@ class Delta(Struct, frozen=True, tag=True):
     calls: list[CallDelta] = []
     tokens: int = 1
     """How many were generated for it. Quotas go by this if the client leaves before the end."""
+    stop_string: str | None = None
+    """In the last delta: the request's stop string that ended the answer, if one did."""
 
 
 class Ending(Struct, frozen=True, tag=True):
