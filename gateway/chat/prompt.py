@@ -19,6 +19,8 @@ from gateway.neutral.requests import ChatRequest
 class Prompt:
     tokens: list[int]
     shape: AnswerShape
+    ignored: tuple[str, ...] = ()
+    """The request's hints that this model cannot follow, as field paths."""
 
 
 class PromptBuilder:

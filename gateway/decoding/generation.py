@@ -12,6 +12,8 @@ class Generation:
     request_id: str
     prompt_tokens: int
     choices: list[Choice]
+    ignored: list[str] = field(default_factory=list)
+    """What the request asked for and does not get, as field paths."""
     images: list[object] = field(default_factory=list)
     """Kept alive here for as long as a sequence may have to compute them."""
     next_history: Callable[[str], list[int]] | None = None

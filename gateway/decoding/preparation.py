@@ -35,7 +35,7 @@ class GenerationBuilder:
     def for_chat(self, request: ChatRequest, prompt: Prompt) -> Generation:
         checkpoints = self._turn_starts(prompt.tokens)
         choices = list(self._choices(Choice, request, prompt, checkpoints))
-        return Generation(request.id, len(prompt.tokens), choices)
+        return Generation(request.id, len(prompt.tokens), choices, list(prompt.ignored))
 
     def without_last_turn(self, tokens: list[int]) -> list[int]:
         """A prompt up to its last message."""

@@ -44,6 +44,10 @@ class ModelDetails(Struct, frozen=True, kw_only=True):
     """How it is laid out, in words."""
     sampling: dict[str, float] = {}
     """What its maker recommends. An entry and a request override it."""
+    family: str | None = None
+    """Whose markers its template uses for thinking and calls."""
+    tool_format: str | None = None
+    """It is "native", or "generic" where the system prompt teaches one."""
 
 
 class Occupancy(Struct, frozen=True):
@@ -128,6 +132,10 @@ class Adapter(ABC, Generic[Asked, Job]):
     def count_truncated_messages(self, job: Job) -> int:
         """How many were dropped to make it fit, with those that the request came without."""
         return 0
+
+    def ignored_fields(self, job: Job) -> list[str]:
+        """The hints that it cannot follow, for `meta.ignored`. A demand is refused instead."""
+        return []
 
     @abstractmethod
     def step(self) -> list[Event]:

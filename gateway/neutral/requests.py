@@ -137,6 +137,8 @@ class ChatRequest(GenerationRequest, frozen=True, kw_only=True):
     """Whether the oldest turns may be dropped. None leaves it to the entry."""
     truncated_messages: int = 0
     """How many have been dropped so far."""
+    continue_final_message: bool = False
+    """The last message is the assistant's, and the answer goes on from its last character."""
 
     @property
     def images(self) -> list[Image]:

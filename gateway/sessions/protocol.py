@@ -61,6 +61,7 @@ class Accepted(Struct, tag=True):
     request_id: str
     prompt_tokens: int = 0
     truncated_messages: int = 0
+    ignored: list[str] = []
 
 
 class Update(Struct, tag=True):

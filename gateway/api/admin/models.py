@@ -30,6 +30,8 @@ class ModelCard(TypedDict):
     progress: dict[str, Any] | None
     context: int | None
     capabilities: list[str] | None
+    family: str | None
+    tool_format: str | None
     memory: int | None
     error: str | None
 
@@ -91,6 +93,8 @@ def routes(services: Services) -> APIRouter:
             "progress": msgspec.structs.asdict(loading.progress) if loading else None,
             "context": (details and details.context) or entry.context,
             "capabilities": list(details.capabilities) if details else None,
+            "family": details.family if details else None,
+            "tool_format": details.tool_format if details else None,
             "memory": (details and details.memory) or None,
             "error": error,
         }

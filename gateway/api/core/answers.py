@@ -38,6 +38,7 @@ class Answering:
     envelope: Envelope
     sampling: Sampling
     """With the defaults that apply."""
+    prompt_tokens: int
     verdict: Verdict | Unscored | None
     events: Events
     stopwatch: Stopwatch

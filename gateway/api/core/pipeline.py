@@ -50,6 +50,8 @@ class Options:
     """Whether the route keeps all of the answer's events, where a stream lets each go."""
     field_names: Mapping[str, str] = field(default_factory=dict)
     """The route's own names for those of chat's fields that an error may name."""
+    ignored: tuple[str, ...] = ()
+    """The hints that the route itself has left out, as field paths."""
 
 
 class Pipeline:
@@ -89,6 +91,9 @@ class Pipeline:
                 raise
             if passage.asks_truncation(request):
                 origin["meta"]["truncated_messages"] = accepted.truncated_messages
+            by_engine = [options.field_names.get(name, name) for name in accepted.ignored]
+            if ignored := [*options.ignored, *by_engine]:
+                origin["meta"]["ignored"] = ignored
             created = int(time.time())
             envelope: Envelope = {"id": request.id, "created": created, "model": entry.id, **origin}
             sampling = admitted.sampling
@@ -97,7 +102,15 @@ class Pipeline:
             if options.holds_answer:
                 events = within_bound(events)
             stopwatch = passage.meter.stopwatch
-            yield Answering(envelope, sampling, decision.outcome, events, stopwatch, claims)
+            yield Answering(
+                envelope=envelope,
+                sampling=sampling,
+                prompt_tokens=accepted.prompt_tokens,
+                verdict=decision.outcome,
+                events=events,
+                stopwatch=stopwatch,
+                claims=claims,
+            )
 
     async def ask(
         self,

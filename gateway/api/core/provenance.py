@@ -15,6 +15,7 @@ class Meta(TypedDict):
     cpu_layers: NotRequired[int]
     cpu_expert_layers: NotRequired[int]
     backend_verified: NotRequired[bool]
+    ignored: NotRequired[list[str]]
     ignored_tools: NotRequired[list[str]]
     truncated_messages: NotRequired[int]
 

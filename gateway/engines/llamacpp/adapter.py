@@ -135,6 +135,9 @@ class LlamaCppAdapter(Adapter[Request, Job]):
         request = job.choices[0].request if isinstance(job, Generation) else None
         return request.truncated_messages if isinstance(request, ChatRequest) else 0
 
+    def ignored_fields(self, job: Job) -> list[str]:
+        return job.ignored if isinstance(job, Generation) else []
+
     def step(self) -> list[Event]:
         return self._runner.step()
 

@@ -178,7 +178,10 @@ class Worker:
             if isinstance(job, Ending):
                 return [Accepted(request_id), cast(Event, job)]
             accepted = Accepted(
-                request_id, adapter.count_prompt_tokens(job), adapter.count_truncated_messages(job)
+                request_id,
+                prompt_tokens=adapter.count_prompt_tokens(job),
+                truncated_messages=adapter.count_truncated_messages(job),
+                ignored=adapter.ignored_fields(job),
             )
             adapter.submit(job)
         except GatewayError as error:
