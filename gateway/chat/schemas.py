@@ -12,6 +12,18 @@ MAX_MEMBERS, MAX_PATTERNS = 1000, 64  # takes quadratic time over an object's,
 MAX_REMAINDERS = 10**5  # and tabulates those of each multipleOf
 EXACT_INTEGERS = 2**53  # llguidance holds numbers as floats
 WIDEST_BOUND = 9 * 10**18  # it crashes at the ends of int64
+OBJECT_KEYWORDS = {"type", "properties", "required", "additionalProperties"}
+# Any other keyword is an annotation, and allows every value.
+ASSERTIONS = OBJECT_KEYWORDS | {
+    *("$ref", "$dynamicRef", "$recursiveRef"),
+    *("allOf", "anyOf", "oneOf", "not", "if", "enum", "const"),
+    *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"),
+    *("minLength", "maxLength", "pattern", "format"),
+    *("items", "prefixItems", "additionalItems", "unevaluatedItems", "minItems", "maxItems"),
+    *("uniqueItems", "contains", "minContains", "maxContains"),
+    *("patternProperties", "unevaluatedProperties", "propertyNames", "minProperties"),
+    *("maxProperties", "dependencies", "dependentRequired", "dependentSchemas"),
+}
 _INWARDS = {"minimum": 1, "exclusiveMinimum": 1, "maximum": -1, "exclusiveMaximum": -1}
 _NAMED_SCHEMAS = {"properties", "patternProperties", "$defs", "definitions"}
 _LISTS = ("properties", "patternProperties", "required", "prefixItems")

@@ -2,20 +2,9 @@
 
 from typing import Any
 
+from gateway.chat.schemas import ASSERTIONS
 from gateway.neutral.requests import Schema
 
-OBJECT_KEYWORDS = {"type", "properties", "required", "additionalProperties"}
-# Any other keyword is an annotation, and allows every value.
-ASSERTIONS = OBJECT_KEYWORDS | {
-    *("$ref", "$dynamicRef", "$recursiveRef"),
-    *("allOf", "anyOf", "oneOf", "not", "if", "enum", "const"),
-    *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"),
-    *("minLength", "maxLength", "pattern", "format"),
-    *("items", "prefixItems", "additionalItems", "unevaluatedItems", "minItems", "maxItems"),
-    *("uniqueItems", "contains", "minContains", "maxContains"),
-    *("patternProperties", "unevaluatedProperties", "propertyNames", "minProperties"),
-    *("maxProperties", "dependencies", "dependentRequired", "dependentSchemas"),
-}
 MAX_SCHEMAS_VISITED = 256  # references can branch without end
 
 _TYPES = {

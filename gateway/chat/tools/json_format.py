@@ -2,7 +2,7 @@
 
 from gateway.chat.lark import Check, json_value, literal
 from gateway.chat.reader import Emit, Reader, Reading
-from gateway.chat.tools.branches import ASSERTIONS, OBJECT_KEYWORDS
+from gateway.chat.schemas import ASSERTIONS, OBJECT_KEYWORDS
 from gateway.chat.tools.format import END_CALL, ToolFormat
 from gateway.neutral.requests import Schema, Tool
 

@@ -4,8 +4,8 @@ import json
 
 from gateway.chat.lark import Check, literal
 from gateway.chat.reader import Emit, Reader, Reading
-from gateway.chat.schemas import Unenforceable
-from gateway.chat.tools.branches import OBJECT_KEYWORDS, branches
+from gateway.chat.schemas import OBJECT_KEYWORDS, Unenforceable
+from gateway.chat.tools.branches import branches
 from gateway.chat.tools.format import END_CALL, ToolFormat
 from gateway.chat.tools.xml_values import END_PARAMETER, Parameter
 from gateway.neutral.requests import Schema, Tool
