@@ -44,7 +44,7 @@ def grammar_costs(vocabulary: LlamaVocabulary) -> None:
     compiler = GrammarCompiler(vocabulary.grammar_tokenizer)
     rows = np.random.default_rng(0).standard_normal((61, vocabulary.size), np.float32)
     for name, shape in shapes.items():
-        start = compiler.compile(answer_grammar(shape, compiler.check) or "", name)
+        start = compiler.compile(answer_grammar(shape, compiler.check).lark or "", name)
         constraint, seconds = start.copy(), []
         for index in range(TOKENS):
             started = time.perf_counter()

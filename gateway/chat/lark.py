@@ -32,6 +32,15 @@ def text_without(marker: str) -> str:
 
 def containing(pattern: str) -> str:
     """A schema's pattern searches, with ASCII classes; a grammar's matches the whole text."""
+    return f"({' | '.join(_anchored(each) for each in _alternatives(pattern))})"
+
+
+def matching(pattern: str) -> str:
+    """The whole text must match."""
+    return f"({' | '.join(_anchored(each, whole=True) for each in _alternatives(pattern))})"
+
+
+def _alternatives(pattern: str) -> list[list[str]]:
     alternatives: list[list[str]] = [[]]
     depth = 0
     for piece in _REGEX_PIECE.findall(pattern):
@@ -40,13 +49,13 @@ def containing(pattern: str) -> str:
             alternatives.append([])
         else:
             alternatives[-1].append(piece)
-    return f"({' | '.join(map(_anchored, alternatives))})"
+    return alternatives
 
 
-def _anchored(pieces: list[str]) -> str:
+def _anchored(pieces: list[str], *, whole: bool = False) -> str:
     starts, ends = pieces[:1] == ["^"], pieces[-1:] == ["$"]
     inner = pieces[starts : len(pieces) - ends]
-    if {"^", "$", r"\A", r"\z"}.intersection(inner):  # llguidance ignores these
+    if whole or {"^", "$", r"\A", r"\z"}.intersection(inner):  # llguidance ignores these
         starts = ends = True
     regex = re.sub(r"(?s)\\.|.", lambda found: _RESPELLED.get(found[0], found[0]), "".join(inner))
     return f"{'' if starts else ANY_TEXT} /(?:{regex})/ {'' if ends else ANY_TEXT}"

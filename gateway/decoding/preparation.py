@@ -17,7 +17,7 @@ from gateway.decoding.generation import Generation
 from gateway.decoding.text_choice import TextChoice
 from gateway.neutral.events import Logprob, TokenLogprobs
 from gateway.neutral.requests import ChatRequest, GenerationRequest, Text, TextRequest
-from gateway.sampling.constraint import GrammarCompiler
+from gateway.sampling.constraint import Constraint, GrammarCompiler
 from gateway.sampling.sampler import Sampler
 from gateway.scheduling.sequence import Sequence
 
@@ -34,8 +34,9 @@ class GenerationBuilder:
 
     def for_chat(self, request: ChatRequest, prompt: Prompt) -> Generation:
         checkpoints = self._turn_starts(prompt.tokens)
-        choices = list(self._choices(Choice, request, prompt, checkpoints))
-        return Generation(request.id, len(prompt.tokens), choices, list(prompt.ignored))
+        constraint, relaxed = self._constraint(request, prompt.shape)
+        choices = list(self._choices(Choice, request, prompt, checkpoints, constraint))
+        return Generation(request.id, len(prompt.tokens), choices, [*prompt.ignored, *relaxed])
 
     def without_last_turn(self, tokens: list[int]) -> list[int]:
         """A prompt up to its last message."""
@@ -46,12 +47,14 @@ class GenerationBuilder:
         vocabulary, most = self.vocabulary, self.context - (request.max_tokens != 0)
         prompts = read_texts(request.prompts, "prompt", vocabulary, self.context, most)
         scored = request.echo and request.top_logprobs is not None
+        shape = AnswerShape(answer_format=request.answer_format)
+        constraint, relaxed = self._constraint(request, shape)
         choices: list[Choice] = []
         for text, tokens in zip(request.prompts, prompts, strict=True):
-            prompt = Prompt(tokens, AnswerShape())
+            prompt, ends = Prompt(tokens, shape), [len(tokens) - 1]
             echo = self._echo(text, scored=scored) if request.echo else ""
             for choice in self._choices(
-                TextChoice, request, prompt, [len(tokens) - 1], first=len(choices), scored=scored
+                TextChoice, request, prompt, ends, constraint, first=len(choices), scored=scored
             ):
                 choices.append(choice)
                 choice.echo = echo
@@ -60,7 +63,16 @@ class GenerationBuilder:
                     first = Logprob(b"" if added else vocabulary.spelling(tokens[0]), None)
                     choice.logprobs = [TokenLogprobs(first, [])]
                     choice.unscored = tokens[1:]
-        return Generation(request.id, sum(map(len, prompts)), choices)
+        return Generation(request.id, sum(map(len, prompts)), choices, relaxed)
+
+    def _constraint(
+        self, request: GenerationRequest, shape: AnswerShape
+    ) -> tuple[Constraint | None, list[str]]:
+        """With the keywords of schemas that it leaves out."""
+        grammar = answer_grammar(shape, self.grammars.check)
+        param = request.answer_format.param if request.answer_format else "tools"
+        constraint = self.grammars.compile(grammar.lark, param) if grammar.lark else None
+        return constraint, grammar.ignored
 
     def _echo(self, text: Text, *, scored: bool) -> str:
         if not isinstance(text, str):
@@ -74,15 +86,13 @@ class GenerationBuilder:
         request: GenerationRequest,
         prompt: Prompt,
         checkpoints: list[int],
+        constraint: Constraint | None,
         *,
         first: int = 0,
         scored: bool = False,
     ) -> Iterator[Kind]:
         vocabulary, tokens = self.vocabulary, prompt.tokens
         check_ids(list(request.logit_bias), vocabulary, "logit_bias")
-        grammar = answer_grammar(prompt.shape, self.grammars.check)
-        param = request.answer_format.param if request.answer_format else "tools"
-        constraint = self.grammars.compile(grammar, param) if grammar else None
         room = self.context - len(tokens)
         seed = secrets.randbits(64) if request.seed is None else request.seed
         predicted = vocabulary.encode(request.prediction[: 8 * room], continuing=True)

@@ -65,8 +65,24 @@ class Tool(Struct, frozen=True):
 
 
 class AnswerFormat(Struct, frozen=True):
-    schema: Schema
+    """A JSON schema, or else one of the last three."""
+
+    schema: Schema = {}
     param: str = "response_format"
+    strict: bool = True
+    """If not, keywords that cannot be enforced are left out, and named from `schema_path` on."""
+    schema_path: str = ""
+    regex: str | None = None
+    choices: list[str] | None = None
+    gbnf: str | None = None
+
+    @property
+    def is_schema(self) -> bool:
+        return self.regex is None and self.choices is None and self.gbnf is None
+
+    @property
+    def needs(self) -> dict[str, str]:
+        return {"schemas" if self.is_schema else "grammars": self.param}
 
 
 class BaseRequest(Struct, frozen=True, kw_only=True, tag=True):
@@ -162,7 +178,7 @@ class ChatRequest(GenerationRequest, frozen=True, kw_only=True):
         needs = {"chat": "model"}
         needs |= {"vision": self.images[0].param} if self.images else {}
         needs |= {"tools": "tools"} if self.tools else {}
-        return needs | ({"schemas": self.answer_format.param} if self.answer_format else {})
+        return needs | (self.answer_format.needs if self.answer_format else {})
 
 
 class TextRequest(GenerationRequest, frozen=True, kw_only=True):
@@ -173,7 +189,7 @@ class TextRequest(GenerationRequest, frozen=True, kw_only=True):
 
     @property
     def needs(self) -> dict[str, str]:
-        return {"completion": "model"}
+        return {"completion": "model"} | (self.answer_format.needs if self.answer_format else {})
 
     @property
     def queue_cost(self) -> int:

@@ -9,6 +9,7 @@ LACKS = {
     "chat": "is not a chat model",
     "completion": "does not complete text",
     "embedding": "is not an embedding model",
+    "grammars": "cannot be held to a grammar",
     "learning": "takes no labels, and no allow or deny list",
     "moderation": "is not a classifier",
     "schemas": "cannot be held to a schema",

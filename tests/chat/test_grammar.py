@@ -27,7 +27,7 @@ def allows(vocabulary):
     compiler = GrammarCompiler(vocabulary.grammar_tokenizer)
 
     def check(text, **shape):
-        grammar = answer_grammar(AnswerShape(**shape), compiler.check)
+        grammar = answer_grammar(AnswerShape(**shape), compiler.check).lark
         constraint = compiler.compile(grammar, "param").copy()
         logits = np.zeros(vocabulary.size, np.float32)
         for token in vocabulary.encode(text):
@@ -165,3 +165,46 @@ def test_a_string_that_nothing_can_satisfy_is_noticed_before_the_answer(allows, 
     assert allows(call_text(form, "f", a="12345"), tools=form([tool(a=impossible)]))
     with pytest.raises(GatewayError, match="cannot be enforced"):
         allows("", tools=form([tool(strict=True, a=impossible)]))
+
+
+@FORMATS
+def test_a_relaxed_tool_keeps_its_other_keywords(allows, form):
+    tools = form([tool(to={"type": "string", "pattern": "^(?!x)"}, n={"type": "integer"})])
+    assert allows(call_text(form, "f", to="x", n=1), tools=tools)
+    assert not allows(call_text(form, "f"), tools=tools)
+    assert not allows(call_text(form, "f", to="x", n="y"), tools=tools)
+    grammar = answer_grammar(AnswerShape(tools=tools), GrammarCompiler(None).check)
+    assert grammar.ignored == ["tools.properties.to.pattern"]
+
+
+@pytest.mark.parametrize("thought", ["", "Hm.\n</think>\n\n"])
+@pytest.mark.parametrize(
+    ("wanted", "good", "bad"),
+    [
+        ({"choices": ["a", "a b", '"/\n', "你"]}, ["a", "a b", '"/\n', "你"], ["", "a ", '"a"']),
+        ({"regex": r"\d+/x|no"}, ["12/x", "no"], ["12/xy", "ano", "٣/x"]),
+        ({"regex": "^a*$"}, ["a", "aa"], ["ab"]),
+        ({"gbnf": 'root ::= word "s"\nword ::= [a-z]+'}, ["cats", "ss"], ["cat", "s"]),
+        ({"gbnf": '# nested\nroot ::= "(" root ")" | "x"'}, ["x", "((x))"], ["(x", "()"]),
+    ],
+)
+def test_text_is_held_to_choices_a_regex_or_gbnf(allows, thought, wanted, good, bad):
+    thinking = Thinking.OPEN if thought else Thinking.NONE
+    for text in good + bad:
+        allowed = allows(thought + text, thinking=thinking, answer_format=AnswerFormat(**wanted))
+        assert allowed == (text in good), text
+
+
+@pytest.mark.parametrize(
+    ("wanted", "cause"),
+    [
+        ({"regex": "(?=a)b"}, "look-around"),
+        ({"gbnf": "root ::= other"}, "'other' not found"),
+        ({"gbnf": 'root ::= "\\'}, "not GBNF"),
+        ({"gbnf": "root ::= " + "(" * 5000}, "not GBNF"),
+        ({"gbnf": 'a ::= "a"\n' * 501}, "500 rules"),
+    ],
+)
+def test_a_bad_regex_or_grammar_is_refused(allows, wanted, cause):
+    with pytest.raises(GatewayError, match=cause):
+        allows("", answer_format=AnswerFormat(**wanted))

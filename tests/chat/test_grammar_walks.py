@@ -110,7 +110,7 @@ def test_a_strict_call_that_finishes_validates(compiler, walk, form, schema):
     tools = form([Tool("f", parameters=schema, strict=True)])
     shape = AnswerShape(tools=tools, call_required=True, parallel_calls=False)
     try:
-        start = compiler.compile(answer_grammar(shape, compiler.check), "tools")
+        start = compiler.compile(answer_grammar(shape, compiler.check).lark, "tools")
     except GatewayError:
         return
     random = np.random.default_rng(0)

@@ -89,8 +89,9 @@ class Description:
     def capabilities(self, *, sees: bool) -> tuple[str, ...]:
         if self.pooling:
             return pooled_capabilities(self.pooling)
+        always = "completion", "tokenize", "schemas", "grammars"
         if not (template := self.model.chat_template()):
-            return "completion", "tokenize"
+            return always
         dialect = Dialect.of(template)
         has = {"tools": dialect.tool_format, "reasoning": dialect.thinks, "vision": sees}
-        return "chat", "completion", "tokenize", "schemas", *(name for name in has if has[name])
+        return "chat", *always, *(name for name in has if has[name])
