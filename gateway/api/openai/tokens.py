@@ -4,14 +4,15 @@ from fastapi import APIRouter, Request
 from pydantic import Field
 
 from gateway.api.core.bodies import RequestBody
+from gateway.api.core.content import MAX_MESSAGES
 from gateway.api.core.pipeline import Pipeline
 from gateway.api.core.provenance import Provenance
+from gateway.api.core.tools import MAX_TOOLS, JsonObject
 from gateway.api.core.transport.body import JsonRoute
 from gateway.api.core.transport.intake import intake_of
-from gateway.api.openai.chat.messages import MAX_MESSAGES, WireMessage
+from gateway.api.openai.chat.messages import WireMessage
 from gateway.api.openai.chat.request import TEMPLATE_OVERRIDES, ChatCompletionRequest, FunctionTool
 from gateway.api.openai.wire.texts import TokenId
-from gateway.api.openai.wire.tools import MAX_TOOLS, JsonObject
 from gateway.chat.raw_text import MAX_TOTAL_TOKENS
 from gateway.config.entry import Effort
 from gateway.errors import invalid, unsupported

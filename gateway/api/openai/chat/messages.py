@@ -5,12 +5,10 @@ from typing import Any, Literal
 from pydantic import Field
 
 from gateway.api.core.bodies import Name, WireModel
+from gateway.api.core.tools import FunctionName, read_arguments
 from gateway.api.openai.wire.content import Content, read_content
-from gateway.api.openai.wire.tools import FunctionName, read_arguments
 from gateway.errors import invalid, missing, unsupported
 from gateway.neutral.requests import Message, ToolCall
-
-MAX_MESSAGES = 8192
 
 
 class CalledFunction(WireModel):

@@ -5,7 +5,16 @@ from typing import Any, Literal
 from pydantic import Field, ValidationInfo, field_validator
 
 from gateway.api.core.bodies import Name, WireModel
-from gateway.api.openai.chat.messages import MAX_MESSAGES, WireMessage
+from gateway.api.core.content import MAX_MESSAGES
+from gateway.api.core.tools import (
+    MAX_TOOLS,
+    Function,
+    JsonObject,
+    check_arguments,
+    results_in_call_order,
+    tool_fields,
+)
+from gateway.api.openai.chat.messages import WireMessage
 from gateway.api.openai.wire.content import Content, read_content
 from gateway.api.openai.wire.generation import (
     Choices,
@@ -16,16 +25,7 @@ from gateway.api.openai.wire.generation import (
     ThinkingBudget,
     TopLogprobs,
 )
-from gateway.api.openai.wire.tools import (
-    MAX_TOOLS,
-    Function,
-    JsonObject,
-    JsonSchema,
-    answer_format,
-    check_arguments,
-    results_in_call_order,
-    tool_fields,
-)
+from gateway.api.openai.wire.tools import JsonSchema, answer_format
 from gateway.config.entry import Effort
 from gateway.neutral.requests import ChatRequest
 

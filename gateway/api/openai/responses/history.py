@@ -8,12 +8,12 @@ import re
 
 import msgspec
 
+from gateway.api.core.tools import is_whole
 from gateway.api.core.transport.census import MAX_BODY_BYTES
 from gateway.api.core.transport.intake import Intake
 from gateway.api.core.transport.turns import in_turn, in_turns
 from gateway.api.core.transport.weight import MODEL_BYTES
 from gateway.api.openai.responses.items import MAX_ITEMS, Item, PlacedItem
-from gateway.api.openai.wire.tools import is_whole
 from gateway.errors import GatewayError, invalid
 from gateway.storage import ids
 from gateway.storage.records import Document, Records

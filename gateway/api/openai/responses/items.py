@@ -7,8 +7,8 @@ from msgspec.structs import replace
 from pydantic import BeforeValidator, Field
 
 from gateway.api.core.bodies import Name, WireModel
+from gateway.api.core.tools import FunctionName, check_arguments, is_whole, read_arguments
 from gateway.api.openai.wire.content import Content, read_content
-from gateway.api.openai.wire.tools import FunctionName, check_arguments, is_whole, read_arguments
 from gateway.errors import missing, unsupported
 from gateway.neutral.requests import Message, ToolCall
 

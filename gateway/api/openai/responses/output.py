@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from gateway.api.core.tools import is_whole
 from gateway.api.openai.responses.history import item_id
-from gateway.api.openai.wire.tools import is_whole
 from gateway.api.openai.wire.usage import TokenLogprob, token_logprobs
 from gateway.neutral.events import Delta
 

@@ -6,6 +6,14 @@ from typing import Any, Literal
 from pydantic import ConfigDict, Field, field_validator
 
 from gateway.api.core.bodies import Name, WireModel
+from gateway.api.core.tools import (
+    MAX_TOOLS,
+    Function,
+    FunctionName,
+    JsonObject,
+    results_in_call_order,
+    tool_fields,
+)
 from gateway.api.openai.responses.items import Items, PlacedItem, qualified, to_messages
 from gateway.api.openai.wire.generation import (
     GenerationBody,
@@ -14,16 +22,7 @@ from gateway.api.openai.wire.generation import (
     ThinkingBudget,
     TopLogprobs,
 )
-from gateway.api.openai.wire.tools import (
-    MAX_TOOLS,
-    Function,
-    FunctionName,
-    JsonObject,
-    JsonSchema,
-    answer_format,
-    results_in_call_order,
-    tool_fields,
-)
+from gateway.api.openai.wire.tools import JsonSchema, answer_format
 from gateway.config.entry import Effort
 from gateway.errors import missing, unsupported
 from gateway.neutral.requests import ChatRequest, Message

@@ -1,10 +1,11 @@
 """A message's content: a string, or parts of text and images."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
 from gateway.api.core.bodies import Name, WireModel
+from gateway.api.core.content import MAX_PARTS, as_parts, join_parts
 from gateway.errors import invalid, missing, unsupported
 from gateway.neutral.requests import Image
 
@@ -34,35 +35,26 @@ class ContentPart(WireModel):
     detail: Detail = "auto"
 
 
-def _as_parts(content: Any) -> Any:
-    return [{"type": "text", "text": content}] if isinstance(content, str) else content
-
-
 Content = Annotated[
     list[ContentPart],
-    Field(max_length=1024, fail_fast=True),
-    BeforeValidator(_as_parts, json_schema_input_type=str | list[ContentPart]),
+    Field(max_length=MAX_PARTS, fail_fast=True),
+    BeforeValidator(as_parts, json_schema_input_type=str | list[ContentPart]),
 ]
 
 
 def read_content(parts: list[ContentPart], role: str, param: str) -> tuple[str, list[Image]]:
-    """Texts that follow one another are joined with a line break."""
-    texts: list[str] = []
-    images, length, separator = [], 0, ""
-    for index, part in enumerate(parts):
-        place = f"{param}[{index}]"
-        if part.type not in ("image_url", "input_image"):
-            texts.append(separator + _text(part, place))
-            length, separator = length + len(texts[-1]), "\n"
-        elif not part.image_url:
-            raise missing(f"{place}.image_url")
-        elif role == "system":
-            raise invalid(place, "A system or developer message cannot hold an image")
-        else:
-            low = "low" in (part.detail, part.image_url.detail)
-            images.append(Image(length, url=part.image_url.url, low_detail=low, param=place))
-            separator = ""
-    return "".join(texts), images
+    return join_parts(_read(part, role, f"{param}[{index}]") for index, part in enumerate(parts))
+
+
+def _read(part: ContentPart, role: str, param: str) -> str | Image:
+    if part.type not in ("image_url", "input_image"):
+        return _text(part, param)
+    if not part.image_url:
+        raise missing(f"{param}.image_url")
+    if role == "system":
+        raise invalid(param, "A system or developer message cannot hold an image")
+    low = "low" in (part.detail, part.image_url.detail)
+    return Image(0, url=part.image_url.url, low_detail=low, param=param)
 
 
 def _text(part: ContentPart, param: str) -> str:

@@ -1,47 +1,11 @@
-"""Functions, the calls made to them, and schemas."""
+"""The format that an answer is asked to have."""
 
-import json
-from collections import Counter
-from collections.abc import Iterable
-from itertools import groupby
-from typing import Annotated, Any
-
-from pydantic import AfterValidator, Field
-from pydantic_core import from_json
+from pydantic import Field
 
 from gateway.api.core.bodies import Name, WireModel
-from gateway.api.core.transport.census import Census
-from gateway.api.core.transport.turns import at_once
-from gateway.errors import GatewayError, invalid, missing
-from gateway.neutral.requests import AnswerFormat, Message, Schema, Tool
-
-MAX_TOOLS = 512
-MAX_SCHEMA_BYTES = 2**20
-
-# A name is written unquoted into the prompt's markup.
-FunctionName = Annotated[str, Field(pattern=r"^[\w.:/-]+$", max_length=256)]
-
-
-def _finite(value: dict[str, Any]) -> dict[str, Any]:
-    json.dumps(value, allow_nan=False)
-    return value
-
-
-JsonObject = Annotated[dict[str, Any], AfterValidator(_finite)]
-
-
-class Function(WireModel):
-    name: FunctionName
-    description: str | None = None
-    parameters: JsonObject | None = None
-    strict: bool = False
-
-    def to_tool(self, param: str) -> Tool:
-        if (self.parameters or {}).get("type", "object") not in ("object", ["object"]):
-            raise invalid(f"{param}.parameters", "Its type should be object")
-        return Tool(
-            self.name, self.description, self.parameters, self.strict, f"{param}.parameters"
-        )
+from gateway.api.core.tools import JsonObject, check_schemas
+from gateway.errors import missing
+from gateway.neutral.requests import AnswerFormat
 
 
 class JsonSchema(WireModel):
@@ -54,83 +18,5 @@ def answer_format(kind: str, described: JsonSchema | None, param: str) -> Answer
         return AnswerFormat({"type": "object"}, param) if kind == "json_object" else None
     if not described or described.json_schema is None:
         raise missing(f"{param}.schema")
-    _check_size([described.json_schema], param)
+    check_schemas([described.json_schema], param)
     return AnswerFormat(described.json_schema, param)
-
-
-def tool_fields(
-    tools: list[Tool], mode: str, named: list[str] | None, *, parallel: bool
-) -> dict[str, Any]:
-    """A ChatRequest's. `named` lists the only tools that may be called."""
-    counts = Counter(tool.name for tool in tools)
-    if len(tools) > MAX_TOOLS:
-        raise invalid("tools", f"There are more than the limit of {MAX_TOOLS}")
-    if repeated := [name for name, count in counts.items() if count > 1]:
-        raise invalid("tools", f"More than one is named {repeated[0]!r}")
-    if unknown := [name for name in named or [] if name not in counts]:
-        raise invalid("tool_choice", f"No tool is named {unknown[0]!r}")
-    if mode == "required" and (not tools or named == []):
-        raise invalid("tool_choice", "A call is required, and there is no function to call")
-    _check_size([tool.parameters or {} for tool in tools], "tools")
-    return {
-        "tools": tools,
-        "tool_choice": "none" if named == [] else mode,
-        "allowed_tools": named,
-        "parallel_tool_calls": parallel,
-    }
-
-
-def check_arguments(arguments: Iterable[Any], param: str) -> None:
-    """Those that came as strings were not counted with the body, and are about to be parsed."""
-    census = Census()
-    for each in arguments:
-        if isinstance(each, str):
-            at_once(census.add(each.encode()))
-    if limit := census.passed_limit:
-        raise invalid(param, f"The arguments of its calls are over the limit of {limit} in all")
-
-
-def read_arguments(arguments: Any, param: str) -> dict[str, Any]:
-    """Those of an earlier call. Templates want an object, and OpenAI's clients send a string."""
-    try:
-        if isinstance(arguments, str):
-            arguments = from_json(arguments.strip() or "{}", allow_inf_nan=False)
-    except ValueError as error:
-        raise invalid(param, f"It is not valid JSON: {error}") from error
-    if not isinstance(arguments, dict | None):
-        raise invalid(param, "It should be a JSON object")
-    return arguments or {}
-
-
-def is_whole(arguments: Any) -> bool:
-    try:
-        read_arguments(arguments, "arguments")
-    except GatewayError:
-        return False
-    return True
-
-
-def results_in_call_order(messages: list[Message]) -> list[Message]:
-    """Templates print no ids, so only its place tells a model which call a result answers."""
-    _check_call_ids(messages)
-    ordered: list[Message] = []
-    for is_result, run in groupby(messages, lambda message: message.role == "tool"):
-        calls = ordered[-1].tool_calls if is_result and ordered else []
-        places: dict[str | None, int] = {call.id: place for place, call in enumerate(calls)}
-        ordered += sorted(run, key=lambda result: places.get(result.tool_call_id, len(places)))
-    return ordered
-
-
-def _check_call_ids(messages: list[Message]) -> None:
-    """Calls may lack ids, and a trimmed history may begin with a result. Neither is ambiguous."""
-    known: set[str] = set()
-    for message in messages:
-        known.update(call.id for call in message.tool_calls)
-        named = message.tool_call_id if message.role == "tool" else None
-        if named and known and known.isdisjoint((named, "")):
-            raise invalid(message.param, f"It answers {named!r}, but no earlier call has that id")
-
-
-def _check_size(schemas: list[Schema], param: str) -> None:
-    if len(json.dumps(schemas, ensure_ascii=False).encode()) > MAX_SCHEMA_BYTES:
-        raise invalid(param, f"The JSON schema is over the limit of {MAX_SCHEMA_BYTES:,} bytes")
