@@ -2,14 +2,50 @@
 
 import asyncio
 import resource
-from typing import ClassVar
+from typing import Any, ClassVar
 
+from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 STALL_SECONDS = 30
 HEAD_SECONDS = 20
 MAX_HEAD_BYTES = 2**16
 MAX_AWAITED = 2048
+
+
+class _NeverUpgrading:
+    """llhttp skips the body of a request that offers an upgrade, as Java's client does for h2c.
+
+    So such a head is parsed a second time, without the offer.
+    """
+
+    def __init__(self, connection: HttpToolsProtocol) -> None:
+        self._connection = connection
+        self._parser = self._new_parser()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._parser, name)
+
+    def feed_data(self, data: bytes) -> None:
+        while True:
+            try:
+                return self._parser.feed_data(data)
+            except HttpParserUpgrade as offer:
+                data = self._plain_head() + data[offer.args[0] :]
+                self._parser = self._new_parser()
+
+    def _new_parser(self) -> HttpRequestParser:
+        parser = HttpRequestParser(self._connection)
+        parser.set_dangerous_leniencies(lenient_data_after_close=True)  # as uvicorn sets it
+        return parser
+
+    def _plain_head(self) -> bytes:
+        if (method := self._parser.get_method()) == b"CONNECT":
+            raise HttpParserError("CONNECT is always an upgrade")
+        version = self._parser.get_http_version().encode()
+        lines = [b"%s %s HTTP/%s" % (method, self._connection.url, version)]
+        lines += [b"%s: %s" % each for each in self._connection.headers if each[0] != b"upgrade"]
+        return b"\r\n".join([*lines, b"", b""])
 
 
 class Connection(HttpToolsProtocol):
@@ -22,6 +58,7 @@ class Connection(HttpToolsProtocol):
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
+        self.parser = _NeverUpgrading(self)  # type: ignore[assignment]
         self._await_head()
 
     def data_received(self, data: bytes) -> None:
@@ -37,11 +74,15 @@ class Connection(HttpToolsProtocol):
         super().on_message_begin()
 
     def on_headers_complete(self) -> None:
+        if self.parser.should_upgrade():
+            return  # it is read again
         self._stop_awaiting()
         self._head_bytes = None
         super().on_headers_complete()
 
     def on_message_complete(self) -> None:
+        if self.parser.should_upgrade():
+            return
         self._head_bytes, self._mid_request = 0, False
         super().on_message_complete()
 
