@@ -17,6 +17,7 @@ from gateway.logs import without_message
 from gateway.neutral.caller import Caller
 
 REQUEST_ID = re.compile(r"[\w.:-]{1,128}", re.ASCII)
+MAX_LOGGED_PATH = 200
 PROBES = ("/health", "/metrics")  # still answered while the server drains
 
 logger = logging.getLogger("gateway.request")
@@ -29,7 +30,7 @@ class Visit:
     trusted: bool = False
     admin: bool = False
     notes: dict[str, Any] = field(default_factory=dict)
-    """For the log. Never a key, nor any text that the caller chose."""
+    """For the log. Never a key, nor any text of a body or a query."""
     headers: dict[str, str] = field(default_factory=dict)
     """For the response, whichever way it ends."""
 
@@ -77,6 +78,8 @@ class Visits:
         notes, route = visit(scope).notes, getattr(scope.get("route"), "path_format", "other")
         if key := Caller(visit(scope).caller).key_fingerprint:
             notes["key"] = key
+        if status == 404:
+            notes["path"] = scope["path"][:MAX_LOGGED_PATH]  # it shows what a client expects
         if code := scope.get("gateway.error"):
             notes["error"] = code
         fields = {"id": request_id, "method": scope["method"], "route": route, "status": status}
