@@ -2,8 +2,7 @@
 
 import copy
 import math
-from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
@@ -22,6 +21,7 @@ from gateway.sampling.distribution import (
 )
 from gateway.sampling.noise import NoiseSource
 from gateway.sampling.settings import Sampling
+from gateway.sampling.usage import Usage
 
 GREEDY_BELOW = 1e-5  # dividing by a smaller temperature could overflow
 
@@ -33,7 +33,8 @@ class Sampler:
         *,
         seed: int,
         choice: int = 0,
-        prompt: Collection[int] = (),
+        prompt: Sequence[int] = (),
+        penalty_window: int | None = None,
         logit_bias: Mapping[int, float] | None = None,
         banned: Collection[int] = (),
         constraint: Constraint | None = None,
@@ -44,9 +45,7 @@ class Sampler:
         bias = {**(logit_bias or {}), **dict.fromkeys(banned, -np.inf)}
         self._biased = np.fromiter(bias, np.intp)
         self._bias = np.fromiter(bias.values(), np.float32)
-        self._prompt = prompt
-        self._seen: set[int] = set()
-        self._counts: Counter[int] = Counter()
+        self._usage = Usage(prompt, penalty_window)
         self._position = 0
 
     def sample(self, logits: Row) -> int:
@@ -74,15 +73,14 @@ class Sampler:
         """Record that the answer goes on with this token."""
         if self.constraint:
             self.constraint.accept(token)
-        self._counts[token] += 1
-        self._seen.add(token)
+        self._usage.add(token)
         self._position += 1
 
     def fork(self) -> "Sampler":
         """One that draws as this one would, and can accept tokens without changing it."""
         twin = copy.copy(self)
         twin.constraint = self.constraint.copy() if self.constraint else None
-        twin._seen, twin._counts = self._seen.copy(), self._counts.copy()
+        twin._usage = self._usage.copy()
         return twin
 
     def _candidates(self, logits: Row) -> Candidates | None:
@@ -118,14 +116,12 @@ class Sampler:
             changed.append((self._biased, logits[self._biased]))
             logits[self._biased] += self._bias
         if (repetition := settings.repetition_penalty) != 1:
-            self._seen.update(token for token in self._prompt if token >= 0)  # not images
-            self._prompt = ()
-            seen = np.fromiter(self._seen, np.intp)
+            seen = np.fromiter(self._usage.seen(), np.intp)
             changed.append((seen, logits[seen]))
             logits[seen] *= np.where(logits[seen] > 0, 1 / repetition, repetition)
         if settings.frequency_penalty or settings.presence_penalty:
-            counted = np.fromiter(self._counts, np.intp)
-            counts = np.fromiter(self._counts.values(), np.float32)
+            counted = np.fromiter(self._usage.counts, np.intp)
+            counts = np.fromiter(self._usage.counts.values(), np.float32)
             changed.append((counted, logits[counted]))
             logits[counted] -= settings.frequency_penalty * counts + settings.presence_penalty
         return changed
