@@ -93,7 +93,7 @@ def _as_input(item: Document) -> Document:
     if item["type"] == "function_call":
         return item if is_whole(item["arguments"]) else item | {"status": "incomplete"}
     parts = [{"type": part["type"], "text": part["text"]} for part in item["content"]]
-    return item | {"content": parts}
+    return item | {"content": parts} | ({"summary": []} if "summary" in item else {})
 
 
 def _items(text: bytes) -> list[Item]:

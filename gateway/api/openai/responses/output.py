@@ -34,10 +34,20 @@ class _OpenItem:
             part |= {"annotations": [], "logprobs": list(self.logprobs)}
         return part
 
+    def summary(self) -> dict[str, Any]:
+        """The whole of the reasoning again, for the clients that show only a summary."""
+        return {"type": "summary_text", "text": "".join(self.pieces)}
+
+    def summary_event(self, name: str, **fields: Any) -> StreamEvent:
+        place = {key: self.place[key] for key in ("item_id", "output_index")}
+        return {"type": f"response.reasoning_summary_{name}", **place, "summary_index": 0, **fields}
+
     def item(self, status: str) -> dict[str, Any]:
         item = {"id": self.place["item_id"], "type": self.kind, "status": status, **self.fields}
         if self.kind == "function_call":
             return item | {"arguments": "".join(self.pieces)}
+        if self.kind == "reasoning":
+            item["summary"] = [] if status == "in_progress" else [self.summary()]
         return item | {"content": [] if status == "in_progress" else [self.part()]}
 
 
@@ -65,14 +75,14 @@ class Output:
 
     def _write(self, kind: str, text: str, logprobs: list[TokenLogprob]) -> Iterator[StreamEvent]:
         if not self._open or self._open.kind != kind:
-            yield from self._begin(
-                kind, {"role": "assistant"} if kind == "message" else {"summary": []}
-            )
+            yield from self._begin(kind, {"role": "assistant"} if kind == "message" else {})
         assert self._open
         self._open.pieces.append(text)
         self._open.logprobs += logprobs
         event = {"type": f"response.{KINDS[kind][1]}.delta", **self._open.place, "delta": text}
         yield event | ({"logprobs": logprobs} if kind == "message" else {})
+        if kind == "reasoning":
+            yield self._open.summary_event("text.delta", delta=text)
 
     def _begin(self, kind: str, fields: dict[str, Any]) -> Iterator[StreamEvent]:
         yield from self._end("completed")
@@ -87,6 +97,8 @@ class Output:
         if kind != "function_call":
             place["content_index"] = 0
             yield {"type": "response.content_part.added", **place, "part": opened.part()}
+        if kind == "reasoning":
+            yield opened.summary_event("part.added", part=opened.summary())
 
     def _end(self, status: str) -> Iterator[StreamEvent]:
         if not (opened := self._open):
@@ -99,6 +111,9 @@ class Output:
         else:
             yield done | ({"logprobs": opened.logprobs} if opened.kind == "message" else {})
             yield {"type": "response.content_part.done", **opened.place, "part": opened.part()}
+        if opened.kind == "reasoning":
+            yield opened.summary_event("text.done", text=done[key])
+            yield opened.summary_event("part.done", part=opened.summary())
         item, index, self._open = opened.item(status), len(self.items), None
         self.items.append(item)
         yield {"type": "response.output_item.done", "output_index": index, "item": item}
