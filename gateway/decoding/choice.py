@@ -53,7 +53,7 @@ class Choice:
     def record(self, token: int, logits: Row | None) -> None:
         """The answer goes on with this token."""
         self.generated += 1
-        ended = token in self.vocabulary.end_tokens
+        ended = token in self.vocabulary.end_tokens or token in self.request.stop_tokens
         logprobs = None
         if logits is not None and self.request.top_logprobs is not None:
             logprobs = token_logprobs(self.vocabulary, logits, token, self.request.top_logprobs)

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from gateway.chat.answer import Answer
 from gateway.chat.grammar import answer_grammar
+from gateway.chat.infill import InfillTokens, infill_prompts
 from gateway.chat.prompt import Prompt
 from gateway.chat.raw_text import check_ids, read_texts, spelled
 from gateway.chat.shape import AnswerShape
@@ -31,6 +32,7 @@ class GenerationBuilder:
     context: int
     drafts: bool
     skips_forced: bool
+    infill: InfillTokens | None = None
 
     def for_chat(self, request: ChatRequest, prompt: Prompt) -> Generation:
         checkpoints = self._turn_starts(prompt.tokens)
@@ -45,7 +47,11 @@ class GenerationBuilder:
 
     def for_text(self, request: TextRequest) -> Generation:
         vocabulary, most = self.vocabulary, self.context - (request.max_tokens != 0)
-        prompts = read_texts(request.prompts, "prompt", vocabulary, self.context, most)
+        texts = request.prompts
+        if request.suffix:
+            assert self.infill
+            texts = infill_prompts(request, self.infill, vocabulary, self.context)
+        prompts = read_texts(texts, "prompt", vocabulary, self.context, most)
         scored = request.echo and request.top_logprobs is not None
         shape = AnswerShape(answer_format=request.answer_format)
         constraint, relaxed = self._constraint(request, shape)
@@ -93,6 +99,7 @@ class GenerationBuilder:
     ) -> Iterator[Kind]:
         vocabulary, tokens = self.vocabulary, prompt.tokens
         check_ids(list(request.logit_bias), vocabulary, "logit_bias")
+        check_ids(list(request.stop_tokens), vocabulary, "stop_token_ids")
         room = self.context - len(tokens)
         seed = secrets.randbits(64) if request.seed is None else request.seed
         predicted = vocabulary.encode(request.prediction[: 8 * room], continuing=True)
@@ -103,6 +110,7 @@ class GenerationBuilder:
                 seed=seed,
                 choice=index,
                 prompt=tokens,
+                penalty_window=request.penalty_window,
                 logit_bias=request.logit_bias,
                 banned=vocabulary.end_tokens if request.ignore_eos else (),
                 constraint=constraint.copy() if constraint else None,

@@ -48,6 +48,8 @@ class ModelDetails(Struct, frozen=True, kw_only=True):
     """Whose markers its template uses for thinking and calls."""
     tool_format: str | None = None
     """It is "native", or "generic" where the system prompt teaches one."""
+    tokenizer: dict[str, str] = {}
+    """Its special tokens and chat template, named as in a tokenizer_config.json."""
 
 
 class Occupancy(Struct, frozen=True):

@@ -37,7 +37,9 @@ def user_input(request: Request) -> UserInput | None:
             turn = _last_user_turn(request.messages)
             return UserInput([m.content for m in turn], [m.index for m in turn], "messages")
         case TextRequest():
-            return UserInput(request.prompts, range(len(request.prompts)), "prompt")
+            suffixes = [request.suffix] if request.suffix else []
+            indexes = [*range(len(request.prompts)), *(None for _ in suffixes)]
+            return UserInput([*request.prompts, *suffixes], indexes, "prompt")
         case EmbedRequest():
             return UserInput(request.inputs, range(len(request.inputs)), "input")
         case TokenizeRequest() | DetokenizeRequest() | ClassifyRequest() | TeachRequest():

@@ -121,7 +121,11 @@ class GenerationRequest(BaseRequest, frozen=True, kw_only=True):
     choices: int = 1
     max_tokens: int | None = None
     stop: list[str] = []
+    stop_tokens: frozenset[int] = frozenset()
+    """They end an answer as the model's own end tokens do."""
     ignore_eos: bool = False
+    penalty_window: int | None = None
+    """How many of the latest tokens the penalties see. None is all."""
     top_logprobs: int | None = None
     """How many alternatives to report for each token. None asks for no logprobs at all."""
     answer_format: AnswerFormat | None = None
@@ -177,6 +181,7 @@ class ChatRequest(GenerationRequest, frozen=True, kw_only=True):
     def needs(self) -> dict[str, str]:
         needs = {"chat": "model"}
         needs |= {"vision": self.images[0].param} if self.images else {}
+        needs |= {"continuation": "continue_final_message"} if self.continue_final_message else {}
         needs |= {"tools": "tools"} if self.tools else {}
         return needs | (self.answer_format.needs if self.answer_format else {})
 
@@ -186,15 +191,18 @@ class TextRequest(GenerationRequest, frozen=True, kw_only=True):
 
     prompts: list[Text]
     echo: bool = False
+    suffix: str = ""
+    """What follows the answer, which then fills in the middle."""
 
     @property
     def needs(self) -> dict[str, str]:
-        return {"completion": "model"} | (self.answer_format.needs if self.answer_format else {})
+        needs = {"completion": "model"} | ({"infill": "suffix"} if self.suffix else {})
+        return needs | (self.answer_format.needs if self.answer_format else {})
 
     @property
     def queue_cost(self) -> int:
-        size = sum(map(len, self.prompts)) // CHARACTERS_PER_QUEUE_COST
-        return max(len(self.prompts) * self.choices, size)
+        size = sum(len(each) + len(self.suffix) for each in self.prompts)
+        return max(len(self.prompts) * self.choices, size // CHARACTERS_PER_QUEUE_COST)
 
 
 class EmbedRequest(BaseRequest, frozen=True, kw_only=True):

@@ -8,8 +8,10 @@ from gateway.neutral.requests import Request
 LACKS = {
     "chat": "is not a chat model",
     "completion": "does not complete text",
+    "continuation": "cannot go on from a message",
     "embedding": "is not an embedding model",
     "grammars": "cannot be held to a grammar",
+    "infill": "has no tokens for filling in the middle",
     "learning": "takes no labels, and no allow or deny list",
     "moderation": "is not a classifier",
     "schemas": "cannot be held to a schema",

@@ -68,6 +68,9 @@ class Pipeline:
     def context_of(self, entry: ModelEntry) -> int | None:
         return self._services.manager.catalogue.known(entry).context
 
+    def tokenizer_of(self, entry: ModelEntry) -> dict[str, str]:
+        return self._services.manager.catalogue.known(entry).tokenizer
+
     @asynccontextmanager
     async def generate(
         self,
@@ -221,4 +224,5 @@ class _Passage:
             param=given.param,
         )
         async with self.session() as (session, _):
-            return (await session.ask(request, Detokenized)).texts
+            spelled = iter((await session.ask(request, Detokenized)).texts)
+        return [each if isinstance(each, str) else next(spelled) for each in given.texts]

@@ -89,9 +89,10 @@ class Description:
     def capabilities(self, *, sees: bool) -> tuple[str, ...]:
         if self.pooling:
             return pooled_capabilities(self.pooling)
-        always = "completion", "tokenize", "schemas", "grammars"
+        always: tuple[str, ...] = "completion", "tokenize", "schemas", "grammars"
+        always += ("infill",) if self.model.infill_tokens else ()
         if not (template := self.model.chat_template()):
             return always
         dialect = Dialect.of(template)
         has = {"tools": dialect.tool_format, "reasoning": dialect.thinks, "vision": sees}
-        return "chat", *always, *(name for name in has if has[name])
+        return "chat", "continuation", *always, *(name for name in has if has[name])

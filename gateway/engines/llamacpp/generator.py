@@ -59,6 +59,7 @@ class Generator:
             described.context,
             drafts=drafts,
             skips_forced=entry.forced_tokens,
+            infill=described.model.infill_tokens,
         )
 
     def prepare(self, request: ChatRequest | TextRequest) -> Generation | Future[Generation]:

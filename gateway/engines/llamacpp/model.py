@@ -7,6 +7,7 @@ from typing import Any
 
 import llama_cpp
 
+from gateway.chat.infill import InfillTokens
 from gateway.chat.template import ChatTemplate
 from gateway.engines.llamacpp import library
 from gateway.engines.llamacpp.devices import Device, Kind
@@ -85,6 +86,17 @@ class LlamaModel:
         vocabulary = llama_cpp.llama_model_get_vocab(self.handle)
         assert vocabulary
         return int(llama_cpp.llama_vocab_n_tokens(vocabulary))
+
+    @property
+    def infill_tokens(self) -> InfillTokens | None:
+        vocabulary = llama_cpp.llama_model_get_vocab(self.handle)
+        assert vocabulary
+        tokens = InfillTokens(
+            prefix=llama_cpp.llama_vocab_fim_pre(vocabulary),
+            suffix=llama_cpp.llama_vocab_fim_suf(vocabulary),
+            middle=llama_cpp.llama_vocab_fim_mid(vocabulary),
+        )
+        return None if llama_cpp.LLAMA_TOKEN_NULL in tokens else tokens
 
     def load_lora(self, path: Path) -> None:
         """It applies to the contexts that are opened afterwards."""
