@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.support.server import error_of, user
+from tests.support.server import error_of, user, wait_until
 
 ROUTE = "/v1/chat/completions"
 
@@ -17,7 +17,9 @@ ROUTE = "/v1/chat/completions"
         ({"n": 129}, "n"),
         ({"max_tokens": 0}, "max_tokens"),
         ({"seed": 2**64}, "seed"),
-        ({"stop": [""]}, "stop[0]"),
+        ({"stop": ["a" * 257]}, "stop[0]"),
+        ({"max_tokens": 1.5}, "max_tokens"),
+        ({"max_tokens": -2}, "max_tokens"),
         ({"stop": ["a"] * 33}, "stop"),
         ({"top_logprobs": 2}, "top_logprobs"),
         ({"logit_bias": {"word": 1}}, "logit_bias"),
@@ -30,7 +32,6 @@ ROUTE = "/v1/chat/completions"
         ({"messages": user(None)}, "messages[0].content"),
         ({"messages": user(7)}, "messages[0].content"),
         ({"messages": user([{"type": "input_audio"}])}, "messages[0].content[0]"),
-        ({"tools": [{"type": "function", "function": {"name": "f"}}]}, "tools"),
         ({"modalities": ["audio"]}, "modalities"),
     ],
 )
@@ -56,7 +57,9 @@ def test_unknown_models_and_routes(server):
     assert "tiny" in error_of(server.post(model="gpt-4"), 404, code="model_not_found")
     error_of(server.http.post("/v1/models/gpt-4/load"), 404, code="model_not_found")
     error_of(server.http.post("/v1/models/gpt-4/unload"), 404, code="model_not_found")
-    error_of(server.http.get("/nothing"), 404)
+    error_of(server.http.get("/no%0Athing?key=secret"), 404)
+    wait_until(lambda: 'path="/no\\nthing"' in server.log.read_text())
+    assert "key=secret" not in server.log.read_text()
     error_of(server.http.put(ROUTE), 405)
 
 

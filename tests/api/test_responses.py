@@ -173,3 +173,40 @@ def test_hosted_tools_are_left_out_and_namespaces_are_called(server):
 )
 def test_bad_input_is_a_400_that_names_it(server, body, param):
     error_of(server.http.post(ROUTE, json={"input": "a", "stream": True} | body), 400, param=param)
+
+
+def test_reasoning_is_its_own_summary(server, thinks_then_calls):
+    lines = server.http.post(ROUTE, json=thinks_then_calls | {"stream": True}).text.split("\n")
+    seen = list(events(lines))
+    thought = seen[-1]["response"]["output"][0]
+    deltas = [e["delta"] for e in seen if e["type"] == "response.reasoning_summary_text.delta"]
+    assert "".join(deltas) == thought["summary"][0]["text"] == thought["content"][0]["text"] != ""
+
+
+@pytest.fixture
+def with_every_item(server):
+    image = {"type": "input_image", "image_url": data_url(image_file())}
+    items = [
+        {"role": "user", "content": [{"type": "input_text", "text": "Hi"}, image]},
+        {"id": "same", "summary": [{"type": "summary_text", "text": "Hm"}]},
+        {"id": "same", "role": "assistant", "content": "Wait."},
+        {"name": "weather", "call_id": "a", "arguments": {"city": "Paris"}},
+        {"call_id": "a", "output": "Sunny"},
+    ]
+    return create(server, model="xml", input=items)["id"]
+
+
+def test_input_items_are_listed_newest_first(server, with_every_item):
+    listed = list(server.sdk.responses.input_items.list(with_every_item, limit=2))
+    kinds = ["message", "reasoning", "message", "function_call", "function_call_output"]
+    assert [item.type for item in listed] == kinds[::-1]
+    assert (listed[0].output, listed[1].arguments) == ("Sunny", '{"city": "Paris"}')
+    error_of(server.http.get(f"{ROUTE}/resp_absent/input_items"), 404)
+
+
+def test_input_tokens_are_counted_as_the_response_counts_them(server):
+    first = create(server, model="json", input="Hi")
+    body = {"model": "json", "input": "And?", "instructions": "Be brief.", "tools": [WEATHER]}
+    body |= {"previous_response_id": first["id"]}
+    counted = server.sdk.responses.input_tokens.count(**body)
+    assert counted.input_tokens == create(server, **body)["usage"]["input_tokens"]

@@ -15,7 +15,7 @@ Name = Annotated[str, Field(max_length=256)]
 
 
 class WireModel(BaseModel):
-    """Types are strict, unknown fields are ignored, and null means absent."""
+    """Types are strict, but 60.0 is 60. Unknown fields are ignored, and null means absent."""
 
     model_config = ConfigDict(extra="ignore", strict=True, frozen=True, allow_inf_nan=False)
 
@@ -26,7 +26,19 @@ class WireModel(BaseModel):
 
     @classmethod
     def _present_fields(cls, body: dict[str, Any]) -> dict[str, Any]:
-        return {key: value for key, value in body.items() if value is not None}
+        return {
+            key: int(value) if type(value) is float and _is_whole(value) else value
+            for key, value in body.items()
+            if value or not (value is None or cls._is_other_empty(key, value))
+        }
+
+    @classmethod
+    def _is_other_empty(cls, key: str, value: Any) -> bool:
+        """PHP and Lua write an empty list and an empty object alike."""
+        if type(value) not in (list, dict) or key not in cls.model_fields:
+            return False
+        others = list if isinstance(value, dict) else dict | BaseModel
+        return isinstance(cls.model_fields[key].default, others)
 
 
 class RequestBody(WireModel):
@@ -34,6 +46,8 @@ class RequestBody(WireModel):
 
     UNSUPPORTED: ClassVar[dict[str, list[Any]]] = {}
     """Known fields that cannot be honoured, each with the values that ask for nothing."""
+    OTHER_NAMES: ClassVar[dict[str, str]] = {}
+    """Other servers' names for its fields. Its own name wins."""
 
     model: Name | None = None
     preferred_backend: BackendName | None = None
@@ -51,6 +65,9 @@ class RequestBody(WireModel):
         for name, harmless in cls.UNSUPPORTED.items():
             if name in fields and fields[name] not in harmless:
                 raise unsupported(name, "This value" if harmless else "This field")
+        for other, own in cls.OTHER_NAMES.items():
+            if other in fields:
+                fields.setdefault(own, fields.pop(other))
         return fields
 
     @field_validator("safety_identifier", "user")
@@ -64,6 +81,10 @@ class RequestBody(WireModel):
 
     def options(self, **field_names: str) -> Options:
         return Options(self.preferred_backend, end_user=self.end_user, field_names=field_names)
+
+
+def _is_whole(number: float) -> bool:
+    return number.is_integer() and abs(number) <= 2**53
 
 
 def _identifier(value: Any) -> str:

@@ -16,9 +16,10 @@ from gateway.api.core.transport.event_stream import EventStream
 from gateway.api.core.transport.intake import intake_of
 from gateway.api.core.transport.json_response import JsonResponse
 from gateway.api.openai.wire.chunks import chunks
+from gateway.api.openai.wire.formats import ResponseFormat
 from gateway.api.openai.wire.generation import Choices, GenerationBody, StreamOptions, TopLogprobs
 from gateway.api.openai.wire.moderation import moderation_field
-from gateway.api.openai.wire.texts import Texts
+from gateway.api.openai.wire.texts import MAX_CHARACTERS, Texts
 from gateway.api.openai.wire.usage import Usage, usage
 from gateway.errors import invalid, unsupported
 from gateway.neutral.events import Delta, FinishReason, Logprob
@@ -29,12 +30,19 @@ MAX_ANSWERS = 256
 
 
 class CompletionRequest(GenerationBody):
-    UNSUPPORTED = {"suffix": [""], "response_format": [{"type": "text"}]}
+    OTHER_NAMES = GenerationBody.OTHER_NAMES | {
+        "n_predict": "max_tokens",
+        "max_completion_tokens": "max_tokens",
+        "n_cmpl": "n",
+    }
+    UNSUPPORTED = GenerationBody.UNSUPPORTED | {"add_special_tokens": [True]}
 
     prompt: Texts
+    suffix: str = Field("", max_length=MAX_CHARACTERS)
+    response_format: ResponseFormat = ResponseFormat(type="text")
     n: Choices = 1
     best_of: int | None = None
-    max_tokens: int = Field(16, ge=0, lt=2**63)
+    max_tokens: int = Field(16, ge=-1, lt=2**63, description="-1 sets no limit of its own.")
     echo: bool = False
     logprobs: TopLogprobs | None = None
     stream_options: StreamOptions = StreamOptions()
@@ -44,12 +52,17 @@ class CompletionRequest(GenerationBody):
             raise unsupported("best_of", "A value other than n")
         if len(self.prompt) * self.n > MAX_ANSWERS:
             raise invalid("prompt", f"The prompts times n are over the limit of {MAX_ANSWERS}")
+        if self.suffix and self.echo:
+            raise unsupported("echo", "Echoing a prompt that has a suffix")
         unset = "max_tokens" not in self.model_fields_set
+        by_default = self.max_tokens == -1 or (unset and default_max_tokens)
         return TextRequest(
             id=new_id("cmpl-"),
             prompts=self.prompt,
             choices=self.n,
-            max_tokens=default_max_tokens if unset and default_max_tokens else self.max_tokens,
+            max_tokens=default_max_tokens if by_default else self.max_tokens,
+            suffix=self.suffix,
+            answer_format=self.answer_format(self.response_format.to_format("response_format")),
             echo=self.echo,
             top_logprobs=self.logprobs,
             **self.generation_fields(),

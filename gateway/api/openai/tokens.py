@@ -1,17 +1,19 @@
-"""POST /tokenize and POST /detokenize, as vLLM has them."""
+"""POST /tokenize, POST /detokenize and GET /tokenizer_info, as vLLM has them."""
+
+from typing import Any
 
 from fastapi import APIRouter, Request
 from pydantic import Field
 
-from gateway.api.core.bodies import RequestBody
+from gateway.api.core.bodies import Name, RequestBody
 from gateway.api.core.content import MAX_MESSAGES
-from gateway.api.core.pipeline import Pipeline
+from gateway.api.core.pipeline import Options, Pipeline
 from gateway.api.core.provenance import Provenance
 from gateway.api.core.tools import MAX_TOOLS, JsonObject
 from gateway.api.core.transport.body import JsonRoute
 from gateway.api.core.transport.intake import intake_of
 from gateway.api.openai.chat.messages import WireMessage
-from gateway.api.openai.chat.request import TEMPLATE_OVERRIDES, ChatCompletionRequest, FunctionTool
+from gateway.api.openai.chat.request import ChatCompletionRequest, FunctionTool
 from gateway.api.openai.wire.texts import TokenId
 from gateway.chat.raw_text import MAX_TOTAL_TOKENS
 from gateway.config.entry import Effort
@@ -22,7 +24,7 @@ from gateway.storage.ids import new_id
 
 
 class TokenizeBody(RequestBody):
-    UNSUPPORTED = TEMPLATE_OVERRIDES
+    UNSUPPORTED = {"chat_template": []}
 
     prompt: str | None = None
     messages: list[WireMessage] | None = Field(
@@ -31,6 +33,8 @@ class TokenizeBody(RequestBody):
     tools: list[FunctionTool] = Field([], max_length=MAX_TOOLS, fail_fast=True)
     chat_template_kwargs: JsonObject = {}
     reasoning_effort: Effort | None = None
+    add_generation_prompt: bool | None = None
+    continue_final_message: bool = False
     add_special_tokens: bool = True
     return_token_strs: bool = False
 
@@ -40,7 +44,8 @@ class TokenizeBody(RequestBody):
         if self.prompt is not None:
             return self.prompt
         names = "messages", "tools", "chat_template_kwargs", "reasoning_effort"
-        fields = {name: getattr(self, name) for name in names}
+        endings = "add_generation_prompt", "continue_final_message"
+        fields = {name: getattr(self, name) for name in names + endings}
         chat = ChatCompletionRequest(**fields).to_request("")
         if chat.images:
             raise unsupported(chat.images[0].param, "Tokenizing an image")
@@ -85,5 +90,14 @@ def routes(pipeline: Pipeline) -> APIRouter:
         request = DetokenizeRequest(id=new_id(""), token_lists=[body.tokens])
         answer = await pipeline.ask(http, entry, request, body.options(), Detokenized)
         return {"prompt": answer.result.texts[0], **answer.origin}
+
+    @router.get("/tokenizer_info")
+    async def tokenizer_info(http: Request, model: Name | None = None) -> dict[str, Any]:
+        """The special tokens and the chat template, named as in a tokenizer_config.json."""
+        entry = await pipeline.model_for(model, "chat")
+        # It proves that the model shows its tokens, and loads it if nothing is known of it yet.
+        request = TokenizeRequest(id=new_id(""), source="")
+        answer = await pipeline.ask(http, entry, request, Options(), Tokenized)
+        return {**pipeline.tokenizer_of(entry), **answer.origin}
 
     return router

@@ -34,6 +34,8 @@ class WireMessage(WireModel):
     reasoning: str | None = None
     tool_calls: list[EarlierCall] = Field([], max_length=1024, fail_fast=True)
     tool_call_id: Name | None = None
+    partial: bool = Field(False, description="On the last message: continue_final_message.")
+    prefix: bool = Field(False, description="The same.")
     function_call: Any = None
     audio: Any = None
 

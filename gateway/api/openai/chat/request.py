@@ -9,32 +9,26 @@ from gateway.api.core.content import MAX_MESSAGES
 from gateway.api.core.tools import (
     MAX_TOOLS,
     Function,
-    JsonObject,
     check_arguments,
     results_in_call_order,
     tool_fields,
 )
 from gateway.api.openai.chat.messages import WireMessage
 from gateway.api.openai.wire.content import Content, read_content
+from gateway.api.openai.wire.formats import ResponseFormat
 from gateway.api.openai.wire.generation import (
     Choices,
-    GenerationBody,
+    ConversationBody,
     MaxTokens,
     Metadata,
+    Reasoning,
     StreamOptions,
-    ThinkingBudget,
     TopLogprobs,
+    Verbosity,
 )
-from gateway.api.openai.wire.tools import JsonSchema, answer_format
 from gateway.config.entry import Effort
+from gateway.errors import invalid
 from gateway.neutral.requests import ChatRequest
-
-# vLLM's. They change the prompt, so they cannot be ignored.
-TEMPLATE_OVERRIDES: dict[str, list[Any]] = {
-    "add_generation_prompt": [True],
-    "continue_final_message": [False],
-    "chat_template": [],
-}
 
 
 class FunctionTool(WireModel):
@@ -59,30 +53,28 @@ class AllowedChoice(WireModel):
     allowed_tools: AllowedTools
 
 
-class ResponseFormat(WireModel):
-    type: Literal["text", "json_object", "json_schema"]
-    json_schema: JsonSchema | None = None
-
-
 class Prediction(WireModel):
     content: Content
 
 
-class ChatCompletionRequest(GenerationBody):
-    UNSUPPORTED = TEMPLATE_OVERRIDES | {
+class ChatCompletionRequest(ConversationBody):
+    OTHER_NAMES = ConversationBody.OTHER_NAMES | {"n_predict": "max_tokens", "n_cmpl": "n"}
+    UNSUPPORTED = ConversationBody.UNSUPPORTED | {
+        "add_special_tokens": [False],
+        "echo": [False],
+        "best_of": [1],
         "functions": [[]],
         "function_call": ["none", "auto"],
         "modalities": [["text"], []],
         "audio": [],
-        "verbosity": ["medium"],
         "web_search_options": [],
     }
 
     messages: list[WireMessage] = Field(min_length=1, max_length=MAX_MESSAGES, fail_fast=True)
     stream_options: StreamOptions = StreamOptions()
     n: Choices = 1
-    max_tokens: MaxTokens | None = None
-    max_completion_tokens: MaxTokens | None = None
+    max_tokens: MaxTokens = None
+    max_completion_tokens: MaxTokens = None
     logprobs: bool = False
     top_logprobs: TopLogprobs = 0
     tools: list[FunctionTool] = Field([], max_length=MAX_TOOLS, fail_fast=True)
@@ -90,10 +82,10 @@ class ChatCompletionRequest(GenerationBody):
     parallel_tool_calls: bool = True
     response_format: ResponseFormat = ResponseFormat(type="text")
     reasoning_effort: Effort | None = None
-    thinking_budget: ThinkingBudget | None = None
-    chat_template_kwargs: JsonObject = {}
+    reasoning: Reasoning = Field(Reasoning(), description="As on Responses.")
+    verbosity: Verbosity = "medium"
+    add_generation_prompt: bool | None = None
     prediction: Prediction = Prediction(content=[])
-    truncation: Literal["auto", "disabled"] | None = None
     store: bool = False
     metadata: Metadata = {}
 
@@ -108,8 +100,18 @@ class ChatCompletionRequest(GenerationBody):
     def holds_answer(self) -> bool:
         return self.store or not self.stream
 
+    @property
+    def ignored(self) -> list[str]:
+        return [] if self.verbosity == "medium" else ["verbosity"]
+
+    @property
+    def continues(self) -> bool:
+        return self.continue_final_message or self.messages[-1].partial or self.messages[-1].prefix
+
     def to_request(self, request_id: str) -> ChatRequest:
-        wanted = self.response_format
+        if self.add_generation_prompt == self.continues:
+            cause = "It must be false with continue_final_message, and true without"
+            raise invalid("add_generation_prompt", cause, "unsupported_parameter")
         calls = (call for message in self.messages for call in message.tool_calls)
         check_arguments((call.function.arguments for call in calls), "messages")
         messages = [each.to_message(index) for index, each in enumerate(self.messages)]
@@ -119,12 +121,9 @@ class ChatCompletionRequest(GenerationBody):
             choices=self.n,
             max_tokens=self.max_completion_tokens or self.max_tokens,
             top_logprobs=self.top_logprobs if self.logprobs else None,
-            template_arguments=self.chat_template_kwargs,
-            reasoning_effort=self.reasoning_effort,
-            answer_format=answer_format(wanted.type, wanted.json_schema, "response_format"),
+            reasoning_effort=self.reasoning_effort or self.reasoning.effort,
+            answer_format=self.answer_format(self.response_format.to_format("response_format")),
             prediction=read_content(self.prediction.content, "system", "prediction.content")[0],
-            thinking_budget=self.thinking_budget,
-            truncation=self.truncation,
             **self._tool_fields(),
             **self.generation_fields(),
         )

@@ -68,7 +68,7 @@ def begun(body: ResponseRequest, answer: Answering) -> ResponseObject:
         "tools": [tool.echoed() for tool in body.tools],
         "tool_choice": choice if isinstance(choice, str) else choice.echoed(),
         "parallel_tool_calls": body.parallel_tool_calls,
-        "text": {"format": body.text.format.echoed(), "verbosity": body.text.verbosity},
+        "text": body.text.echoed(),
         "reasoning": body.reasoning.model_dump(),
         "max_output_tokens": body.max_output_tokens,
         "temperature": answer.sampling.temperature,

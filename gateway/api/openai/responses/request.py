@@ -15,15 +15,15 @@ from gateway.api.core.tools import (
     tool_fields,
 )
 from gateway.api.openai.responses.items import Items, PlacedItem, qualified, to_messages
+from gateway.api.openai.wire.formats import TextFormat
 from gateway.api.openai.wire.generation import (
-    GenerationBody,
+    ConversationBody,
     MaxTokens,
     Metadata,
-    ThinkingBudget,
+    Reasoning,
     TopLogprobs,
+    Verbosity,
 )
-from gateway.api.openai.wire.tools import JsonSchema, answer_format
-from gateway.config.entry import Effort
 from gateway.errors import missing, unsupported
 from gateway.neutral.requests import ChatRequest, Message
 
@@ -60,26 +60,21 @@ class Chosen(WireModel):
         return {"type": self.type} | self.model_dump(exclude_unset=True)
 
 
-class TextFormat(JsonSchema):
-    type: Literal["text", "json_object", "json_schema"]
-    strict: bool | None = None
+class TextOptions(WireModel):
+    format: TextFormat = TextFormat(type="text")
+    verbosity: Verbosity = "medium"
 
     def echoed(self) -> dict[str, Any]:
-        named = {"name": "response"} if self.type == "json_schema" else {}
-        return named | self.model_dump(by_alias=True, exclude_none=True)
+        named = {"name": "response"} if self.format.type == "json_schema" else {}
+        given = self.format.model_dump(by_alias=True, exclude_none=True)
+        return {"format": named | given, "verbosity": self.verbosity}
 
 
-class TextOptions(WireModel):
-    format: TextFormat = TextFormat.model_validate({"type": "text"})
-    verbosity: Literal["medium"] = "medium"
-
-
-class Reasoning(WireModel):
-    effort: Effort | None = None
-
-
-class ResponseRequest(GenerationBody):
-    UNSUPPORTED = {
+class ResponseRequest(ConversationBody):
+    OTHER_NAMES = ConversationBody.OTHER_NAMES | dict.fromkeys(
+        ["max_tokens", "n_predict"], "max_output_tokens"
+    )
+    UNSUPPORTED = ConversationBody.UNSUPPORTED | {
         "background": [False],
         "conversation": [],
         "prompt": [],
@@ -92,14 +87,11 @@ class ResponseRequest(GenerationBody):
     tools: list[ListedTool] = Field([], max_length=MAX_TOOLS, fail_fast=True)
     tool_choice: Literal["none", "auto", "required"] | Chosen = "auto"
     parallel_tool_calls: bool = True
-    max_output_tokens: MaxTokens | None = None
+    max_output_tokens: MaxTokens = None
     text: TextOptions = TextOptions()
     reasoning: Reasoning = Reasoning()
     include: list[Name] = Field([], max_length=64, fail_fast=True)
     top_logprobs: TopLogprobs = 0
-    thinking_budget: ThinkingBudget | None = None
-    chat_template_kwargs: JsonObject = {}
-    truncation: Literal["auto", "disabled"] | None = None
     store: bool = True
     metadata: Metadata = {}
 
@@ -147,6 +139,11 @@ class ResponseRequest(GenerationBody):
     def ignored_tools(self) -> list[str]:
         return [tool.name or tool.type for _, tool, _ in self.flat_tools if tool.type != "function"]
 
+    @property
+    def ignored(self) -> list[str]:
+        hosted = [param for _, tool, param in self.flat_tools if tool.type != "function"]
+        return hosted + ([] if self.text.verbosity == "medium" else ["text.verbosity"])
+
     def to_request(self, request_id: str, items: list[PlacedItem]) -> ChatRequest:
         if not (messages := to_messages(items)):
             raise missing("input")
@@ -158,11 +155,8 @@ class ResponseRequest(GenerationBody):
             messages=results_in_call_order(messages),
             max_tokens=self.max_output_tokens,
             top_logprobs=self.top_logprobs if logprobs else None,
-            template_arguments=self.chat_template_kwargs,
             reasoning_effort=self.reasoning.effort,
-            answer_format=answer_format(self.text.format.type, self.text.format, "text.format"),
-            thinking_budget=self.thinking_budget,
-            truncation=self.truncation,
+            answer_format=self.answer_format(self.text.format.to_format("text.format")),
             **self._tool_fields(),
             **self.generation_fields(),
         )

@@ -1,12 +1,14 @@
 """POST /v1/responses, and the routes for stored responses."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import Annotated, Literal
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 
 from gateway.api.core.answers import Answering
-from gateway.api.core.paging import Deleted
+from gateway.api.core.paging import Deleted, ListPage, Paging
 from gateway.api.core.pipeline import Pipeline
+from gateway.api.core.provenance import Provenance
 from gateway.api.core.transport.body import JsonRoute
 from gateway.api.core.transport.errors import error_body
 from gateway.api.core.transport.event_stream import EventStream
@@ -15,12 +17,24 @@ from gateway.api.core.transport.json_response import JsonResponse
 from gateway.api.core.visit import visit
 from gateway.api.openai.responses.document import ResponseObject, begun, ended
 from gateway.api.openai.responses.history import ID_PREFIX, History
+from gateway.api.openai.responses.items import PlacedItem
+from gateway.api.openai.responses.listing import listed_item, with_ids
 from gateway.api.openai.responses.output import Output, StreamEvent
 from gateway.api.openai.responses.request import ResponseRequest
 from gateway.errors import GatewayError, unsupported
-from gateway.neutral.events import Delta
+from gateway.neutral.events import Delta, Tokenized
+from gateway.neutral.requests import TokenizeRequest
 from gateway.storage.ids import new_id
-from gateway.storage.records import Records, Store
+from gateway.storage.records import Document, Records, Store
+
+
+class InputTokens(Provenance):
+    object: Literal["response.input_tokens"]
+    input_tokens: int
+
+
+class NewestFirst(Paging):
+    order: Literal["asc", "desc"] = "desc"
 
 
 def routes(pipeline: Pipeline, store: Store) -> APIRouter:
@@ -29,13 +43,19 @@ def routes(pipeline: Pipeline, store: Store) -> APIRouter:
     def responses_of(http: Request) -> Records:
         return Records(store, visit(http.scope).caller, "response")
 
+    async def conversation(
+        body: ResponseRequest, http: Request
+    ) -> tuple[list[PlacedItem], list[PlacedItem]]:
+        """The request's own items, and all of them."""
+        history = History(responses_of(http), intake_of(http.scope))
+        own = await history.own_items(body.input)
+        return own, await history.earlier_items(body.previous_response_id) + own
+
     @router.post("", response_model=ResponseObject)
     async def create_response(body: ResponseRequest, http: Request) -> Response:
         entry, records = await pipeline.model_for(body.model, "chat"), responses_of(http)
         intake = intake_of(http.scope)
-        history = History(records, intake)
-        own = await history.own_items(body.input)
-        items = await history.earlier_items(body.previous_response_id) + own
+        own, items = await conversation(body, http)
         request, inputs = await intake.translate(
             (body, items),
             lambda: (
@@ -61,6 +81,28 @@ def routes(pipeline: Pipeline, store: Store) -> APIRouter:
             async for event in events:
                 last = event
             return JsonResponse(last["response"])
+
+    @router.post("/input_tokens")
+    async def count_input_tokens(body: ResponseRequest, http: Request) -> InputTokens:
+        entry = await pipeline.model_for(body.model, "chat")
+        _, items = await conversation(body, http)
+        chat = await intake_of(http.scope).translate(
+            (body, items), lambda: body.to_request("", items)
+        )
+        if chat.images:
+            raise unsupported(chat.images[0].param, "Counting an image's tokens")
+        request = TokenizeRequest(id=new_id(""), source=chat)
+        answer = await pipeline.ask(http, entry, request, body.options(), Tokenized)
+        count = len(answer.result.tokens)
+        return {"object": "response.input_tokens", "input_tokens": count, **answer.origin}
+
+    @router.get("/{response_id}/input_items", response_model=ListPage[Document])
+    async def list_input_items(
+        response_id: str, query: Annotated[NewestFirst, Query()], http: Request
+    ) -> Response:
+        inputs = await responses_of(http).inputs(response_id)
+        page = query.page_of_all(with_ids(inputs, response_id))
+        return JsonResponse({**page, "data": list(map(listed_item, page["data"]))})
 
     @router.get("/{response_id}", response_model=ResponseObject)
     async def retrieve_response(response_id: str, http: Request, stream: bool = False) -> Response:
