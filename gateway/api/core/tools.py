@@ -37,11 +37,15 @@ class Function(WireModel):
     strict: bool = False
 
     def to_tool(self, param: str) -> Tool:
-        if (self.parameters or {}).get("type", "object") not in ("object", ["object"]):
-            raise invalid(f"{param}.parameters", "Its type should be object")
+        check_parameters(self.parameters or {}, f"{param}.parameters")
         return Tool(
             self.name, self.description, self.parameters, self.strict, f"{param}.parameters"
         )
+
+
+def check_parameters(schema: Schema, param: str) -> None:
+    if schema.get("type", "object") not in ("object", ["object"]):
+        raise invalid(param, "Its type should be object")
 
 
 def tool_fields(

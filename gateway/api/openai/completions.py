@@ -9,6 +9,7 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from gateway.api.core.answers import Envelope, by_choice
+from gateway.api.core.moderation import moderation_field
 from gateway.api.core.pipeline import Pipeline
 from gateway.api.core.timings import Timings
 from gateway.api.core.transport.body import JsonRoute
@@ -18,7 +19,6 @@ from gateway.api.core.transport.json_response import JsonResponse
 from gateway.api.openai.wire.chunks import chunks
 from gateway.api.openai.wire.formats import ResponseFormat
 from gateway.api.openai.wire.generation import Choices, GenerationBody, StreamOptions, TopLogprobs
-from gateway.api.openai.wire.moderation import moderation_field
 from gateway.api.openai.wire.texts import MAX_CHARACTERS, Texts
 from gateway.api.openai.wire.usage import Usage, usage
 from gateway.errors import invalid, unsupported

@@ -8,13 +8,13 @@ from fastapi import APIRouter, Request, Response
 from pydantic import Field
 from typing_extensions import TypedDict
 
+from gateway.api.core.generation import ModeratedBody
+from gateway.api.core.moderation import moderation_field
 from gateway.api.core.pipeline import Pipeline
 from gateway.api.core.provenance import Provenance
 from gateway.api.core.timings import Timings
 from gateway.api.core.transport.body import JsonRoute
 from gateway.api.core.transport.json_response import JsonResponse
-from gateway.api.openai.wire.generation import ModeratedBody
-from gateway.api.openai.wire.moderation import moderation_field
 from gateway.api.openai.wire.texts import Texts
 from gateway.neutral.events import Embedded
 from gateway.neutral.requests import EmbedRequest

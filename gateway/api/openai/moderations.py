@@ -9,10 +9,10 @@ from typing_extensions import TypedDict
 
 from gateway.api.core.answers import Answered
 from gateway.api.core.bodies import RequestBody, WireModel, as_list
+from gateway.api.core.moderation import ModerationResult, result
 from gateway.api.core.pipeline import Pipeline
 from gateway.api.core.provenance import Provenance
 from gateway.api.core.transport.body import JsonRoute
-from gateway.api.openai.wire.moderation import ModerationResult, result
 from gateway.moderation.limits import MAX_TEXT_CHARACTERS, MAX_TEXTS
 from gateway.moderation.verdicts import Verdict
 

@@ -6,10 +6,10 @@ from typing import Any, Literal, NotRequired
 from typing_extensions import TypedDict
 
 from gateway.api.core.answers import Answering
+from gateway.api.core.moderation import response_moderation
 from gateway.api.core.provenance import Provenance
 from gateway.api.core.timings import Timings
 from gateway.api.openai.responses.request import ResponseRequest
-from gateway.api.openai.wire.moderation import response_moderation
 from gateway.neutral.events import Finished
 
 

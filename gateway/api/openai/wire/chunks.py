@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Callable, Iterable
 from typing import Any
 
 from gateway.api.core.answers import Answering
-from gateway.api.openai.wire.moderation import moderation_field
+from gateway.api.core.moderation import moderation_field
 from gateway.api.openai.wire.usage import usage
 from gateway.neutral.events import Delta, Finished
 

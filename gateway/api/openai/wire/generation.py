@@ -1,21 +1,19 @@
-"""The fields of every route that generates."""
+"""The fields of each of OpenAI's routes that generate."""
 
 from dataclasses import replace
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, ConfigDict, Field, field_validator
+from pydantic import BeforeValidator, Field
 
-from gateway.api.core.bodies import Name, RequestBody, WireModel, as_list
+from gateway.api.core.bodies import WireModel, as_list
+from gateway.api.core.generation import SamplingBody, StopStrings
 from gateway.api.core.pipeline import Options
 from gateway.api.core.tools import JsonObject
 from gateway.api.openai.wire import other_servers
 from gateway.api.openai.wire.formats import FormatFields
-from gateway.api.openai.wire.moderation import ModerationField
 from gateway.api.openai.wire.texts import TokenId
 from gateway.config.entry import Effort
-from gateway.sampling.settings import Sampling
 
-MAX_BIASED_TOKENS = 8192
 MAX_STOP_TOKENS = 256
 MAX_METADATA_PAIRS = 16
 
@@ -27,9 +25,7 @@ def _stop_strings(value: Any) -> Any:
 
 
 Stop = Annotated[
-    list[Annotated[str, Field(min_length=1, max_length=256)]],
-    Field(max_length=32, fail_fast=True),
-    BeforeValidator(_stop_strings, json_schema_input_type=str | list[str]),
+    StopStrings, BeforeValidator(_stop_strings, json_schema_input_type=str | list[str])
 ]
 Choices = Annotated[int, Field(ge=1, le=128)]
 MaxTokens = Annotated[
@@ -56,11 +52,6 @@ Metadata = Annotated[
 ]
 
 
-def _is_pair(value: Any) -> bool:
-    """llama-server takes `logit_bias` as a list of these."""
-    return isinstance(value, list) and len(value) == 2 and type(value[0]) is int
-
-
 class StreamOptions(WireModel):
     include_usage: bool = False
 
@@ -69,47 +60,13 @@ class Reasoning(WireModel):
     effort: Effort | None = None
 
 
-class ModeratedBody(RequestBody):
-    """It may tighten the pre-filter's policy. Any other body gets the operator's."""
-
-    moderation: ModerationField | None = None
-
-    def options(self, **field_names: str) -> Options:
-        asked = self.moderation.to_policy() if self.moderation else None
-        return replace(super().options(**field_names), moderation=asked)
-
-
-class GenerationBody(ModeratedBody, FormatFields, Sampling):
-    model_config = ConfigDict(extra="ignore")
+class GenerationBody(SamplingBody, FormatFields):
     UNSUPPORTED = other_servers.UNSUPPORTED
     OTHER_NAMES = other_servers.OTHER_NAMES
 
-    stream: bool = False
     stop: Stop = []
     stop_token_ids: list[TokenId] = Field([], max_length=MAX_STOP_TOKENS, fail_fast=True)
-    seed: int | None = Field(None, ge=-(2**63), lt=2**64, description="-1 is a random one.")
     repeat_last_n: int = Field(-1, ge=-1, lt=2**31, description="What penalties see. -1 is all.")
-    logit_bias: dict[int, float] = {}
-    ignore_eos: bool = False
-    cache_salt: Name = Field("", description="Only requests with the same salt share a cache.")
-
-    @field_validator("logit_bias", mode="plain", json_schema_input_type=dict[str, float])
-    @classmethod
-    def _read_bias(cls, bias: Any) -> dict[int, float]:
-        if isinstance(bias, list) and len(bias) <= MAX_BIASED_TOKENS and all(map(_is_pair, bias)):
-            bias = {str(token): -100 if value is False else value for token, value in bias}
-        if not isinstance(bias, dict) or len(bias) > MAX_BIASED_TOKENS:
-            raise ValueError(f"Input should be an object of at most {MAX_BIASED_TOKENS} token ids")
-        for token, value in bias.items():
-            if not (token.isdecimal() and len(token) < 10):
-                raise ValueError("Each key should be a token id")
-            if type(value) not in (int, float) or not -100 <= value <= 100:
-                raise ValueError(f"The bias of token {token} should be a number from -100 to 100")
-        return {int(token): float(value) for token, value in bias.items()}
-
-    @property
-    def holds_answer(self) -> bool:
-        return not self.stream
 
     @property
     def ignored(self) -> list[str]:
@@ -117,21 +74,14 @@ class GenerationBody(ModeratedBody, FormatFields, Sampling):
         return []
 
     def options(self, **field_names: str) -> Options:
-        options = super().options(**field_names)
-        return replace(options, holds_answer=self.holds_answer, ignored=tuple(self.ignored))
+        return replace(super().options(**field_names), ignored=tuple(self.ignored))
 
     def generation_fields(self) -> dict[str, Any]:
         """These fields, as a GenerationRequest's."""
-        overrides = self.model_fields_set & Sampling.model_fields.keys()
-        return {
-            "sampling": Sampling(**{key: getattr(self, key) for key in overrides}),
-            "seed": None if self.seed == -1 else self.seed,
-            "penalty_window": None if self.repeat_last_n == -1 else self.repeat_last_n,
-            "stop_tokens": frozenset(self.stop_token_ids),
-            "logit_bias": self.logit_bias,
+        return self.sampling_fields() | {
             "stop": self.stop,
-            "ignore_eos": self.ignore_eos,
-            "cache_salt": self.cache_salt,
+            "stop_tokens": frozenset(self.stop_token_ids),
+            "penalty_window": None if self.repeat_last_n == -1 else self.repeat_last_n,
         }
 
 
