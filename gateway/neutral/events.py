@@ -81,6 +81,7 @@ class Embedded(Ending, frozen=True):
 
 class Tokenized(Ending, frozen=True):
     tokens: list[int]
+    """Each of an image's is -1."""
     spellings: list[str]
 
 

@@ -228,6 +228,10 @@ class TokenizeRequest(BaseRequest, frozen=True, kw_only=True):
     def needs(self) -> dict[str, str]:
         return {"tokenize": "model"} | ({} if isinstance(self.source, str) else self.source.needs)
 
+    @property
+    def queue_cost(self) -> int:
+        return IMAGE_QUEUE_COST if not isinstance(self.source, str) and self.source.images else 1
+
 
 class DetokenizeRequest(BaseRequest, frozen=True, kw_only=True):
     token_lists: list[list[int]]

@@ -32,7 +32,13 @@ from gateway.moderation.reading import UserInput, user_input
 from gateway.moderation.verdicts import Decision, Verdict
 from gateway.neutral.caller import Caller
 from gateway.neutral.events import Detokenized, Ending
-from gateway.neutral.requests import ChatRequest, DetokenizeRequest, Request, TextRequest
+from gateway.neutral.requests import (
+    ChatRequest,
+    DetokenizeRequest,
+    Request,
+    TextRequest,
+    TokenizeRequest,
+)
 from gateway.sessions.session import Session
 from gateway.storage.ids import new_id
 
@@ -90,7 +96,10 @@ class Pipeline:
                     exchange = session.generate(admitted, passage.meter.charge)
                     accepted, events = await claims.enter_async_context(exchange)
             except GatewayError as error:
-                error.param = options.field_names.get(error.param or "", error.param)
+                if name := options.field_names.get(error.param or ""):
+                    if error.message.startswith(f"{error.param}: "):
+                        error.message = name + error.message.removeprefix(error.param or "")
+                    error.param = name
                 raise
             if passage.asks_truncation(request):
                 origin["meta"]["truncated_messages"] = accepted.truncated_messages
@@ -173,6 +182,9 @@ class _Passage:
             raise decision.refusal
         if isinstance(request, ChatRequest):
             request = await self._read(request)
+        elif isinstance(request, TokenizeRequest) and isinstance(request.source, ChatRequest):
+            chat = replace(request.source, caller=request.caller, end_user=request.end_user)
+            request = replace(request, source=await self._read(chat))
         return request, decision
 
     def asks_truncation(self, request: Request) -> bool:

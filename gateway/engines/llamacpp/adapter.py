@@ -3,6 +3,7 @@
 import logging
 import sys
 from concurrent.futures import Future
+from functools import partial
 from typing import cast
 
 from msgspec import structs
@@ -111,7 +112,7 @@ class LlamaCppAdapter(Adapter[Request, Job]):
                 return embedder.prepare(asked)
             case TokenizeRequest() as asked, _:
                 tokens = self._tokenize(asked)
-                spellings = [spelled([token], self._vocabulary) for token in tokens]
+                spellings = [spelled([t], self._vocabulary) if t >= 0 else "" for t in tokens]
                 return Tokenized(asked.id, tokens, spellings)
             case DetokenizeRequest(token_lists=lists, param=param), _:
                 for tokens in lists:
@@ -158,18 +159,19 @@ class LlamaCppAdapter(Adapter[Request, Job]):
         self._resources.close()
 
     def _truncated(self, request: ChatRequest) -> ChatRequest:
-        def image_tokens(image: Image) -> list[int]:
-            assert self._vision
-            return self._vision.measure(image, request.namespace).tokens
-
         assert self._prompts
-        return Truncation(request, self._prompts, image_tokens).fitted()
+        return Truncation(request, self._prompts, partial(self._image_tokens, request)).fitted()
+
+    def _image_tokens(self, request: ChatRequest, image: Image) -> list[int]:
+        assert self._vision
+        return self._vision.measure(image, request.namespace).tokens
 
     def _tokenize(self, request: TokenizeRequest) -> list[int]:
         source, vocabulary = request.source, self._vocabulary
         if not isinstance(source, str):
             assert self._prompts
-            return self._prompts.render(source, []).tokens
+            images = [self._image_tokens(source, image) for image in source.images]
+            return [max(token, -1) for token in self._prompts.render(source, images).tokens]
         check_characters(len(source), self._described.context, "prompt")
         if request.framed:
             return encoded(source, vocabulary, whole=bool(self._described.pooling))
