@@ -127,7 +127,8 @@ def run_server(command, folder, env=None):
 
 def serve(folder, models, *, env=None, flags=(), **settings):
     write_config(folder, models, **settings)
-    env = {"PYTHONPATH": str(PLUGINS), **(env or {})}
+    paths = os.pathsep.join([str(PLUGINS), str(Path(__file__).parents[2])])  # this checkout's code
+    env = {"PYTHONPATH": paths, **(env or {})}
     return run_server([sys.executable, "-m", "gateway", "serve", *flags], folder, env)
 
 
