@@ -89,8 +89,6 @@ def routes(pipeline: Pipeline, store: Store) -> APIRouter:
         chat = await intake_of(http.scope).translate(
             (body, items), lambda: body.to_request("", items)
         )
-        if chat.images:
-            raise unsupported(chat.images[0].param, "Counting an image's tokens")
         request = TokenizeRequest(id=new_id(""), source=chat)
         answer = await pipeline.ask(http, entry, request, body.options(), Tokenized)
         count = len(answer.result.tokens)
