@@ -1,4 +1,4 @@
-"""Tiny random GGUFs of what cannot be imported: a hybrid Qwen3.5, its projector, and a BERT."""
+"""Tiny random GGUFs of what cannot be imported: Qwen3.5, Gemma 3, projectors, and a BERT."""
 
 import gguf
 import numpy as np
@@ -107,6 +107,25 @@ def make_mixture(path, tokenizer_gguf):
     shapes |= {f"blk.{index}.{name}": shape for index in range(4) for name, shape in layer.items()}
     metadata = {f"qwen3moe.{key}": value for key, value in settings.items()} | tokenizer
     return write_gguf(path, "qwen3moe", metadata, {f"{n}.weight": s for n, s in shapes.items()})
+
+
+def make_windowed(path, tokenizer_gguf, window=24, markers=()):
+    """Gemma 3: two layers with a sliding window, then one without. `markers` become tokens."""
+    fields = gguf.GGUFReader(tokenizer_gguf).fields
+    tokenizer = {key: field.contents() for key, field in fields.items() if "tokenizer" in key}
+    tokenizer["tokenizer.ggml.tokens"] += markers
+    tokenizer["tokenizer.ggml.token_type"] += [int(gguf.TokenType.CONTROL)] * len(markers)
+    settings = {"block_count": 3, "context_length": 4096, "embedding_length": WIDTH}
+    settings |= {"feed_forward_length": 256, "attention.layer_norm_rms_epsilon": 1e-6}
+    settings |= {"attention.head_count": 2, "attention.head_count_kv": 1}
+    settings |= {"attention.sliding_window": window, "attention.sliding_window_pattern": 3}
+    layer = _COMMON | _ATTENTION | {"attn_q": [128, WIDTH]}
+    layer |= {"ffn_norm": [WIDTH], "post_ffw_norm": [WIDTH]}
+    size = len(tokenizer["tokenizer.ggml.tokens"])
+    shapes = {"token_embd": [size, WIDTH], "output": [size, WIDTH], "output_norm": [WIDTH]}
+    shapes |= {f"blk.{index}.{name}": shape for index in range(3) for name, shape in layer.items()}
+    metadata = {f"gemma3.{key}": value for key, value in settings.items()} | tokenizer
+    return write_gguf(path, "gemma3", metadata, {f"{n}.weight": s for n, s in shapes.items()})
 
 
 def make_projector(path):

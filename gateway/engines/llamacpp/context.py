@@ -12,6 +12,7 @@ from gateway.engines.llamacpp import library
 from gateway.engines.llamacpp.model import LlamaModel
 from gateway.engines.llamacpp.planner import Pool
 from gateway.engines.llamacpp.vision import EncodedImage
+from gateway.engines.llamacpp.window import SlidingWindow, joined, separated
 from gateway.sampling.distribution import Row
 from gateway.scheduling.budget import Limits
 from gateway.scheduling.plan import PoolEdit, Rewind, Share, Span, Truncate
@@ -52,7 +53,7 @@ class ContextSize:
         params.n_batch = params.n_ubatch = max(self.batch_tokens, self.slots + 1)
         params.n_threads = params.n_threads_batch = threads
         params.type_k = params.type_v = KV_TYPES[self.kv_type]
-        params.kv_unified = True
+        params.kv_unified = params.swa_full = True
         params.n_rs_seq = self.rewind_depth
         return params
 
@@ -73,6 +74,7 @@ class LlamaContext:
         self._handle, self._memory, self._batch = handle, memory, batch
         self._row_type = ctypes.c_float * model.vocabulary_size
         self._images = {} if images is None else images
+        self._window = SlidingWindow(memory, model.window) if model.window else None
         self._scratch = slots
         self._no_state = self._get(self._scratch, RECURRENT_ONLY) if model.saves_states else None
         self._positions = [[0] for _ in range(slots)]
@@ -92,6 +94,8 @@ class LlamaContext:
             for each in outputs[-1]:
                 llama_cpp.llama_batch_ext_set_output_logits(self._batch, each, True)
         library.process(self._handle, self._batch)
+        for span in spans:
+            self._keep(span.slot)
         return [[self._logits(index) for index in indexes] for indexes in outputs]
 
     def edit(self, edit: PoolEdit) -> None:
@@ -102,12 +106,14 @@ class LlamaContext:
                 self._image_cells[slot] = 0
                 if isinstance(edit, Truncate):
                     self._clear_state(slot)  # it cannot be cut back, so a saved one will follow
-                done = llama_cpp.llama_memory_seq_rm(
-                    self._memory, slot, self._positions[slot][-1], -1
-                )
+                end = self._positions[slot][-1]
+                done = llama_cpp.llama_memory_seq_rm(self._memory, slot, end, -1)
+                if self._window:
+                    self._window.cut(slot, end)
             case Share(source, target, length):
                 positions = self._positions[target] = self._positions[source][: length + 1]
                 llama_cpp.llama_memory_seq_cp(self._memory, source, target, 0, positions[-1])
+                self._keep(target)
         if not done:
             raise RuntimeError(f"llama.cpp failed to {edit}: {library.take_errors()}")
 
@@ -115,11 +121,9 @@ class LlamaContext:
         if not block.tokens:
             return self._get(slot, RECURRENT_ONLY)
         first, last = self._positions[slot][block.start], self._positions[slot][block.end]
-        llama_cpp.llama_memory_seq_cp(self._memory, slot, self._scratch, first, last)
-        self._clear_state(self._scratch)
-        data = self._get(self._scratch, EVERYTHING)
-        llama_cpp.llama_memory_seq_rm(self._memory, self._scratch, -1, -1)
-        return data
+        if not self._window:
+            return self._save_cells(slot, first, last)
+        return joined([self._save_cells(slot, *part) for part in self._window.parts(first, last)])
 
     def load(self, slot: int, piece: Piece, data: memoryview) -> bool:
         if not (tokens := piece.tokens):
@@ -130,11 +134,8 @@ class LlamaContext:
             positions += [first] * (len(tokens) - 1) + [first + self._images[tokens[0]].positions]
         else:
             positions += range(first + 1, first + 1 + len(tokens))
-        # A load replaces all of a slot, so it goes to the spare one, and is shared from there.
-        loaded = self._set(self._scratch, EVERYTHING, data)
-        llama_cpp.llama_memory_seq_cp(self._memory, self._scratch, slot, first, positions[-1])
-        llama_cpp.llama_memory_seq_rm(self._memory, self._scratch, -1, -1)
-        return loaded
+        parts = separated(data) if self._window else [data]
+        return all(self._load_cells(slot, first, positions[-1], part) for part in parts)
 
     def synchronize(self) -> None:
         llama_cpp.llama_synchronize(self._handle)
@@ -142,6 +143,25 @@ class LlamaContext:
     def close(self) -> None:
         llama_cpp.llama_batch_ext_free(self._batch)
         llama_cpp.llama_free(self._handle)
+
+    def _keep(self, slot: int) -> None:
+        if self._window:
+            self._window.keep(slot)
+
+    def _save_cells(self, slot: int, first: int, last: int) -> memoryview:
+        llama_cpp.llama_memory_seq_cp(self._memory, slot, self._scratch, first, last)
+        self._clear_state(self._scratch)
+        data = self._get(self._scratch, EVERYTHING)
+        llama_cpp.llama_memory_seq_rm(self._memory, self._scratch, -1, -1)
+        return data
+
+    def _load_cells(self, slot: int, first: int, last: int, data: memoryview) -> bool:
+        """A load replaces all of a slot, so it goes to the spare one, and is shared from there."""
+        loaded = self._set(self._scratch, EVERYTHING, data)
+        llama_cpp.llama_memory_seq_cp(self._memory, self._scratch, slot, first, last)
+        llama_cpp.llama_memory_seq_rm(self._memory, self._scratch, -1, -1)
+        self._keep(slot)
+        return loaded
 
     def _get(self, slot: int, part: int) -> memoryview:
         size = llama_cpp.llama_state_seq_get_size_ext(self._handle, slot, part)

@@ -11,7 +11,6 @@ from gateway.engines.llamacpp.planner import Pool
 from gateway.engines.llamacpp.pooling import pooled_capabilities, pooling_of
 from gateway.scheduling.budget import Limits
 
-MAX_SLOTS = 255  # LLAMA_MAX_SEQ, less the one that blocks pass through
 MOST_DRAFTED = 63
 SNAPSHOT_ARCHITECTURES = {"qwen35", "qwen35moe"}  # llama.cpp can rewind them
 MOST_SNAPSHOTS = 7
@@ -44,8 +43,8 @@ class Description:
         if self.pooling:
             return [Pool(context, entry.parallel, entry.parallel)]
         # Spare slots hold finished conversations, but each costs a recurrent model a state.
-        slots = min(entry.parallel * (4 if self.model.rewindable else 2), MAX_SLOTS)
-        pools = [Pool(entry.kv_tokens or 2 * context, entry.parallel, slots)]
+        slots = min(entry.parallel * (4 if self.model.rewindable else 2), self.model.most_slots)
+        pools = [Pool(entry.kv_tokens or 2 * context, min(entry.parallel, slots), slots)]
         if state_bytes:
             pools = [replace(pools[0], rewind_depth=self._rewind_depth(state_bytes, slots))]
             least_depth = min(pools[0].rewind_depth, 1) if entry.draft else 0
@@ -58,7 +57,8 @@ class Description:
 
     def limits(self, pool: Pool, *, offloaded: bool) -> Limits:
         alone, beside = (512, 512) if offloaded else (128, 64)
-        drafted = MOST_DRAFTED if self.model.rewindable or pool.rewind_depth else 0
+        drafts = self.entry.drafts if self.model.rewindable else pool.rewind_depth
+        drafted = MOST_DRAFTED if drafts else 0
         # A hybrid's sequences get attention apart anyway, and quantized cells are never tiled.
         tiled = not offloaded and self.model.rewindable and self.entry.kv_type == "f16"
         return Limits(
@@ -82,7 +82,7 @@ class Description:
 
     @property
     def caches_prefixes(self) -> bool:
-        """Whether they can leave the pool and come back. A sliding window's cannot."""
+        """Whether they can leave the pool and come back. Those of a hybrid with a window cannot."""
         restorable = self.model.rewindable or self.model.saves_states
         return self.entry.prefix_cache and restorable and not self.pooling
 

@@ -55,7 +55,8 @@ class DraftDescription:
 
     @property
     def slots(self) -> int:
-        return self.tracks * (4 if self.model.rewindable else 3)  # each holds a state
+        each = 4 if self.model.rewindable else 3  # a hybrid's slot holds a state
+        return min(self.tracks * each, self.model.most_slots)
 
     @property
     def spare_slots(self) -> int:
@@ -86,7 +87,7 @@ class DraftDescription:
         if encodes or not causal:
             return "it generates no text"
         if not (model.rewindable or model.saves_states):
-            return "it has sliding-window attention, so it cannot take back a wrong guess"
+            return "it has a recurrent state and a sliding window, so it cannot take a guess back"
         if model.saves_states and real.model.rewindable:
             return "it has a recurrent state, and the entry's model has none"
         if self.window < LEAST_WINDOW:

@@ -12,6 +12,7 @@ from gateway.chat.template import ChatTemplate
 from gateway.engines.llamacpp import library
 from gateway.engines.llamacpp.devices import Device, Kind
 from gateway.engines.llamacpp.header import read_header
+from gateway.engines.llamacpp.window import SEQUENCE_IDS
 from gateway.errors import GatewayError
 from gateway.progress import Progress, Report
 from gateway.weights.keys import SPECIAL_TOKEN_KEYS
@@ -74,12 +75,15 @@ class LlamaModel:
         self.layers: int = llama_cpp.llama_model_n_layer(handle) + 1  # the output layer counts too
         self.offloaded_layers = sum(layers or [self.layers]) if gpus else 0
         self.lora: llama_cpp.llama_adapter_lora_p | None = None
-        # Recurrent state and sliding windows forget the past, so their cache cannot be cut back.
         hybrid = llama_cpp.llama_model_is_hybrid(handle)
         recurrent = hybrid or llama_cpp.llama_model_is_recurrent(handle)
-        windowed = bool(llama_cpp.llama_model_n_swa(handle))
-        self.rewindable = not (recurrent or windowed)
-        self.saves_states = recurrent and not windowed
+        window: int = llama_cpp.llama_model_n_swa(handle)
+        self.rewindable = not recurrent  # a recurrent state cannot be cut back
+        self.saves_states = recurrent and not window  # llama.cpp saves the two only as one
+        self.window = window if self.rewindable else 0
+        """The size of a sliding window whose earlier cells are kept, or 0."""
+        self.most_slots = SEQUENCE_IDS // (2 if self.window else 1) - 1
+        """Blocks pass through one more, and with a window each slot takes two ids."""
 
     @property
     def vocabulary_size(self) -> int:

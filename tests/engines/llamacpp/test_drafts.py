@@ -284,7 +284,8 @@ def test_a_checkpoint_with_other_padding_is_imported_and_counted(
         return LlamaCppAdapter.describe(entry.model_copy(update=changes), lambda _: None).memory
 
     weights = prepare_gguf(entry.draft, lambda _: None).stat().st_size
-    assert memory() - weights > memory(draft_model=None) == memory(drafts=False)
+    assert memory() - weights > memory(draft_model=None) > memory(drafts=False)
+    assert memory(drafts=False) == memory(drafts=False, draft_model=None)
     asked = warm("Hello", sampling=Sampling(temperature=2), logit_bias={470: 4})  # noise decides
     with watched(sources["dense"], draft_model=small) as engine:
         (answer,) = engine.run(asked)
