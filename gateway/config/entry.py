@@ -71,6 +71,7 @@ class ModelEntry(Section):
     threads: int | None = Field(None, ge=1, le=512)
     mmproj: str | None = Field(None, min_length=1)
     lora: str | None = Field(None, min_length=1)
+    chat_template: str | None = Field(None, min_length=1)
     quantization: Annotated[str, StringConstraints(to_upper=True)] | None = None
     context: int | None = Field(None, ge=2, le=2**24)
     kv_tokens: int | None = Field(None, ge=2, le=2**25)
@@ -95,7 +96,8 @@ class ModelEntry(Section):
     """When its local files last changed. It counts in `==`, so a reload notices new weights."""
 
     def model_post_init(self, _: Any) -> None:
-        sources = filter(None, [self.source, self.mmproj, self.draft_model, self.lora])
+        companions = [self.mmproj, self.draft_model, self.lora, self.chat_template]
+        sources = filter(None, [self.source, *companions])
         files = [file for source in sources for file in _files_of(source)]
         self._modified = [(f.name, f.stat().st_size, f.stat().st_mtime_ns) for f in files]
 
@@ -146,6 +148,11 @@ class ModelEntry(Section):
         """The lora as a source of its own."""
         return self._companion(self.lora) if self.lora else None
 
+    @property
+    def template(self) -> Self | None:
+        """The chat template as a source of its own."""
+        return self._companion(self.chat_template) if self.chat_template else None
+
     def _companion(self, source: str) -> Self:
         """It shares the revision if it shares the repository."""
         own, revision = self.hub_name, None
@@ -161,7 +168,14 @@ class ModelEntry(Section):
             return ["cpu"]
         return self.backends or list(engine_traits(self.engine).default_backends)
 
-    @field_validator("source", "mmproj", "draft_model", "lora")
+    @field_validator("chat_template")
+    @classmethod
+    def _check_is_source(cls, source: str | None) -> str | None:
+        if source and ("{{" in source or "{%" in source):
+            raise ValueError("it names a file. Save the template in one, and give its path")
+        return source
+
+    @field_validator("source", "mmproj", "draft_model", "lora", "chat_template")
     @classmethod
     def _locate(cls, source: str | None, info: ValidationInfo) -> str | None:
         if source is None:
@@ -210,6 +224,8 @@ class ModelEntry(Section):
                 own, named = getattr(self, key), getattr(name, key)
                 if own and named and own != named:
                     raise ValueError(f"{key} is {own}, but source names {named}")
+        if self.template and (held := self.template.hub_name) and not held.is_template:
+            raise ValueError("chat_template must name a .jinja or .json file in its repository")
         if self.backends and "rpc" in self.backends and not self.rpc_servers:
             raise ValueError("backends lists rpc, but there are no rpc_servers")
         if self.gpu_layers == 0 and self.backends and "cpu" not in self.backends:

@@ -7,6 +7,7 @@ from urllib.parse import parse_qs, quote, unquote, urlsplit
 
 HUB_PREFIX = "hf:"
 FORM = "hf:OWNER/REPO[:QUANTIZATION] or hf:OWNER/REPO/FILE"
+TEMPLATE_SUFFIXES = (".jinja", ".jinja2", ".j2", ".json")
 
 _ADDRESS = re.compile(r"(https?://)?(www\.)?(huggingface\.co|hf\.co)/", re.IGNORECASE)
 _BARE = re.compile(r"\w[\w.-]*/\w[\w.-]*(?<!\.gguf)(:\w[\w.-]*)?", re.ASCII | re.IGNORECASE)
@@ -43,6 +44,14 @@ class HubName:
     def is_gguf(self) -> bool:
         return self.path.lower().endswith(".gguf")
 
+    @property
+    def is_template(self) -> bool:
+        return self.path.lower().endswith(TEMPLATE_SUFFIXES)
+
+    @property
+    def is_file(self) -> bool:
+        return self.is_gguf or self.is_template
+
     def __str__(self) -> str:
         revision = f"@{quote(self.revision, safe='')}" if self.revision else ""
         path = f"/{self.path}" if self.path else ""
@@ -56,7 +65,7 @@ def is_address(text: str) -> bool:
 
 def could_be_repository(text: str) -> bool:
     """OWNER/REPO, which is a relative path too."""
-    return bool(_BARE.fullmatch(text))
+    return bool(_BARE.fullmatch(text)) and not text.lower().endswith(TEMPLATE_SUFFIXES)
 
 
 def _from_address(address: str) -> str:

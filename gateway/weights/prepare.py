@@ -12,6 +12,7 @@ from gateway.errors import GatewayError
 from gateway.progress import Report
 from gateway.weights import pulls
 from gateway.weights.cache import cache_folder
+from gateway.weights.chat_template import check_is_file, read_chat_template
 from gateway.weights.checkpoint import DESCRIPTION_FILES, Checkpoint
 from gateway.weights.hub import Snapshot
 from gateway.weights.importing import (
@@ -20,7 +21,7 @@ from gateway.weights.importing import (
     import_checkpoint,
     local_import_path,
 )
-from gateway.weights.pulls import Pull
+from gateway.weights.pulls import Fetch, Pull
 from gateway.weights.removal import delete_from_hub_cache, delete_superseded
 from gateway.weights.source import Ggufs, choose_ggufs, local_ggufs, whole
 
@@ -36,6 +37,8 @@ class ModelFiles:
     draft: Path | None = None
     lora: Path | None = None
     imported_as: str | None = None
+    chat_template: str | None = None
+    """The Jinja that replaces the model's own."""
 
     @property
     def label(self) -> str:
@@ -44,6 +47,10 @@ class ModelFiles:
 
 
 def sources_of(entry: ModelEntry) -> Iterator[ModelEntry]:
+    return filter(None, [*_weights_of(entry), entry.template])
+
+
+def _weights_of(entry: ModelEntry) -> Iterator[ModelEntry]:
     return filter(None, [entry, entry.projector, entry.draft, entry.adapter])
 
 
@@ -52,6 +59,8 @@ def prepare_files(
 ) -> ModelFiles:
     """Download and import what is missing. Only `update` looks for newer hub revisions."""
     preparation = _Preparation(report, quantize, update)
+    # First, so that a mistake in it does not wait for the weights to be downloaded.
+    template = preparation.template(entry.template) if entry.template else None
     model, found = preparation.prepare(entry)
     projector, draft, lora = (
         preparation.prepare(each)[0] if each else None
@@ -61,7 +70,7 @@ def prepare_files(
     imported_as = None
     if model.is_relative_to(cache_folder()):
         imported_as = (entry.hub_name or entry).quantization or DEFAULT_QUANTIZATION
-    return ModelFiles(model, projector or found, not projector, draft, lora, imported_as)
+    return ModelFiles(model, projector or found, not projector, draft, lora, imported_as, template)
 
 
 def prepare_gguf(entry: ModelEntry, report: Report) -> Path:
@@ -70,7 +79,23 @@ def prepare_gguf(entry: ModelEntry, report: Report) -> Path:
 
 def is_prepared(entry: ModelEntry) -> bool:
     """This never uses the network. A local source that no pull could mend is an error."""
-    return all(map(_is_on_disk, sources_of(entry)))
+    has_template = not entry.template or _template_is_on_disk(entry.template)
+    return all(map(_is_on_disk, _weights_of(entry))) and has_template
+
+
+def _template_is_on_disk(entry: ModelEntry) -> bool:
+    if name := entry.hub_name:
+        return bool(pulls.on_disk(name, _fetch_template))
+    check_is_file(Path(entry.source))
+    return True
+
+
+def _fetch_template(snapshot: Snapshot) -> Pull:
+    name = snapshot.name
+    if not (files := snapshot.fetch([Path(name.path).name])):
+        raise GatewayError(f"the repository {name.repository} has no chat_template {name.path}")
+    read_chat_template(files[0])  # so that an unreadable one replaces none that works
+    return Pull(source=str(name), commit=snapshot.commit, weights=files[0], files=files)
 
 
 def _is_on_disk(entry: ModelEntry) -> bool:
@@ -111,7 +136,7 @@ class _Preparation:
     def prepare(self, entry: ModelEntry) -> tuple[Path, Path | None]:
         """Its GGUF, and the projector that came with it."""
         if name := entry.hub_name:
-            pull = self._from_hub(name)
+            pull = self._from_hub(name, self._fetch)
             return pull.weights, pull.projector
         folder, ggufs = local_ggufs(Path(entry.source), entry.quantization)
         if ggufs:
@@ -122,6 +147,11 @@ class _Preparation:
         import_checkpoint(checkpoint, path, entry.quantization, self._quantize, self._report)
         return path, None
 
+    def template(self, entry: ModelEntry) -> str:
+        if name := entry.hub_name:
+            return read_chat_template(self._from_hub(name, _fetch_template).weights)
+        return read_chat_template(Path(entry.source))
+
     def record(self) -> None:
         for name, pull in self._new.items():
             with pulls.repository_lock(name, self._report):
@@ -131,11 +161,11 @@ class _Preparation:
                 if old:
                     delete_superseded(name, old)
 
-    def _from_hub(self, name: HubName) -> Pull:
+    def _from_hub(self, name: HubName, fetch: Fetch) -> Pull:
         if not self._update and (pull := pulls.pulled(name)):
             return pull
         with pulls.repository_lock(name, self._report):
-            self._new[name] = pulls.obtain(name, self._fetch, self._report, update=self._update)
+            self._new[name] = pulls.obtain(name, fetch, self._report, update=self._update)
         return self._new[name]
 
     def _fetch(self, snapshot: Snapshot) -> Pull:

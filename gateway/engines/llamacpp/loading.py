@@ -121,7 +121,13 @@ def _carry_out(
     mapped = not surveyed.is_repacked or entry.gpu_layers is not None
     with ExitStack() as stack:
         model = LlamaModel(
-            files.model, devices, layers, report, cpu_experts=plan.cpu_experts, mapped=mapped
+            files.model,
+            devices,
+            layers,
+            report,
+            cpu_experts=plan.cpu_experts,
+            mapped=mapped,
+            chat_template=files.chat_template,
         )
         stack.callback(model.close)
         if files.lora:

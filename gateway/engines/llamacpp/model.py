@@ -7,6 +7,7 @@ from typing import Any
 
 import llama_cpp
 
+from gateway.chat.content_parts import PartsTemplate
 from gateway.chat.infill import InfillTokens
 from gateway.chat.template import ChatTemplate
 from gateway.engines.llamacpp import library
@@ -35,6 +36,7 @@ class LlamaModel:
         cpu_experts: int = 0,
         mapped: bool = True,
         header_only: bool = False,
+        chat_template: str | None = None,
     ) -> None:
         """`layers` says how many each device has, the first having the last. None is all."""
         library.start()
@@ -68,6 +70,7 @@ class LlamaModel:
             raise GatewayError(f"llama.cpp cannot read {path}: {library.take_errors()}")
 
         self.handle, self.path = handle, path
+        self._chat_template = chat_template
         self.is_repacked = any("CPU_REPACK model buffer" in line for line in log)
         """Whether the CPU computes from a rearranged copy of the weights."""
         self.architecture = self.metadata("general.architecture")
@@ -144,8 +147,13 @@ class LlamaModel:
             for variable, key in SPECIAL_TOKEN_KEYS.items()
             if (token := self.metadata(key)) and 0 <= int(token) < size
         }
-        source = self.metadata("tokenizer.chat_template")
-        return ChatTemplate(source, special_tokens) if source else None
+        source = self._chat_template or self.metadata("tokenizer.chat_template")
+        if not source:
+            return None
+        template = PartsTemplate(source, special_tokens)
+        if self._chat_template and template.drops_messages:
+            raise GatewayError("its chat_template does not write a user's message")
+        return template
 
     def close(self) -> None:
         llama_cpp.llama_model_free(self.handle)

@@ -46,9 +46,15 @@ def survey(entry: ModelEntry, files: ModelFiles, device: Device, *, offloaded: b
     if device.backend == "metal":
         gather_rows(False)  # the planner counts that scratch, for each pool
     header = read_header(files.model)
-    with closing(
-        LlamaModel(files.model, [device], None, lambda _: None, header_only=True)
-    ) as model:
+    model = LlamaModel(
+        files.model,
+        [device],
+        None,
+        lambda _: None,
+        header_only=True,
+        chat_template=files.chat_template,
+    )
+    with closing(model):
         described = Description(entry, model)
         buffers, outputs = _buffers(described, offloaded=offloaded)
         pools = described.pools(buffers.state)

@@ -4,6 +4,7 @@ from gateway.config.traits import EngineTraits
 
 TRAITS = EngineTraits(
     keys=(
+        "chat_template",
         "context",
         "defaults",
         "draft_model",
