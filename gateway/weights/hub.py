@@ -60,7 +60,7 @@ class Snapshot:
     def folder(self) -> Path:
         """The one that the source names, or that holds its file."""
         path = self.root / self.name.path
-        return path.parent if self.name.is_gguf else path
+        return path.parent if self.name.is_file else path
 
     @property
     def names(self) -> list[str]:

@@ -91,7 +91,7 @@ def delete_from_hub_cache(name: HubName, files: Iterable[Path]) -> int:
 def _downloads(snapshot: Snapshot) -> set[Path]:
     """Those that a pull with no record may have left."""
     name = snapshot.name
-    if name.is_gguf:
+    if name.is_file:
         names = part_names(Path(name.path).name)
     else:
         names = DESCRIPTION_FILES + weight_names(snapshot.folder)

@@ -83,6 +83,25 @@ def test_a_model_moves_only_with_a_whole_pull(hub, gateway, tmp_path):
     assert len(large_files(tmp_path)) == 3, "the old commit's files are gone"
 
 
+def test_a_chat_template_is_pulled_listed_and_removed(hub, gateway, tmp_path, tiny_gguf):
+    entry = {"id": "a", "source": str(tiny_gguf), "chat_template": f"{SOURCE}/chat/new.jinja"}
+    write_config(tmp_path, [entry])
+    with pytest.raises(SystemExit, match=r"has no chat_template chat/new\.jinja"):
+        gateway("pull", "a")
+    hub.files["chat/new.jinja"] = b"{{ messages[0].content }}"
+    assert "not pulled" in gateway("models")
+    gateway("pull", "a")
+    assert "ready" in gateway("models")
+
+    hub.files["chat/new.jinja"] = b""
+    with pytest.raises(SystemExit, match="holds no template"):
+        gateway("pull", "a")
+    files = prepare_files(ModelEntry(**entry), lambda _: None)
+    assert files.chat_template == "{{ messages[0].content }}"
+    gateway("rm", "a")
+    assert "not pulled" in gateway("models")
+
+
 def test_what_the_hub_s_cache_already_has_needs_no_network(hub):
     snapshot_download(REPOSITORY)
     hub.files["m-Q8_0.gguf"] += b"new"
