@@ -30,7 +30,10 @@ class Access:
 
     def _admit(self, scope: Scope, headers: Headers) -> None:
         keys, this = self._services.keys, visit(scope)
-        caller, admin = keys.identify(headers.get("authorization", "").encode("latin-1"))
+        scheme, _, bearer = headers.get("authorization", "").encode("latin-1").partition(b" ")
+        caller, admin = keys.identify(bearer if scheme.lower() == b"bearer" else b"")
+        if not caller:  # Anthropic's clients may send both, and a placeholder in either
+            caller, admin = keys.identify(headers.get("x-api-key", "").encode("latin-1"))
         this.trusted = bool(caller) or not keys.required
         this.admin = admin or (this.trusted and not keys.admin_required)
         if not keys.required:
@@ -38,7 +41,10 @@ class Access:
         elif caller:
             this.caller = caller
         elif not _is_public(scope["path"].removeprefix(scope.get("root_path", ""))):
-            message = "This server needs a valid API key, sent as `Authorization: Bearer KEY`."
+            message = (
+                "This server needs a valid API key, "
+                "sent as `Authorization: Bearer KEY` or `x-api-key: KEY`."
+            )
             raise GatewayError(message, 401, code="invalid_api_key")
 
 
@@ -46,7 +52,7 @@ class Cors(CORSMiddleware):
     """Starlette's, on the origins that the configuration lists at the moment."""
 
     def __init__(self, app: ASGIApp, services: Services) -> None:
-        exposed = ["x-request-id", "retry-after", "x-should-retry"]
+        exposed = ["x-request-id", "request-id", "retry-after", "x-should-retry"]
         for part, unit in product(("limit", "remaining", "reset"), ("requests", "tokens")):
             exposed.append(f"x-ratelimit-{part}-{unit}")
         super().__init__(app, allow_methods=["*"], allow_headers=["*"], expose_headers=exposed)

@@ -14,10 +14,9 @@ class Keys:
         self.required = bool(self._users)
         self.admin_required = bool(self._admins)
 
-    def identify(self, authorization: bytes) -> tuple[str | None, bool]:
-        """The caller that holds this bearer key, if any does, and whether it is an admin."""
-        scheme, _, key = authorization.partition(b" ")
-        digest = hashlib.sha256(key.strip() if scheme.lower() == b"bearer" else b"").digest()
+    def identify(self, key: bytes) -> tuple[str | None, bool]:
+        """The caller that holds this key, if any does, and whether it is an admin."""
+        digest = hashlib.sha256(key.strip()).digest()
         admin, user = _among(digest, self._admins), _among(digest, self._users)
         return digest.hex() if admin or user else None, admin
 
