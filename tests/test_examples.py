@@ -9,9 +9,14 @@ from tests.support.server import error_of, joined, serve
 
 
 @pytest.mark.parametrize(
-    ("name", "printed"), [("openai_sync.py", "Trip(city="), ("openai_async.py", "| backend: ")]
+    ("name", "printed"),
+    [
+        ("openai_sync.py", "Trip(city="),
+        ("openai_async.py", "| backend: "),
+        ("anthropic_sdk.py", "call: weather {'city': "),
+    ],
 )
-def test_the_python_sdk(server, name, printed):
+def test_the_python_sdks(server, name, printed):
     assert printed in run_example(server, "json", sys.executable, EXAMPLES / name)
 
 

@@ -7,6 +7,8 @@ from importlib.metadata import version
 from fastapi import FastAPI
 
 from gateway.api.admin import health, labels, models, reviews, usage
+from gateway.api.anthropic import route as messages
+from gateway.api.anthropic.errors import MessagesErrors
 from gateway.api.core.access import Access, Cors
 from gateway.api.core.pipeline import Pipeline
 from gateway.api.core.services import Services
@@ -41,6 +43,7 @@ def build_app(services: Services) -> FastAPI:
         chat.routes(pipeline, services.store),
         stored.routes(services.store),
         responses.routes(pipeline, services.store),
+        messages.routes(pipeline),
         completions.routes(pipeline),
         embeddings.routes(pipeline),
         tokens.routes(pipeline),
@@ -55,4 +58,5 @@ def build_app(services: Services) -> FastAPI:
         app.include_router(router)
     for middleware in (Access, Cors, Visits):  # the last is the outermost
         app.add_middleware(middleware, services=services)
+    app.add_middleware(MessagesErrors)
     return app
