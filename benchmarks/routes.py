@@ -1,4 +1,4 @@
-"""Tokens a second through Responses and text completions, beside chat completions."""
+"""Tokens a second through Responses, Messages and text completions, beside chat completions."""
 
 import argparse
 import json
@@ -29,6 +29,7 @@ def bodies(client: httpx2.Client, chance: Random) -> dict[str, dict[str, Any]]:
     fields = {
         "chat/completions": {"messages": messages, "max_tokens": TOKENS},
         "responses": {"input": messages, "max_output_tokens": TOKENS},
+        "messages": {"messages": messages, "max_tokens": TOKENS},
         "completions": {"prompt": prompt, "max_tokens": TOKENS},
     }
     return {route: common | own | {"cache_salt": route} for route, own in fields.items()}
@@ -45,7 +46,9 @@ def main() -> None:
         httpx2.Client(base_url=served.url, timeout=600) as client,
     ):
         for _ in range(arguments.rounds):
-            for route, body in chance.sample(list(bodies(client, chance).items()), 3):
+            requests = list(bodies(client, chance).items())
+            chance.shuffle(requests)
+            for route, body in requests:
                 started = time.perf_counter()
                 client.post(f"/v1/{route}", content=json.dumps(body)).raise_for_status()
                 speeds.setdefault(route, []).append(TOKENS / (time.perf_counter() - started))
