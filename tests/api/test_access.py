@@ -64,8 +64,9 @@ def test_keys_share_no_cache_and_no_stored_answer_and_leave_none_in_the_log(lock
     body = {"input": "a", "previous_response_id": response.id}
     error_of(locked.http.post("/v1/responses", json=body), 404, param="previous_response_id")
 
-    locked.http.get(f"/{SECRET}?key=first-key", headers={"x-request-id": "last-one"})
+    locked.http.get(f"/absent?text={SECRET}&key=first-key", headers={"x-request-id": "last-one"})
     log = wait_until(lambda: "last-one" in (text := locked.log.read_text()) and text)
+    assert '"path": "/absent"' in log
     assert "secret" not in log
     assert "-key" not in log
     lines = [json.loads(line) for line in log.splitlines()]
