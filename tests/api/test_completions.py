@@ -99,3 +99,12 @@ def test_tokenize_and_back(server, tiny_tokenizer):
 )
 def test_bad_input_is_a_400_that_names_it(server, route, body, param):
     error_of(server.http.post(route, json=body), 400, param=param)
+
+
+def test_a_remote_tokenizer_finds_the_end_token_and_the_template(server, tiny_tokenizer):
+    info = server.http.get("/tokenizer_info").json()
+    assert (info["chat_template"], info["backend"]) == (tiny_tokenizer.chat_template, "cpu")
+    body = {"prompt": info["eos_token"], "add_special_tokens": False}
+    tokens = server.http.post("/tokenize", json=body).json()["tokens"]
+    assert tokens == [tiny_tokenizer.eos_token_id]
+    assert "tool_call" in server.http.get("/tokenizer_info?model=json").json()["chat_template"]

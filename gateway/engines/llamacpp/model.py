@@ -137,20 +137,23 @@ class LlamaModel:
         """A whole number of its architecture, or 0."""
         return int(self.metadata(f"{self.architecture}.{name}") or 0)
 
-    def chat_template(self) -> ChatTemplate | None:
+    @property
+    def special_tokens(self) -> dict[str, str]:
         vocabulary = llama_cpp.llama_model_get_vocab(self.handle)
         assert vocabulary
         size = llama_cpp.llama_vocab_n_tokens(vocabulary)
         # From the file, because llama.cpp makes up an id for a token that the file leaves out.
-        special_tokens = {
+        return {
             variable: str(llama_cpp.llama_vocab_get_text(vocabulary, int(token)), errors="replace")
             for variable, key in SPECIAL_TOKEN_KEYS.items()
             if (token := self.metadata(key)) and 0 <= int(token) < size
         }
+
+    def chat_template(self) -> ChatTemplate | None:
         source = self._chat_template or self.metadata("tokenizer.chat_template")
         if not source:
             return None
-        template = PartsTemplate(source, special_tokens)
+        template = PartsTemplate(source, self.special_tokens)
         if self._chat_template and template.drops_messages:
             raise GatewayError("its chat_template does not write a user's message")
         return template

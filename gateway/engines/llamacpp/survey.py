@@ -63,11 +63,14 @@ def survey(entry: ModelEntry, files: ModelFiles, device: Device, *, offloaded: b
         companions += draft_memory(files.draft, described, pools[0]) if files.draft else 0
         layers, embeddings, tied = _layers(header, model.layers - 1, buffers)
         process = PROCESS_BYTES + model.vocabulary_size * (BYTES_A_VOCABULARY_TOKEN + 4 * outputs)
+        template = model.chat_template()
         details = ModelDetails(
             weights=files.label,
             context=described.context,
             capabilities=described.capabilities(sees=bool(files.projector)),
             sampling=recommended_sampling(model.metadata),
+            tokenizer=model.special_tokens
+            | ({"chat_template": template.source} if template else {}),
         )
     footprint = Footprint(layers, embeddings, tied, buffers.compute, process, companions)
     return Survey(files, details, footprint, pools, model.is_repacked)
