@@ -17,11 +17,11 @@ from gateway.weights.variants import part_names
 def kept_files(entry: ModelEntry) -> set[Path]:
     """Of one source: downloads in the hub's cache, and what was made from them or from a folder."""
     if not (name := entry.hub_name):
-        return _made_from(Path(entry.source), entry.quantization)
+        return _made_from(Path(entry.source), entry)
     pull = pulls.pulled(name)
     files = set(pull.files) if pull else set()
     if snapshot := Snapshot.cached(name, pulls.recorded_commit(name)):
-        files |= _downloads(snapshot) | _made_from(snapshot.folder, name.quantization)
+        files |= _downloads(snapshot) | _made_from(snapshot.folder, entry)
     return files
 
 
@@ -66,12 +66,20 @@ def remove(sources: list[ModelEntry], others: list[ModelEntry]) -> int:
 
 def delete_superseded(name: HubName, old: Pull) -> None:
     """What no record needs any more. The caller holds the repository's lock."""
-    needed = {file for pull in pulls.records_of_repository(name).values() for file in pull.files}
-    files = set(old.files) - needed
+    files = set(old.files) - _recorded(name)
     _delete_made(files)
     refs = filter(Path.is_file, (repository_folder(name) / "refs").rglob("*"))
     if not any(ref.read_text().strip() == old.commit for ref in refs):  # or other programs use it
         delete_from_hub_cache(name, files)
+
+
+def delete_imported(name: HubName, weights: list[Path]) -> None:
+    """Unless another pull, such as the ad filter's, has come to need them meanwhile."""
+    delete_from_hub_cache(name, set(weights) - _recorded(name))
+
+
+def _recorded(name: HubName) -> set[Path]:
+    return {file for pull in pulls.records_of_repository(name).values() for file in pull.files}
 
 
 def delete_from_hub_cache(name: HubName, files: Iterable[Path]) -> int:
@@ -98,8 +106,13 @@ def _downloads(snapshot: Snapshot) -> set[Path]:
     return set(snapshot.fetch(names))
 
 
-def _made_from(folder: Path, quantization: str | None) -> set[Path]:
-    return {file for file in import_folder(folder, quantization).glob("*") if file.name != "lock"}
+def _made_from(folder: Path, entry: ModelEntry) -> set[Path]:
+    """A classifier and an embedder may each have made their own files from one checkpoint."""
+    made = import_folder(folder, (entry.hub_name or entry).quantization).glob("*")
+    files = {file for file in made if file.name != "lock"}
+    if entry.is_classifier:
+        return {file for file in files if file.suffix != ".gguf"}
+    return {file for file in files if file.suffix in (".gguf", "")}  # or left by a killed import
 
 
 def _delete_made(files: set[Path]) -> int:
