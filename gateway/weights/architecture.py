@@ -1,4 +1,4 @@
-"""A checkpoint's config.json: which networks can be imported, and their GGUF metadata."""
+"""A Llama or Qwen checkpoint's config.json, and its GGUF metadata."""
 
 from pathlib import Path
 from typing import Any, Self
@@ -17,10 +17,6 @@ GGUF_ARCHITECTURES = {
 
 def cannot_import(what: str) -> GatewayError:
     return GatewayError(f"{what} cannot be imported. Use a GGUF of this model instead")
-
-
-class _Family(BaseModel):
-    architectures: list[str] | None = None
 
 
 class Architecture(BaseModel):
@@ -47,9 +43,6 @@ class Architecture(BaseModel):
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        name = (read_json(path, _Family).architectures or ["(none named)"])[0]
-        if name not in GGUF_ARCHITECTURES:
-            raise cannot_import(f"the architecture {name} is not Llama, Qwen2 or Qwen3, and")
         architecture = read_json(path, cls)
         architecture._refuse_variants()
         return architecture

@@ -6,8 +6,10 @@ from typing import Self
 from pydantic import BaseModel
 
 from gateway.errors import GatewayError
-from gateway.weights.architecture import Architecture
+from gateway.weights.architecture import GGUF_ARCHITECTURES, Architecture, cannot_import
+from gateway.weights.encoder import ENCODERS, Encoder
 from gateway.weights.json_file import read_json
+from gateway.weights.sentence_modules import MODULE_FILES, SentenceModules
 
 INDEX_FILE = "model.safetensors.index.json"
 DESCRIPTION_FILES = [
@@ -17,11 +19,30 @@ DESCRIPTION_FILES = [
     "tokenizer_config.json",
     "chat_template.jinja",
     INDEX_FILE,
+    *MODULE_FILES,
 ]
 
 
 class _Index(BaseModel):
     weight_map: dict[str, str]
+
+
+class _Family(BaseModel):
+    architectures: list[str] | None = None
+
+
+def _architecture(folder: Path) -> Architecture | Encoder:
+    config = folder / "config.json"
+    name = (read_json(config, _Family).architectures or ["(none named)"])[0]
+    if name in GGUF_ARCHITECTURES:
+        return Architecture.read(config)
+    if name not in ENCODERS:
+        raise cannot_import(
+            f"the architecture {name} is not Llama, Qwen2, Qwen3, BERT or XLM-R, and"
+        )
+    encoder = Encoder.read(config)
+    SentenceModules.read(folder, encoder)  # to refuse before any weights are downloaded
+    return encoder
 
 
 def weight_names(folder: Path) -> list[str]:
@@ -48,13 +69,19 @@ def require_weights(folder: Path) -> list[Path]:
 class Checkpoint:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.architecture = Architecture.read(folder / "config.json")
+        self.architecture = _architecture(folder)
         self.weight_names = weight_names(folder)
 
     def complete(self) -> Self:
         """This checkpoint, once all of its weights are there."""
         require_weights(self.folder)
         return self
+
+    @property
+    def lacks_modules(self) -> bool:
+        """Whether it is an embedder without all the files that may say how it is pooled."""
+        embeds = isinstance(self.architecture, Encoder) and not self.architecture.ranks
+        return embeds and not all((self.folder / name).exists() for name in MODULE_FILES)
 
     def files(self) -> list[Path]:
         paths = (self.folder / name for name in DESCRIPTION_FILES + self.weight_names)

@@ -19,3 +19,8 @@ def read_json(path: Path, shape: type[Shape]) -> Shape:
         raise GatewayError(f"{place}: {mistake['msg']}") from error
     except (OSError, UnicodeDecodeError) as error:
         raise GatewayError(f"cannot read {path}: {error}") from error
+
+
+def read_optional_json(path: Path, shape: type[Shape]) -> Shape:
+    """A file that is absent has the shape's defaults."""
+    return read_json(path, shape) if path.exists() else shape()
