@@ -11,31 +11,30 @@ MAX_TOTAL_TOKENS = 2**20
 
 
 def read_texts(
-    texts: list[Text],
-    param: str,
-    vocabulary: Vocabulary,
-    context: int,
-    most: int,
-    *,
-    whole: bool = False,
+    texts: list[Text], param: str, vocabulary: Vocabulary, context: int, most: int
 ) -> list[list[int]]:
-    """Each may have `most` tokens. A `whole` text is a document, and any other is a prompt."""
+    """Prompts, each of which may have `most` tokens."""
     results, total = [], 0
     for index, text in enumerate(texts):
         place = f"{param}[{index}]" if len(texts) > 1 else param
         if isinstance(text, str):
             check_characters(len(text), context, place)
-            text = encoded(text, vocabulary, whole=whole, limit=counted_tokens(context))
+            text = encoded(text, vocabulary, whole=False, limit=counted_tokens(context))
         if len(text) > most:
             size = token_count(len(text), context)
             raise too_long(f"{size}, and at most {most} fit", context, place)
-        if (total := total + len(text)) > MAX_TOTAL_TOKENS:
-            raise invalid(param, f"There are over {MAX_TOTAL_TOKENS:,} tokens in all")
+        total += len(text)
+        check_total(total, param)
         if not text:
             raise invalid(place, "It has no tokens")
         check_ids(text, vocabulary, place)
         results.append(text)
     return results
+
+
+def check_total(tokens: int, param: str) -> None:
+    if tokens > MAX_TOTAL_TOKENS:
+        raise invalid(param, f"There are over {MAX_TOTAL_TOKENS:,} tokens in all")
 
 
 def encoded(

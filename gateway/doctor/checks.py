@@ -161,10 +161,19 @@ def _speed(asker: Asker) -> Result:
 
 def _embedding(asker: Asker) -> Result:
     texts = ["The cat sleeps.", "A kitten is asleep.", "Taxes are due in April."]
-    answer = asker.post("/v1/embeddings", {"input": texts})
+    answer = asker.post("/v1/embeddings", {"input": texts, "normalize": True})
     first, *others = (each["embedding"] for each in answer["data"])
     near, far = (sum(a * b for a, b in zip(first, other, strict=True)) for other in others)
     return Result("ok" if near > far else "odd", f"related {near:.2f}, unrelated {far:.2f}")
+
+
+def _rerank(asker: Asker) -> Result:
+    documents = ["Taxes are due in April.", "Paris is the capital of France."]
+    body = {"query": "What is the capital of France?", "documents": documents}
+    results = asker.post("/v1/rerank", body)["results"]
+    scores = {each["index"]: each["relevance_score"] for each in results}
+    seen = f"the answer scores {scores[1]:.2f}, and another text {scores[0]:.2f}"
+    return Result("ok" if scores[1] > scores[0] else "odd", seen)
 
 
 def _moderation(asker: Asker) -> Result:
@@ -184,5 +193,6 @@ CHECKS: dict[str, tuple[str, Callable[[Asker], Result]]] = {
     "cache": ("chat", _cache),
     "speed": ("chat", _speed),
     "embedding": ("embedding", _embedding),
+    "rerank": ("rerank", _rerank),
     "moderation": ("moderation", _moderation),
 }

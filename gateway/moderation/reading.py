@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import assert_never
 
+from gateway.chat.length import check_characters
 from gateway.neutral.requests import (
     ChatRequest,
     ClassifyRequest,
@@ -11,6 +12,7 @@ from gateway.neutral.requests import (
     EmbedRequest,
     Message,
     Request,
+    RerankRequest,
     TeachRequest,
     Text,
     TextRequest,
@@ -25,6 +27,15 @@ class UserInput:
     indexes: Sequence[int | None]
     """Where each text stands in the list that the client sent."""
     param: str
+    may_be_cut: bool = False
+
+    def check_lengths(self, context: int) -> None:
+        """A text that no model would read is not worth screening."""
+        is_list = len(self.texts) > 1 and self.param != "messages"
+        for index, text in enumerate([] if self.may_be_cut else self.texts):
+            check_characters(
+                len(text), context, f"{self.param}[{index}]" if is_list else self.param
+            )
 
 
 def user_input(request: Request) -> UserInput | None:
@@ -41,7 +52,9 @@ def user_input(request: Request) -> UserInput | None:
             indexes = [*range(len(request.prompts)), *(None for _ in suffixes)]
             return UserInput([*request.prompts, *suffixes], indexes, "prompt")
         case EmbedRequest():
-            return UserInput(request.inputs, range(len(request.inputs)), "input")
+            return UserInput(request.inputs, range(len(request.inputs)), "input", request.truncates)
+        case RerankRequest():  # the documents are the operator's, and one ad must not stop a search
+            return UserInput([request.query], [0], "query", request.truncates)
         case TokenizeRequest() | DetokenizeRequest() | ClassifyRequest() | TeachRequest():
             return None
         case _:

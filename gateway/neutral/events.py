@@ -75,8 +75,16 @@ class Taught(Ending, frozen=True):
 
 class Embedded(Ending, frozen=True):
     vectors: list[bytes]
-    """Little-endian float32, each of length 1."""
+    """Little-endian float32."""
     prompt_tokens: int
+    truncated_inputs: int = 0
+
+
+class Ranked(Ending, frozen=True):
+    scores: list[float]
+    """For each document, its relevance from 0 to 1."""
+    prompt_tokens: int
+    truncated_inputs: int = 0
 
 
 class Tokenized(Ending, frozen=True):
@@ -95,4 +103,4 @@ class Failed(Ending, frozen=True):
     error: GatewayError
 
 
-Event = Delta | Finished | Scored | Taught | Embedded | Tokenized | Detokenized | Failed
+Event = Delta | Finished | Scored | Taught | Embedded | Ranked | Tokenized | Detokenized | Failed

@@ -205,9 +205,18 @@ class TextRequest(GenerationRequest, frozen=True, kw_only=True):
         return max(len(self.prompts) * self.choices, size // CHARACTERS_PER_QUEUE_COST)
 
 
-class EmbedRequest(BaseRequest, frozen=True, kw_only=True):
+class RetrievalRequest(BaseRequest, frozen=True, kw_only=True):
+    truncates: bool = False
+    """Whether an input that is too long is cut. If not, it is refused."""
+    max_input_tokens: int | None = None
+    """A length below the model's own."""
+
+
+class EmbedRequest(RetrievalRequest, frozen=True, kw_only=True):
     inputs: list[Text]
     dimensions: int | None = None
+    normalize: bool | None = None
+    """Whether vectors are scaled to length 1. None leaves it to the model."""
 
     @property
     def needs(self) -> dict[str, str]:
@@ -215,8 +224,29 @@ class EmbedRequest(BaseRequest, frozen=True, kw_only=True):
 
     @property
     def queue_cost(self) -> int:
-        size = sum(map(len, self.inputs)) // CHARACTERS_PER_QUEUE_COST
-        return 1 + max(len(self.inputs) // INPUTS_PER_QUEUE_COST, size)
+        return _inputs_cost(len(self.inputs), sum(map(len, self.inputs)))
+
+
+class RerankRequest(RetrievalRequest, frozen=True, kw_only=True):
+    query: str
+    documents: list[str]
+    instruction: str | None = None
+    """What counts as relevant, for a reranker that can be told."""
+    max_document_tokens: int | None = None
+    """Each is cut to so many, whatever `truncates` says."""
+
+    @property
+    def needs(self) -> dict[str, str]:
+        return {"rerank": "model"}
+
+    @property
+    def queue_cost(self) -> int:
+        pairs, repeated = len(self.documents), len(self.query) + len(self.instruction or "")
+        return _inputs_cost(pairs, pairs * repeated + sum(map(len, self.documents)))
+
+
+def _inputs_cost(inputs: int, characters: int) -> int:
+    return 1 + max(inputs // INPUTS_PER_QUEUE_COST, characters // CHARACTERS_PER_QUEUE_COST)
 
 
 class TokenizeRequest(BaseRequest, frozen=True, kw_only=True):
@@ -279,6 +309,7 @@ Request = (
     ChatRequest
     | TextRequest
     | EmbedRequest
+    | RerankRequest
     | TokenizeRequest
     | DetokenizeRequest
     | ClassifyRequest

@@ -14,6 +14,7 @@ LACKS = {
     "infill": "has no tokens for filling in the middle",
     "learning": "takes no labels, and no allow or deny list",
     "moderation": "is not a classifier",
+    "rerank": "is not a reranker",
     "schemas": "cannot be held to a schema",
     "tokenize": "does not show its tokens",
     "tools": "has no tool calls in its chat template",

@@ -1,6 +1,7 @@
 """What is known of this machine's engines and of models that are not loaded."""
 
 import asyncio
+import re
 
 from cachetools import LRUCache, TTLCache
 
@@ -12,6 +13,11 @@ from gateway.sessions.protocol import EngineInfo, Finding
 
 KNOWN_MODELS = 4096
 RETRY_SECONDS = 60  # until a model that crashed the probe is tried again
+# What the name of a model that is not yet downloaded may say of it.
+RETRIEVAL_NAMES = {
+    "rerank": re.compile("rerank|cross-encoder", re.IGNORECASE),
+    "embedding": re.compile("embed|sentence-transformers", re.IGNORECASE),
+}
 
 
 class Catalogue:
@@ -76,10 +82,17 @@ class Catalogue:
 
     async def model_for(self, config: Config, model_id: str | None, need: str) -> ModelEntry:
         """The one that is named, else the default or the first that has this capability."""
-        if model_id is None and not (config.default_model and need != "embedding"):
+        if model_id is None and not (config.default_model and need not in RETRIEVAL_NAMES):
             entries = [entry for entry in config.models if not entry.is_classifier]
             for entry in entries if len(entries) > 1 else []:
                 (details,) = await self.describe([entry])
-                if need in details.capabilities if details else need != "embedding":
+                if need in details.capabilities if details else _seems_to_have(entry, need):
                     return entry
         return config.language_model(model_id)
+
+
+def _seems_to_have(entry: ModelEntry, need: str) -> bool:
+    """Only a guess at which to try. Once it has loaded, its real capabilities are checked."""
+    name = f"{entry.id} {entry.hub_name or ''}"
+    kind = next((kind for kind, words in RETRIEVAL_NAMES.items() if words.search(name)), None)
+    return kind == (need if need in RETRIEVAL_NAMES else None)

@@ -9,7 +9,7 @@ from gateway.api.core.visit import Visit
 from gateway.errors import GatewayError
 from gateway.moderation.verdicts import Unscored, Verdict
 from gateway.neutral.caller import Caller
-from gateway.neutral.events import Embedded, Ending, Finished
+from gateway.neutral.events import Embedded, Ending, Finished, Ranked
 from gateway.quotas.limits import allowances, headers, take_request
 
 
@@ -48,7 +48,7 @@ class Meter:
 
     def note_ending(self, ending: Ending) -> None:
         self._services.metrics.count(ending, self._model, self._notes["backend"])
-        if isinstance(ending, Embedded):
+        if isinstance(ending, Embedded | Ranked):
             self._notes["prompt_tokens"] = ending.prompt_tokens
             self.charge(ending.prompt_tokens - self._charged)
         elif isinstance(ending, Finished):

@@ -23,11 +23,12 @@ from gateway.engines.llamacpp.devices import (
     devices_for,
     registered_devices,
 )
-from gateway.engines.llamacpp.embedder import Embedder, EmbeddingJob
+from gateway.engines.llamacpp.embedder import Embedder
 from gateway.engines.llamacpp.generator import Generator
 from gateway.engines.llamacpp.loading import load, plan_details
 from gateway.engines.llamacpp.planner import make_plan
 from gateway.engines.llamacpp.quantizer import quantize
+from gateway.engines.llamacpp.retrieval import Embedding, PoolingJob, Ranking
 from gateway.engines.llamacpp.survey import Survey, survey
 from gateway.engines.memory import Memory
 from gateway.neutral.events import Detokenized, Ending, Event, Tokenized
@@ -37,6 +38,7 @@ from gateway.neutral.requests import (
     EmbedRequest,
     Image,
     Request,
+    RerankRequest,
     TextRequest,
     TokenizeRequest,
 )
@@ -45,7 +47,7 @@ from gateway.weights.prepare import is_prepared, prepare_files, sources_of
 
 logger = logging.getLogger(__name__)
 
-Job = Generation | EmbeddingJob
+Job = Generation | PoolingJob
 
 
 class LlamaCppAdapter(Adapter[Request, Job]):
@@ -108,8 +110,10 @@ class LlamaCppAdapter(Adapter[Request, Job]):
             case ChatRequest() | TextRequest() as asked, Generator() as generator:
                 # A future is only read, but its type is invariant.
                 return cast(Job | Future[Job], generator.prepare(asked))
-            case EmbedRequest() as asked, Embedder() as embedder:
-                return embedder.prepare(asked)
+            case EmbedRequest() as asked, Embedder(task=Embedding() as embedding):
+                return embedding.prepare(asked)
+            case RerankRequest() as asked, Embedder(task=Ranking() as ranking):
+                return ranking.prepare(asked)
             case TokenizeRequest() as asked, _:
                 tokens = self._tokenize(asked)
                 spellings = [spelled([t], self._vocabulary) if t >= 0 else "" for t in tokens]
@@ -124,7 +128,7 @@ class LlamaCppAdapter(Adapter[Request, Job]):
         match job, self._runner:
             case Generation() as generation, Generator() as generator:
                 generator.submit(generation)
-            case EmbeddingJob() as inputs, Embedder() as embedder:
+            case PoolingJob() as inputs, Embedder() as embedder:
                 embedder.submit(inputs)
             case _:
                 raise TypeError(f"this model did not prepare a {type(job).__name__}")

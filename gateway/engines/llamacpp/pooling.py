@@ -1,20 +1,61 @@
 """How a model that generates nothing turns a text's states into one result."""
 
+import llama_cpp
+
 from gateway.config.entry import ModelEntry
+from gateway.engines.llamacpp.header import read_header
 from gateway.engines.llamacpp.model import LlamaModel
 from gateway.errors import GatewayError
+from gateway.weights.keys import INPUT_LENGTH_KEY, SECOND_SEGMENT_KEY
 
 POOLINGS = {"mean": 1, "cls": 2, "last": 3}  # llama_pooling_type
+RANK = llama_cpp.LLAMA_POOLING_TYPE_RANK
+HEAD_TENSORS = {"cls.weight", "cls.output.weight"}
 
 
 def pooling_of(entry: ModelEntry, model: LlamaModel) -> int:
     """It is 0 for a model that generates."""
     if entry.pooling:
         return POOLINGS[entry.pooling]
-    if (own := model.setting("pooling_type")) and own not in POOLINGS.values():
-        raise GatewayError("it is a reranker, and those are not served")
+    own = model.setting("pooling_type")
+    is_encoder = model.metadata(f"{model.architecture}.attention.causal") == "false"
+    if not own and is_encoder and _has_head(model):  # many cross-encoders' files name no pooling
+        return RANK
     return own
 
 
 def pooled_capabilities(pooling: int) -> tuple[str, ...]:
-    return "embedding", "tokenize"
+    return "rerank" if pooling == RANK else "embedding", "tokenize"
+
+
+def own_length(model: LlamaModel) -> int:
+    """The longest input that its maker gives it."""
+    return int(model.metadata(INPUT_LENGTH_KEY) or model.trained_context)
+
+
+def second_segment_offset(model: LlamaModel) -> int:
+    return int(model.metadata(SECOND_SEGMENT_KEY) or 0)
+
+
+def check_pooled(model: LlamaModel, pooling: int, context: int) -> None:
+    """Refuses what llama.cpp would abort on, or would score unlike the original."""
+    positions = model.trained_context
+    if model.architecture == "bert" and context > positions:
+        raise GatewayError(f"context is {context}, but it has only {positions} positions")
+    if pooling != RANK:
+        return
+    if not _has_head(model):
+        raise GatewayError("it is a reranker whose file has no head to score with")
+    labels = llama_cpp.llama_model_n_cls_out(model.handle)
+    if labels > 1 and llama_cpp.llama_model_cls_label(model.handle, 0) != b"yes":
+        raise GatewayError(f"it is a classifier with {labels} labels. A reranker gives one score")
+    has_types = model.architecture == "bert" and model.metadata("tokenizer.ggml.model") == "bert"
+    if has_types and model.metadata(SECOND_SEGMENT_KEY) is None:
+        raise GatewayError(
+            "llama.cpp reads a BERT reranker's GGUF without its token types, which changes the "
+            "scores. Name the repository that has its safetensors instead"
+        )
+
+
+def _has_head(model: LlamaModel) -> bool:
+    return not HEAD_TENSORS.isdisjoint(read_header(model.path).tensors)

@@ -1,5 +1,6 @@
 """A field that takes a text, its tokens, or a list of either."""
 
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 from pydantic import Field, PlainValidator
@@ -18,6 +19,11 @@ def _is_tokens(value: Any) -> bool:
     )
 
 
+def check_size(texts: Sequence[Text]) -> None:
+    if sum(map(len, texts)) > MAX_CHARACTERS:
+        raise ValueError(f"Input should have at most {MAX_CHARACTERS:,} characters in all")
+
+
 def _read(value: Any) -> list[Text]:
     texts: Any = [value] if isinstance(value, str) or _is_tokens(value) else value
     if not isinstance(texts, list) or len(texts) > MAX_TEXTS:
@@ -28,8 +34,7 @@ def _read(value: Any) -> list[Text]:
         raise ValueError("Input should hold only texts, or only token ids")
     if not all(texts):
         raise ValueError("Input should not be empty, nor hold anything empty")
-    if sum(map(len, texts)) > MAX_CHARACTERS:
-        raise ValueError(f"Input should have at most {MAX_CHARACTERS:,} characters in all")
+    check_size(texts)
     return list(texts)
 
 
