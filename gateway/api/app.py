@@ -14,7 +14,7 @@ from gateway.api.core.pipeline import Pipeline
 from gateway.api.core.services import Services
 from gateway.api.core.transport.errors import ERROR_RESPONSES, handle_errors
 from gateway.api.core.visit import Visits
-from gateway.api.openai import completions, embeddings, moderations, tokens
+from gateway.api.openai import completions, embeddings, moderations, rerank, tokens
 from gateway.api.openai.chat import route as chat
 from gateway.api.openai.chat import stored
 from gateway.api.openai.responses import route as responses
@@ -46,6 +46,7 @@ def build_app(services: Services) -> FastAPI:
         messages.routes(pipeline),
         completions.routes(pipeline),
         embeddings.routes(pipeline),
+        rerank.routes(pipeline),
         tokens.routes(pipeline),
         moderations.routes(pipeline),
         models.routes(services),

@@ -95,4 +95,4 @@ def _seems_to_have(entry: ModelEntry, need: str) -> bool:
     """Only a guess at which to try. Once it has loaded, its real capabilities are checked."""
     name = f"{entry.id} {entry.hub_name or ''}"
     kind = next((kind for kind, words in RETRIEVAL_NAMES.items() if words.search(name)), None)
-    return kind == (need if need in RETRIEVAL_NAMES else None)
+    return kind == need or need not in RETRIEVAL_NAMES

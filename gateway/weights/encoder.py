@@ -7,7 +7,7 @@ from pydantic import BaseModel, NonNegativeInt, PositiveInt
 
 from gateway.weights.architecture import cannot_import
 from gateway.weights.json_file import read_json
-from gateway.weights.keys import Metadata
+from gateway.weights.keys import TYPE_COUNT_KEY, Metadata
 
 ENCODERS = {
     family + head
@@ -74,7 +74,7 @@ class Encoder(BaseModel):
         }
         return {
             **{f"{self.name}.{key}": value for key, value in values.items()},
-            "tokenizer.ggml.token_type_count": self.type_vocab_size,
+            TYPE_COUNT_KEY: self.type_vocab_size,
         }
 
     def _refuse_variants(self) -> None:

@@ -18,6 +18,9 @@ INPUT_LENGTH_KEY = "gateway.input_length"
 NORMALIZE_KEY = "gateway.normalize"
 SECOND_SEGMENT_KEY = "gateway.second_segment_offset"
 """What is added to the token ids of a pair's document, to give them the second token type."""
-RERANK_TEMPLATE_KEY = "tokenizer.chat_template.rerank"  # llama.cpp's own
+
+# llama.cpp's own.
+RERANK_TEMPLATE_KEY = "tokenizer.chat_template.rerank"
+TYPE_COUNT_KEY = "tokenizer.ggml.token_type_count"
 
 Metadata = dict[str, Any]

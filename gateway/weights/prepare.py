@@ -22,7 +22,7 @@ from gateway.weights.importing import (
     local_import_path,
 )
 from gateway.weights.pulls import Fetch, Pull
-from gateway.weights.removal import delete_from_hub_cache, delete_superseded
+from gateway.weights.removal import delete_imported, delete_superseded
 from gateway.weights.source import Ggufs, choose_ggufs, local_ggufs, whole
 
 logger = logging.getLogger(__name__)
@@ -157,7 +157,7 @@ class _Preparation:
             with pulls.repository_lock(name, self._report):
                 old = pulls.pulled(name)
                 pulls.record(name, pull)
-                delete_from_hub_cache(name, self._spent.get(name, []))
+                delete_imported(name, self._spent.get(name, []))
                 if old:
                     delete_superseded(name, old)
 
@@ -191,6 +191,8 @@ class _Preparation:
         if not path.exists():
             snapshot.fetch(DESCRIPTION_FILES)
             checkpoint = Checkpoint(snapshot.folder)  # refuses what it must before the weights come
+            if checkpoint.lacks_modules and not snapshot.report:  # transformers leaves them out
+                raise GatewayError("only the hub can tell how it is pooled")
             absent = [n for n in checkpoint.weight_names if not (snapshot.folder / n).exists()]
             downloaded = snapshot.fetch(absent)
             checkpoint.complete()

@@ -7,7 +7,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from gateway.moderation.prefilter import Prefilter
-from gateway.neutral.events import Embedded, Ending, Finished
+from gateway.neutral.events import Embedded, Ending, Finished, Ranked
 from gateway.sessions.manager import SessionManager
 
 PLACE = ["model", "backend"]
@@ -37,7 +37,7 @@ class Metrics(Collector):
         self._drafts = counter("draft_tokens", "Guessed tokens", "outcome")
 
     def count(self, finished: Ending, *place: str) -> None:
-        if isinstance(finished, Finished | Embedded):
+        if isinstance(finished, Finished | Embedded | Ranked):
             self._prompt_tokens.labels(*place).inc(finished.prompt_tokens)
         if not isinstance(finished, Finished):
             return

@@ -225,7 +225,7 @@ class _Passage:
 
     async def _spelled(self, given: UserInput) -> list[str]:
         """An ad may come as token ids."""
-        check_characters(max(map(len, given.texts), default=0), self._context, given.param)
+        given.check_lengths(self._context)
         if not (lists := [each for each in given.texts if isinstance(each, list)]):
             return [each for each in given.texts if isinstance(each, str)]
         request = DetokenizeRequest(

@@ -17,6 +17,7 @@ class Meta(TypedDict):
     backend_verified: NotRequired[bool]
     ignored: NotRequired[list[str]]
     ignored_tools: NotRequired[list[str]]
+    truncated_inputs: NotRequired[int]
     truncated_messages: NotRequired[int]
 
 

@@ -8,23 +8,24 @@ from fastapi import APIRouter, Request, Response
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from gateway.api.core.generation import ModeratedBody
 from gateway.api.core.moderation import moderation_field
 from gateway.api.core.pipeline import Pipeline
-from gateway.api.core.provenance import Provenance
-from gateway.api.core.timings import Timings
 from gateway.api.core.transport.body import JsonRoute
 from gateway.api.core.transport.json_response import JsonResponse
+from gateway.api.openai.wire.retrieval import RetrievalAnswer, RetrievalBody, retrieval_answer
 from gateway.api.openai.wire.texts import Texts
 from gateway.neutral.events import Embedded
 from gateway.neutral.requests import EmbedRequest
 from gateway.storage.ids import new_id
 
 
-class EmbeddingRequest(ModeratedBody):
+class EmbeddingRequest(RetrievalBody):
+    UNSUPPORTED = RetrievalBody.UNSUPPORTED | {"embd_normalize": [2], "add_special_tokens": [True]}
+
     input: Texts
     encoding_format: Literal["float", "base64"] = "float"
     dimensions: int | None = Field(None, ge=1, lt=2**31)
+    normalize: bool | None = Field(None, description="To length 1. The default is the model's own.")
 
 
 class Embedding(TypedDict):
@@ -33,17 +34,9 @@ class Embedding(TypedDict):
     embedding: list[float] | str
 
 
-class EmbeddingUsage(TypedDict):
-    prompt_tokens: int
-    total_tokens: int
-
-
-class Embeddings(Provenance):
+class Embeddings(RetrievalAnswer):
     object: Literal["list"]
-    model: str
     data: list[Embedding]
-    usage: EmbeddingUsage
-    timings: Timings
 
 
 def routes(pipeline: Pipeline) -> APIRouter:
@@ -52,20 +45,23 @@ def routes(pipeline: Pipeline) -> APIRouter:
     @router.post("/v1/embeddings", response_model=Embeddings)
     async def create_embeddings(body: EmbeddingRequest, http: Request) -> Response:
         entry = await pipeline.model_for(body.model, "embedding")
-        request = EmbedRequest(id=new_id(""), inputs=body.input, dimensions=body.dimensions)
+        request = EmbedRequest(
+            id=new_id(""),
+            inputs=body.input,
+            dimensions=body.dimensions,
+            normalize=body.normalize,
+            truncates=body.truncates(entry),
+            max_input_tokens=body.max_input_tokens,
+        )
         answer = await pipeline.ask(http, entry, request, body.options(), Embedded)
-        tokens = answer.result.prompt_tokens
         write = _as_base64 if body.encoding_format == "base64" else _as_floats
         whole: Embeddings = {
             "object": "list",
-            "model": entry.id,
             "data": [
                 {"object": "embedding", "index": index, "embedding": write(vector)}
                 for index, vector in enumerate(answer.result.vectors)
             ],
-            "usage": {"prompt_tokens": tokens, "total_tokens": tokens},
-            "timings": answer.stopwatch.timings(),
-            **answer.origin,
+            **retrieval_answer(entry, answer, may_cut=request.truncates),
         }
         return JsonResponse({**whole, **moderation_field(answer.verdict)})
 

@@ -8,7 +8,7 @@ from gateway.chat.dialect import Dialect
 from gateway.config.entry import DEFAULT_CONTEXT, ModelEntry
 from gateway.engines.llamacpp.model import LlamaModel
 from gateway.engines.llamacpp.planner import Pool
-from gateway.engines.llamacpp.pooling import pooled_capabilities, pooling_of
+from gateway.engines.llamacpp.pooling import own_length, pooled_capabilities, pooling_of
 from gateway.scheduling.budget import Limits
 
 MOST_DRAFTED = 63
@@ -26,11 +26,11 @@ class Description:
     @property
     def context(self) -> int:
         pool = self.entry.kv_tokens or DEFAULT_CONTEXT
-        return self.entry.context or min(DEFAULT_CONTEXT, self.model.trained_context, pool)
+        return self.entry.context or min(DEFAULT_CONTEXT, own_length(self.model), pool)
 
     @property
     def pooling(self) -> int:
-        """Only an embedding model has one."""
+        """Only an embedding model or a reranker has one."""
         return pooling_of(self.entry, self.model)
 
     @property

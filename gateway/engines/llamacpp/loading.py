@@ -17,6 +17,7 @@ from gateway.engines.llamacpp.description import Description
 from gateway.engines.llamacpp.devices import Device, Kind
 from gateway.engines.llamacpp.draft_model import load_draft
 from gateway.engines.llamacpp.embedder import Embedder
+from gateway.engines.llamacpp.encoder_vocabulary import vocabulary_of
 from gateway.engines.llamacpp.generator import Generator
 from gateway.engines.llamacpp.model import LlamaModel
 from gateway.engines.llamacpp.planner import Gpu, Plan, make_plan
@@ -132,7 +133,7 @@ def _carry_out(
         stack.callback(model.close)
         if files.lora:
             model.load_lora(files.lora)
-        described, vocabulary = Description(entry, model), LlamaVocabulary(model)
+        described, vocabulary = Description(entry, model), vocabulary_of(model)
         if described.pooling:
             embedder = stack.enter_context(closing(Embedder(described, vocabulary, threads)))
             embedder.prove(None if layers else CPU_PROOF_TOKENS)

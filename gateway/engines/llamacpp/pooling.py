@@ -6,7 +6,7 @@ from gateway.config.entry import ModelEntry
 from gateway.engines.llamacpp.header import read_header
 from gateway.engines.llamacpp.model import LlamaModel
 from gateway.errors import GatewayError
-from gateway.weights.keys import INPUT_LENGTH_KEY, SECOND_SEGMENT_KEY
+from gateway.weights.keys import INPUT_LENGTH_KEY, SECOND_SEGMENT_KEY, TYPE_COUNT_KEY
 
 POOLINGS = {"mean": 1, "cls": 2, "last": 3}  # llama_pooling_type
 RANK = llama_cpp.LLAMA_POOLING_TYPE_RANK
@@ -49,7 +49,7 @@ def check_pooled(model: LlamaModel, pooling: int, context: int) -> None:
     labels = llama_cpp.llama_model_n_cls_out(model.handle)
     if labels > 1 and llama_cpp.llama_model_cls_label(model.handle, 0) != b"yes":
         raise GatewayError(f"it is a classifier with {labels} labels. A reranker gives one score")
-    has_types = model.architecture == "bert" and model.metadata("tokenizer.ggml.model") == "bert"
+    has_types = model.architecture == "bert" and int(model.metadata(TYPE_COUNT_KEY) or 0) > 1
     if has_types and model.metadata(SECOND_SEGMENT_KEY) is None:
         raise GatewayError(
             "llama.cpp reads a BERT reranker's GGUF without its token types, which changes the "

@@ -16,6 +16,7 @@ from gateway.engines.llamacpp.devices import Device
 from gateway.engines.llamacpp.draft_model import draft_memory
 from gateway.engines.llamacpp.dry_run import Buffers, dry_run
 from gateway.engines.llamacpp.embedder import embedding_params
+from gateway.engines.llamacpp.encoder_vocabulary import own_tokenizer_memory
 from gateway.engines.llamacpp.header import Header, read_header
 from gateway.engines.llamacpp.lora import lora_memory
 from gateway.engines.llamacpp.model import EXPERTS, LlamaModel
@@ -64,6 +65,7 @@ def survey(entry: ModelEntry, files: ModelFiles, device: Device, *, offloaded: b
         layers, embeddings, tied = _layers(header, model.layers - 1, buffers)
         process = PROCESS_BYTES + model.vocabulary_size * (BYTES_A_VOCABULARY_TOKEN + 4 * outputs)
         template = model.chat_template()
+        process += own_tokenizer_memory(model)
         details = ModelDetails(
             weights=files.label,
             context=described.context,
