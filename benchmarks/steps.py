@@ -9,10 +9,10 @@ from random import Random
 import numpy as np
 
 from gateway.bench.prompts import record
+from gateway.chat.families.qwen import JsonFormat
+from gateway.chat.families.qwen_xml import XmlFormat
 from gateway.chat.grammar import answer_grammar
 from gateway.chat.shape import AnswerShape
-from gateway.chat.tools.json_format import JsonFormat
-from gateway.chat.tools.xml_format import XmlFormat
 from gateway.engines.llamacpp.model import LlamaModel
 from gateway.engines.llamacpp.vocabulary import LlamaVocabulary
 from gateway.neutral.requests import AnswerFormat, Tool

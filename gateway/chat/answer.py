@@ -8,7 +8,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from gateway.chat.reader import Reader, Reading
-from gateway.chat.shape import CALL, END_THINK, THINK, AnswerShape, Thinking
+from gateway.chat.shape import AnswerShape, Framing, Header, Thinking
+from gateway.chat.tools.format import ToolFormat
 from gateway.neutral.events import CallDelta, TokenLogprobs
 
 
@@ -25,7 +26,7 @@ class Answer:
         self.stop_string: str | None = None
         self.calls = 0
         self.reasoning_tokens = 0
-        self._shape, self._stop = shape, stop
+        self.shape, self._stop = shape, stop
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._reader = Reader()
         self._parts = Parts()
@@ -49,7 +50,7 @@ class Answer:
 
     @property
     def is_over_budget(self) -> bool:
-        budget = self._shape.thinking_budget
+        budget = self.shape.thinking_budget
         return self._thinking and budget is not None and self.reasoning_tokens >= budget
 
     @property
@@ -74,69 +75,100 @@ class Answer:
         return parts
 
     def _parse(self) -> Reading[None]:
-        reader, shape = self._reader, self._shape
+        framing = self.shape.framing
+        marker = yield from (self._read_messages(framing) if framing else self._read_turn())
+        if marker:
+            self.stop_string = marker
+            self._reader.consumed -= len(marker)  # its tokens are no part of the answer
+
+    def _read_turn(self) -> Reading[str | None]:
+        """Here and below: returns the stop string that ended the answer."""
+        reader, shape, tools = self._reader, self.shape, self.shape.tools
         if shape.thinking is Thinking.POSSIBLE:
-            self._thinking = yield from reader.skip(THINK, after_space=True)
+            self._thinking = yield from reader.skip(shape.tags.start, after_space=True)
         if self._thinking:
             yield from self._read_thinking()
             self._thinking = False
             yield from reader.skip_space()
-        marker = None
-        if shape.tools and not (shape.answer_format or shape.call_required):
-            marker = yield from self._read_text_and_calls()
-        elif shape.tools and (yield from reader.skip(CALL)):  # later, it is inside a JSON string
-            yield from self._read_call()
-            while (yield from reader.until([CALL])):
-                yield from self._read_call()
-        else:
-            marker = yield from reader.until(self._stop, self._add_text)
-        if marker:
-            self.stop_string = marker
-            reader.consumed -= len(marker)  # its tokens are no part of the answer
+        elif shape.thinking is Thinking.CLOSED and shape.is_free:
+            yield from reader.skip_space()
+        if tools and shape.is_free:
+            return (yield from self._read_text_and_calls(tools))
+        # Only as its opening: later, the opener is inside a JSON string.
+        if tools and (yield from tools.read_opening(reader, required=shape.call_required)):
+            yield from self._read_call(tools)
+            while (yield from reader.until([tools.opener])):
+                yield from self._read_call(tools)
+            return None
+        return (yield from reader.until(self._stop, self._add_text))
 
-    def _read_text_and_calls(self) -> Reading[str | None]:
-        """Returns the stop string that ended them."""
-        while (marker := (yield from self._reader.until([CALL, *self._stop], self._text))) == CALL:
-            held, self._text.space = self._text.space, ""
-            yield from self._read_call()
-            self._text.space = held
-        self._add_text("" if self.calls else self._text.space)
-        self._text.space = ""
+    def _read_messages(self, framing: Framing) -> Reading[str | None]:
+        reader, shape, tools = self._reader, self.shape, self.shape.tools
+        header: Header | None = Header(is_thought=self._thinking)
+        if not (self._thinking or shape.in_text):
+            header = yield from framing.read_header(reader)
+        while header:
+            if header.tool and tools and header.tool in tools.by_name:
+                self._begin_call(header.tool)
+                yield from self._read_call(tools)
+            elif header.is_thought:
+                self._thinking = True
+                yield from reader.until([framing.end], _Trimmed(self._add_reasoning))
+                self._thinking = False
+            else:
+                ends = [] if shape.answer_format else [framing.end]
+                marker = yield from reader.until([*ends, *self._stop], self._add_text)
+                if marker not in ends:
+                    return marker
+            header = yield from framing.read_header(reader)
+        return None
+
+    def _read_text_and_calls(self, tools: ToolFormat) -> Reading[str | None]:
+        reader, text = self._reader, self._text
+        while (marker := (yield from tools.read_text(reader, self._stop, text))) == tools.opener:
+            held, text.space = text.space, ""
+            yield from self._read_call(tools)
+            text.space = held
+        self._add_text("" if self.calls else text.space)
+        text.space = ""
         return marker
 
-    def _read_call(self) -> Reading[None]:
-        assert self._shape.tools
-        yield from self._shape.tools.read_call(self._reader, self._begin_call, self._add_arguments)
+    def _read_call(self, tools: ToolFormat) -> Reading[None]:
+        yield from tools.read_call(self._reader, self._begin_call, self._add_arguments)
         yield from self._reader.skip_space()
 
     def _read_thinking(self) -> Reading[None]:
         reader, reasoning = self._reader, _Trimmed(self._add_reasoning)
+        end, tools = self.shape.tags.end, self.shape.tools
         yield from reader.skip_space()
-        markers = [END_THINK, CALL] if self._shape.tools else [END_THINK]
-        if (yield from reader.until(markers, reasoning)) == CALL:
+        marker = yield from reader.until([end, tools.opener] if tools else [end], reasoning)
+        if marker and marker != end:
             # It is only a thought, unless the answer ends with the block still open.
-            held = [CALL]
-            closed = yield from reader.until([END_THINK], held.append)
+            held = [marker]
+            closed = yield from reader.until([end], held.append)
             if closed or self._cut_off or not self._add_whole_calls("".join(held)):
                 reasoning("".join(held))
 
     def _add_whole_calls(self, text: str) -> bool:
         """No grammar has checked these, so all of them count or none does."""
-        tools, reader = self._shape.tools, Reader(text, ended=True)
+        tools, reader = self.shape.tools, Reader(text, ended=True)
         assert tools
         calls: list[list[str]] = []
-        while _finish(reader.until([CALL])):
-            call: list[str] = []
-            calls.append(call)
-            if not _finish(tools.read_call(reader, call.append, call.append)):
+
+        def begin(name: str) -> None:
+            calls.append([name])
+
+        while _finish(reader.until([tools.opener])):
+            if not _finish(tools.read_call(reader, begin, lambda part: calls[-1].append(part))):
                 return False
-            try:
-                json.loads("".join(call[1:]))
-            except (ValueError, RecursionError):
-                return False
+        try:
+            for _, *arguments in calls:
+                json.loads("".join(arguments))
+        except (ValueError, RecursionError):
+            return False
         if not all(name in tools.by_name for name, *_ in calls):
             return False
-        for name, *arguments in calls if self._shape.parallel_calls else calls[:1]:
+        for name, *arguments in calls if self.shape.parallel_calls else calls[:1]:
             self._begin_call(name)
             self._add_arguments("".join(arguments))
         return True

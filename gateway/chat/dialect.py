@@ -1,63 +1,109 @@
 """What a chat template can express, found by trying it. Nothing here knows a model's name."""
 
-from dataclasses import dataclass
-from typing import Any, Self
+import re
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
 
-from gateway.chat.shape import CALL, END_THINK, THINK, Thinking
+from gateway.chat.families.family import Family, Messages
+from gateway.chat.families.generic import GENERIC
+from gateway.chat.recognition import Render, recognised
+from gateway.chat.roles import Roles
+from gateway.chat.samples import THOUGHT, TOOL, TOOLS, conversation, text_at
 from gateway.chat.template import ChatTemplate
-from gateway.chat.tools.format import ToolFormat
-from gateway.chat.tools.json_format import JsonFormat
-from gateway.chat.tools.xml_format import XmlFormat
 from gateway.errors import GatewayError
 
 EFFORTS = ["minimal", "low", "medium", "high", "xhigh", "max"]
-_WORD = "probe7f3a"
-_USER = {"role": "user", "content": "Hi"}
 
 
 @dataclass(frozen=True)
 class Dialect:
-    tool_format: type[ToolFormat] | None
+    family: Family
+    roles: Roles
     thinks: bool
+    """Whether the template shows it. A model may still open a think block of its own accord."""
     efforts: list[str]
     """The levels of reasoning_effort that it does not refuse."""
-    takes_late_system: bool
+    takes_thoughts: bool
+    no_tools: list[Any] | None
+    """What `tools` is in a request without any."""
+    needs_whole_tools: bool
+    """It fails on a tool with no description or no parameters."""
+    space_before_text: str
+    """Between an assistant's header and its text."""
 
     @classmethod
     def of(cls, template: ChatTemplate) -> Self:
-        def render(*messages: dict[str, Any], tools: Any = None, **arguments: Any) -> str:
+        def attempt(messages: Messages, tools: Any, arguments: dict[str, Any]) -> str:
             try:
-                return template.render(list(messages), arguments, tools)
+                return template.render(messages, arguments, tools)
             except GatewayError:
                 return ""
 
-        function = {"name": _WORD, "description": "", "parameters": {"properties": {}}}
-        offered = render(_USER, tools=[{"type": "function", "function": function}])
-        tool_format: type[ToolFormat] | None = None
-        if _WORD in offered and CALL in offered:
-            tool_format = XmlFormat if "<function=" in offered else JsonFormat
-        on, off = (render(_USER, enable_thinking=state).rstrip() for state in (True, False))
-        system = {"role": "system", "content": _WORD}
+        asked = conversation("user")
+        no_tools: list[Any] | None = None
+        if not attempt(asked, None, {}) and attempt(asked, [], {}):
+            no_tools = []
+
+        def render(messages: Messages, tools: Any = None, **arguments: Any) -> str:
+            return attempt(messages, tools or no_tools, arguments)
+
+        family = recognised(render)
+        answered = render(family.history(conversation("user assistant user")))
+        thought = render(family.history(conversation("user assistant user", thinking=True)))
+        efforts = [level for level in EFFORTS if render(asked, reasoning_effort=level)]
+        bare = [{"type": "function", "function": {"name": TOOL.name}}]
+        space = re.search(rf"\s*(?={text_at(1)})", answered)
         return cls(
-            tool_format,
-            thinks=on.endswith(THINK) or (on != off and off.endswith(END_THINK)),
-            efforts=[level for level in EFFORTS if render(_USER, reasoning_effort=level)],
-            takes_late_system=render(system, system, _USER, system).count(_WORD) == 3,
+            family,
+            Roles.of(lambda messages: render(family.history(messages))),
+            thinks=_thinks(family, render, thought),
+            efforts=list(family.efforts) or efforts,
+            takes_thoughts=bool(thought) or not answered,
+            no_tools=no_tools,
+            needs_whole_tools=bool(render(asked, TOOLS)) and not render(asked, bare),
+            space_before_text=space[0] if space else "",
         )
 
+    @property
+    def has_native_tools(self) -> bool:
+        return self.family.name != GENERIC.name
+
+    @property
+    def tool_format(self) -> Literal["native", "generic"]:
+        return "native" if self.has_native_tools else "generic"
+
+    @property
+    def markers(self) -> list[str]:
+        """All that its parser must see."""
+        tags = self.family.tags
+        return [*self.family.markers, *([tags.start, tags.end] if tags else [])]
+
+    def arranged(self, messages: Messages, tools: list[Any]) -> Messages:
+        family, roles = self.family, self.roles
+        if tools and family.tools_join_first_turn:
+            roles = replace(roles, greeting=False)
+        if self.has_native_tools:
+            return family.history(roles.fitted(messages))
+        return roles.fitted(family.history(messages))  # results have become the user's turns
+
     def thinking_arguments(self, effort: str | None) -> dict[str, Any]:
-        if effort is None or effort == "none":
-            return {"enable_thinking": False} if effort else {}
-        if not self.thinks:
-            message = "reasoning_effort: This model does not think. Only none is supported."
-            raise GatewayError(message, param="reasoning_effort", code="unsupported_parameter")
+        if effort == "none":
+            least = {"reasoning_effort": self.efforts[0]} if self.family.efforts else {}
+            return {"enable_thinking": False, **least}
+        if effort is None or not self.thinks:
+            return {}
         # The level itself, else the next above it, else the highest.
         enough = [level for level in self.efforts if EFFORTS.index(level) >= EFFORTS.index(effort)]
         nearest = enough[:1] or self.efforts[-1:] or [effort]
         return {"enable_thinking": True, "reasoning_effort": nearest[0]}
 
-    def thinking_after(self, prompt: str) -> Thinking:
-        if prompt.rstrip().endswith(THINK):
-            return Thinking.OPEN
-        closed = prompt.rstrip().endswith(END_THINK)
-        return Thinking.POSSIBLE if self.thinks and not closed else Thinking.NONE
+
+def _thinks(family: Family, render: Render, earlier_thought: str) -> bool:
+    if not (tags := family.tags):
+        return False
+    asked = conversation("user")
+    on, off = (render(asked, enable_thinking=state).rstrip() for state in (True, False))
+    switches = on.endswith(tags.start) or (on != off and off.endswith(tags.end))
+    # Not the last turn: some templates give that a block though their model never writes one.
+    block = rf"{re.escape(tags.start)}\s*({THOUGHT})?\s*{re.escape(tags.end)}\s*{text_at(1)}"
+    return switches or bool(family.efforts or re.search(block, earlier_thought))

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from gateway.chat.formats import format_rule
 from gateway.chat.lark import ANY_TEXT, Check, literal, text_without
 from gateway.chat.relaxing import relaxed
-from gateway.chat.schemas import Unenforceable
-from gateway.chat.shape import CALL, END_THINK, THINK, AnswerShape, Thinking
+from gateway.chat.schemas import Unenforceable, rewritten
+from gateway.chat.shape import AnswerShape, Thinking
 from gateway.chat.tools.format import ToolFormat
 from gateway.errors import GatewayError, invalid
 from gateway.neutral.requests import AnswerFormat, Schema, Tool
@@ -32,43 +32,43 @@ def answer_grammar(shape: AnswerShape, check: Check) -> Grammar:
 
 
 def _lark(shape: AnswerShape, check: Check, ignored: list[str]) -> str | None:
-    if not (shape.tools or shape.answer_format or shape.call_forbidden):
+    tools = shape.tools
+    if not (tools or shape.answer_format or shape.forbidden_call):
         return None
-    rules, answers = [f"TEXT: {ANY_TEXT}"], []
-    free = not (shape.answer_format or shape.call_required)
+    rules = [f"TEXT: {ANY_TEXT}"]
     if shape.answer_format:
         rules.append(_value_rule(shape.answer_format, check, ignored))
-        answers += [] if shape.call_required else ["value"]
-    if shape.tools:
-        tools = {f"tool{index}": tool for index, tool in enumerate(shape.tools.by_name.values())}
-        rules += [
-            _tool_rules(shape.tools, rule, tool, check, ignored) for rule, tool in tools.items()
-        ]
-        rules.append(f"call: {' | '.join(tools)}")
-        if free:
-            rules.append(f"before_call[lazy]: TEXT {literal(CALL)}")
-            answers.append(
-                "(before_call call)* TEXT" if shape.parallel_calls else "TEXT | before_call call"
-            )
-        else:
-            more = f' ("\\n" {literal(CALL)} call)*' if shape.parallel_calls else ""
-            answers.append(f"{literal(CALL)} call{more}")
-    elif free:
-        return f"start: TEXT\nTEXT: {text_without(CALL)}"
-    rules.append(f"answer: {' | '.join(answers)}")
-    return "\n".join([*_start(shape, free=free), *rules])
+    named = {f"tool{i}": tool for i, tool in enumerate(tools.by_name.values() if tools else [])}
+    if tools:
+        rules += [_tool_rules(tools, rule, tool, check, ignored) for rule, tool in named.items()]
+        rules.append(f"call: {' | '.join(named)}")
+    if shape.framing:
+        return "\n".join([*shape.framing.rules(shape), *rules])
+    if not shape.is_free:
+        answers = ["value"] if shape.answer_format and not shape.call_required else []
+        if tools:
+            calls = tools.only_calls(parallel=shape.parallel_calls, required=shape.call_required)
+            answers.append(calls)
+        rules.append(f"answer: {' | '.join(answers)}")
+    elif tools:
+        rules += tools.free_rules(named, parallel=shape.parallel_calls)
+    else:
+        return f"start: TEXT\nTEXT: {text_without(shape.forbidden_call or '')}"
+    return "\n".join([*_start(shape), *rules])
 
 
-def _start(shape: AnswerShape, *, free: bool) -> list[str]:
+def _start(shape: AnswerShape) -> list[str]:
+    free, tags = shape.is_free, shape.tags
     thought = "thought answer" if free else r"thought /\n\n?/? answer"
     if shape.thinking is Thinking.OPEN:
         # A call in a block that never closes is outside the grammar, so a strict one must close.
         lax = free and shape.tools and not any(t.strict for t in shape.tools.by_name.values())
         start = f"start: {thought} | TEXT" if lax else f"start: {thought}"
-        return [start, f"thought[lazy]: TEXT {literal(END_THINK)}"]
+        return [start, f"thought[lazy]: TEXT {literal(tags.end)}"]
     if shape.thinking is Thinking.POSSIBLE and not free:
-        block = f"thought[lazy]: {literal(THINK)} TEXT {literal(END_THINK)}"
-        return [f"start: {thought} | answer", block]
+        space = tags.opening.partition(tags.start)[0]
+        opening = f"{literal(space)}? {literal(tags.start)}" if space else literal(tags.start)
+        return [f"start: {thought} | answer", f"thought[lazy]: {opening} TEXT {literal(tags.end)}"]
     return ["start: answer"]
 
 
@@ -108,7 +108,9 @@ def _relaxed_rules(
             return False
         return True
 
-    rest, left_out = relaxed(schema, holds, path)
+    # Keywords are tried in their order, and what bare text can hold depends on its type.
+    typed_first = rewritten(schema, lambda part: {"type": 0} | part if "type" in part else part)
+    rest, left_out = relaxed(typed_first, holds, path)
     ignored += left_out
     return rules(rest)
 

@@ -5,8 +5,9 @@ from itertools import pairwise
 from typing import Any
 
 from gateway.chat.dialect import Dialect
+from gateway.chat.families.family import Messages
+from gateway.chat.families.generic import taught
 from gateway.chat.quoting import IMAGE, Quote
-from gateway.errors import GatewayError
 from gateway.neutral.requests import Message, Tool
 
 
@@ -16,15 +17,28 @@ class History:
         self._dialect = dialect
         self._quote = quote
 
-    def messages(self, messages: list[Message]) -> list[dict[str, Any]]:
+    def conversation(
+        self, messages: list[Message], tools: list[Tool]
+    ) -> tuple[Messages, list[dict[str, Any]] | None]:
+        """The template's `messages` and `tools`."""
+        dialect = self._dialect
         instructions = [message for message in messages if message.role == "system"]
         late = any(message.role == "system" for message in messages[1:])
-        if late and not self._dialect.takes_late_system:  # it would refuse them, or drop them
+        if late and not dialect.roles.late_system:  # it would refuse them, or drop them
             merged = Message("system", "\n\n".join(message.content for message in instructions))
             messages = [merged, *(message for message in messages if message.role != "system")]
-        return [self._message(message) for message in messages]
+        turns = [self._message(message) for message in messages]
+        described = self._tools(tools)
+        if described and not dialect.has_native_tools:
+            turns, described = taught(turns, described), []
+        return dialect.arranged(turns, described), described or dialect.no_tools
 
-    def tools(self, tools: list[Tool]) -> list[dict[str, Any]]:
+    def text(self, message: Message) -> str:
+        edges = [0, *(image.offset for image in message.images), len(message.content)]
+        text = IMAGE.join(message.content[start:end] for start, end in pairwise(edges))
+        return self._quote(text, message.role == "assistant")
+
+    def _tools(self, tools: list[Tool]) -> list[dict[str, Any]]:
         described = []
         for tool in tools:
             fields = {
@@ -35,6 +49,9 @@ class History:
             function = {
                 key: self._quoted(value) for key, value in fields.items() if value is not None
             }
+            if self._dialect.needs_whole_tools:
+                function.setdefault("description", "")
+                function["parameters"] = {"properties": {}} | function.get("parameters", {})
             described.append({"type": "function", "function": function})
         return described
 
@@ -52,27 +69,18 @@ class History:
         return value
 
     def _message(self, message: Message) -> dict[str, Any]:
-        if (message.tool_calls or message.role == "tool") and not self._dialect.tool_format:
-            raise no_tools(message.param)
         calls = []
         for call in message.tool_calls:
             function = {"name": self._quoted(call.name), "arguments": self._quoted(call.arguments)}
             calls.append({"id": self._quoted(call.id), "type": "function", "function": function})
         optional = {
             "name": self._quoted(message.name),
-            "reasoning_content": self._quoted(message.reasoning),
+            "reasoning_content": self._dialect.takes_thoughts and self._quoted(message.reasoning),
             "tool_calls": calls,
             "tool_call_id": self._quoted(message.tool_call_id),
         }
-        edges = [0, *(image.offset for image in message.images), len(message.content)]
-        text = IMAGE.join(message.content[start:end] for start, end in pairwise(edges))
         return {
             "role": message.role,
-            "content": self._quote(text, message.role == "assistant"),
+            "content": self.text(message),
             **{key: value for key, value in optional.items() if value},
         }
-
-
-def no_tools(param: str) -> GatewayError:
-    message = f"{param}: This model's chat template has no tool calls in a format that is known."
-    return GatewayError(message, param=param, code="unsupported_parameter")

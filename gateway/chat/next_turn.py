@@ -13,11 +13,11 @@ def next_turn(request: ChatRequest) -> Callable[[str], ChatRequest]:
         replace(message, images=[replace(image, data=b"") for image in message.images])
         for message in request.messages
     ]
-    bare = replace(request, messages=[], prediction="")
+    bare = replace(request, messages=[], prediction="", continue_final_message=False)
+    begun = history.pop() if request.continue_final_message else Message("assistant", "")
 
     def after(answer: str) -> ChatRequest:
-        return replace(
-            bare, messages=[*history, Message("assistant", answer), Message("user", "?")]
-        )
+        whole = replace(begun, content=begun.content + answer)
+        return replace(bare, messages=[*history, whole, Message("user", "?")])
 
     return after

@@ -4,11 +4,14 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from gateway.chat.dialect import Dialect
-from gateway.chat.history import History, no_tools
+from gateway.chat.history import History
 from gateway.chat.length import check_characters, counted_tokens, token_count, too_long
+from gateway.chat.opening import Opening, final_message
 from gateway.chat.quoting import CUT, IMAGE, Quote, Quoter, quoted_prompt
-from gateway.chat.shape import CLOSING, THINK, AnswerShape, Thinking
+from gateway.chat.shape import AnswerShape
 from gateway.chat.template import ChatTemplate
 from gateway.chat.vocabulary import Vocabulary
 from gateway.errors import GatewayError
@@ -29,7 +32,7 @@ class PromptBuilder:
         self.context = context
         self._template = template
         self._vocabulary = vocabulary
-        self._quoter = Quoter(vocabulary)
+        self._quoter = Quoter(vocabulary, self.dialect.family.markers)
 
     def build(self, request: ChatRequest, images: list[list[int]] | None = None) -> Prompt:
         """`images` has the tokens of each image, in order. The prompt leaves room for an answer."""
@@ -45,31 +48,23 @@ class PromptBuilder:
         self, request: ChatRequest, images: list[list[int]], limit: int = sys.maxsize
     ) -> Prompt:
         """It stops tokenizing soon after it has more than `limit` tokens."""
-        if request.tools and not self.dialect.tool_format:
-            raise no_tools("tools")
         check_characters(request.characters, self.context)
         check_characters(len(str(request.template_arguments)), self.context, "chat_template_kwargs")
-        arguments = self.dialect.thinking_arguments(request.reasoning_effort)
+        final = final_message(request, self.dialect)
+        before = replace(request, messages=request.messages[:-1]) if final else request
 
         def prepare(quote: Quote) -> Callable[[], str]:
-            render = self._renderer(request, quote)
+            render = self._renderer(before, quote)
             return lambda: self._checked(render())
 
-        text = quoted_prompt(self._quoter, prepare)
-        if text.count(IMAGE) != len(images):
+        opening = Opening(request, self.dialect, quoted_prompt(self._quoter, prepare))
+        if final:
+            text = History(self.dialect, self._quoter.quote).text(final)
+            opening.carry_on(self._quoter.quote(final.reasoning or "", False), text)
+        shape = opening.finish()
+        if opening.prompt.count(IMAGE) != len(images):
             raise GatewayError("This model's chat template dropped an image.", param="messages")
-
-        thinking = self.dialect.thinking_after(text)
-        enabled = (arguments | request.template_arguments).get("enable_thinking")
-        if thinking is Thinking.OPEN and enabled is False:
-            param = "reasoning_effort" if request.reasoning_effort else "chat_template_kwargs"
-            raise GatewayError(
-                f"{param}: This model always thinks.", 400, param, "unsupported_parameter"
-            )
-        if request.thinking_budget == 0 and thinking is not Thinking.NONE:
-            text += CLOSING if thinking is Thinking.OPEN else f"{THINK}\n{CLOSING}"
-            thinking = Thinking.NONE
-        return Prompt(self._tokens(text, images, limit), self._shape(request, thinking))
+        return Prompt(self._tokens(opening.prompt, images, limit), shape, tuple(opening.ignored))
 
     def count_between_images(self, request: ChatRequest, most_characters: int) -> list[int]:
         """The tokens before, between and after a prompt's images. A longer prompt gives none."""
@@ -86,10 +81,10 @@ class PromptBuilder:
         # A model that is shown tools and then kept from them writes half a call.
         offered = request.tools if request.tool_choice != "none" else []
         history = History(self.dialect, quote)
-        messages, tools = history.messages(request.messages), history.tools(offered)
+        messages, tools = history.conversation(request.messages, offered)
         variables = self.dialect.thinking_arguments(request.reasoning_effort)
         variables |= history.arguments(request.template_arguments)
-        return lambda: self._template.render(messages, variables, tools or None)
+        return lambda: self._template.render(messages, variables, tools)
 
     def _checked(self, text: str) -> str:
         check_characters(len(text) - text.count(CUT), self.context)
@@ -105,17 +100,3 @@ class PromptBuilder:
                     return tokens
             tokens += image
         return tokens
-
-    def _shape(self, request: ChatRequest, thinking: Thinking) -> AnswerShape:
-        offered = request.tools if request.tool_choice != "none" else []
-        usable = [tool for tool in offered if tool.name in (request.allowed_tools or [tool.name])]
-        tool_format = self.dialect.tool_format
-        return AnswerShape(
-            thinking,
-            thinking_budget=None if request.thinking_budget == -1 else request.thinking_budget,
-            tools=tool_format(usable) if tool_format and usable else None,
-            call_required=request.tool_choice == "required",
-            call_forbidden=bool(request.tools) and not offered,
-            parallel_calls=request.parallel_tool_calls,
-            answer_format=request.answer_format,
-        )

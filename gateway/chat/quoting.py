@@ -15,16 +15,19 @@ from gateway.chat.vocabulary import Vocabulary
 # Lone surrogates, which no valid text holds.
 CUT = "\udfff"
 IMAGE = "\udffe"
+NOTHING = CUT  # the text of an empty turn, for a template that refuses one
 _ESCAPED_CUT = r"\udfff"  # as Python prints it within a list, and as JSON in ASCII does
 
 
 class Quoter:
     """Cuts the markers that a client typed whole. All other text stays as it is."""
 
-    def __init__(self, vocabulary: Vocabulary) -> None:
+    def __init__(self, vocabulary: Vocabulary, reserved: Collection[str] = ()) -> None:
+        """The `reserved` are treated as control markers, whatever the vocabulary calls them."""
         self._normalise = vocabulary.normalise
-        self._control = Markers(vocabulary.control_markers)
-        self.text_markers = Markers(vocabulary.text_markers)
+        framing = [marker for marker in vocabulary.text_markers if marker in reserved]
+        self._control = Markers(vocabulary.control_markers + framing)
+        self.text_markers = Markers(set(vocabulary.text_markers).difference(framing))
         self.markers = Markers(vocabulary.control_markers + vocabulary.text_markers)
 
     def quote(self, text: str, from_model: bool) -> str:

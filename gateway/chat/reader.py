@@ -23,6 +23,10 @@ class Reader:
         self.consumed += len(taken)
         return taken
 
+    def put_back(self, text: str) -> None:
+        self.unread = text + self.unread
+        self.consumed -= len(text)
+
     def until(self, markers: Sequence[str], emit: Emit = len) -> Reading[str | None]:
         """Emit the text before the marker that ends first, and return it. None is the end."""
         while True:
@@ -57,9 +61,21 @@ class Reader:
                 return False
             yield
 
+    def sees(self, prefixes: Sequence[str]) -> Reading[bool]:
+        """Whether the text goes on with one of them. It consumes nothing."""
+        while not self.unread.startswith(tuple(prefixes)):
+            if self.ended or not any(prefix.startswith(self.unread) for prefix in prefixes):
+                return False
+            yield
+        return True
+
     def _start_of_possible(self, markers: Sequence[str]) -> int:
-        for start in range(len(self.unread) if markers else 0):
-            tail = self.unread[start:]
-            if any(marker.startswith(tail) for marker in markers):
-                return start
-        return len(self.unread)
+        text = self.unread
+        first = len(text)
+        for marker in markers:
+            start = text.find(marker[:1], max(len(text) - len(marker), 0), first)
+            while start >= 0 and not marker.startswith(text[start:]):
+                start = text.find(marker[:1], start + 1, first)
+            if start >= 0:
+                first = start
+        return first

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field
 
 from gateway.chat.answer import Answer
-from gateway.chat.shape import CLOSING
 from gateway.chat.vocabulary import Vocabulary
 from gateway.decoding.drafter import Drafter
 from gateway.neutral.events import Delta, FinishReason, Logprob, TokenLogprobs
@@ -104,7 +103,7 @@ class Choice:
         """The closing tokens are not drawn, so they have no logprobs and are not reasoning."""
         self.answer.drop_partial_character()
         spent = self.answer.reasoning_tokens
-        taken = self._take(self.vocabulary.encode(CLOSING, continuing=True))
+        taken = self._take(self.vocabulary.encode(self.answer.shape.closing, continuing=True))
         self.answer.reasoning_tokens = spent
         return taken
 

@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gateway.chat.answer import Answer
+from gateway.chat.families.qwen import JsonFormat
+from gateway.chat.families.qwen_xml import XmlFormat
 from gateway.chat.shape import AnswerShape, Thinking
-from gateway.chat.tools.json_format import JsonFormat
-from gateway.chat.tools.xml_format import XmlFormat
 from gateway.neutral.requests import AnswerFormat, Tool
 from tests.support.answers import call_text
 

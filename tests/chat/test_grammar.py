@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from gateway import GatewayError
+from gateway.chat.families.qwen import JsonFormat
+from gateway.chat.families.qwen_xml import XmlFormat
 from gateway.chat.grammar import answer_grammar
 from gateway.chat.shape import AnswerShape, Thinking
-from gateway.chat.tools.json_format import JsonFormat
-from gateway.chat.tools.xml_format import XmlFormat
 from gateway.neutral.requests import AnswerFormat, Tool
 from gateway.sampling.constraint import GrammarCompiler
 from tests.support.answers import call_text
@@ -77,8 +77,8 @@ def test_tool_choice_and_parallel_calls_are_enforced(allows, form, thought, stri
     assert permits(f"{call}\n{call}", call_required=True)
     assert not permits("Hi", call_required=True)
     assert not permits(f"Hi {call}", call_required=True)
-    assert not permits(call, tools=None, call_forbidden=True)
-    assert permits("Hi <tool", tools=None, call_forbidden=True)
+    assert not permits(call, tools=None, forbidden_call="<tool_call>")
+    assert permits("Hi <tool", tools=None, forbidden_call="<tool_call>")
     assert permits(call, answer_format=NUMBER)
     assert permits("3", answer_format=NUMBER)
     assert not permits("Hi", answer_format=NUMBER)

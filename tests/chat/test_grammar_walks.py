@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 
 from gateway import GatewayError
 from gateway.chat.answer import Answer
+from gateway.chat.families.qwen import JsonFormat
+from gateway.chat.families.qwen_xml import XmlFormat
 from gateway.chat.grammar import answer_grammar
 from gateway.chat.shape import AnswerShape
-from gateway.chat.tools.json_format import JsonFormat
-from gateway.chat.tools.xml_format import XmlFormat
 from gateway.neutral.requests import Tool
 from gateway.sampling.constraint import GrammarCompiler
 

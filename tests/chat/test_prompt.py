@@ -64,7 +64,7 @@ def test_typed_markers_stay_text_wherever_they_are(build, vocabulary, template):
     [
         (JSON_CALLS, {}, Thinking.POSSIBLE),
         (XML_CALLS, {}, Thinking.OPEN),
-        (CHATML, {"reasoning_effort": "none"}, Thinking.NONE),
+        (CHATML, {"response_format": {"type": "json_object"}}, Thinking.NONE),
         (JSON_CALLS, {"reasoning_effort": "none"}, Thinking.NONE),
         (XML_CALLS, {"chat_template_kwargs": {"enable_thinking": False}}, Thinking.NONE),
         (JSON_CALLS, {"messages": user("<think>")}, Thinking.POSSIBLE),
@@ -88,9 +88,6 @@ def test_an_effort_becomes_the_nearest_that_the_template_takes(build, asked, giv
             {"messages": [*HELLO, calling("{broken")]},
             "messages[1].tool_calls[0].function.arguments",
         ),
-        (CHATML, {"messages": [*HELLO, calling("{}")]}, "messages[1]"),
-        (CHATML, {"tools": [function("f")]}, "tools"),
-        (CHATML, {"reasoning_effort": "high"}, "reasoning_effort"),
         (JSON_CALLS, {"tools": [function("f")] * 2}, "tools"),
         (JSON_CALLS, {"tool_choice": "required"}, "tool_choice"),
     ],

@@ -2,8 +2,8 @@
 
 import json
 
-from gateway.chat.tools.json_format import JsonFormat
-from gateway.chat.tools.xml_format import XmlFormat
+from gateway.chat.families.qwen import JsonFormat
+from gateway.chat.families.qwen_xml import XmlFormat
 
 
 def call_text(tool_format, name, /, **arguments):

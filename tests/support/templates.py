@@ -25,8 +25,9 @@ XML_CALLS = (
     + "{% for m in messages %}"
     + "{% if m.role == 'system' and not loop.first %}{{ raise_exception('Late') }}{% endif %}"
     + (_TURN + _REASONING + "{{ m.content }}")
-    + "{% for c in m.tool_calls %}<function={{ c.function.name }}>"
-    + "{% for k, v in c.function.arguments | items %}<parameter={{ k }}>{{ v }}{% endfor %}"
-    + "{% endfor %}<|im_end|>\n{% endfor %}<|im_start|>assistant\n"
+    + "{% for c in m.tool_calls %}<tool_call>\n<function={{ c.function.name }}>\n"
+    + "{% for k, v in c.function.arguments | items %}<parameter={{ k }}>\n{{ v }}\n</parameter>\n"
+    + "{% endfor %}</function>\n</tool_call>{% endfor %}"
+    + "<|im_end|>\n{% endfor %}<|im_start|>assistant\n"
     + (_NO_THINKING + "{% else %}<think>\n{% endif %}")
 )

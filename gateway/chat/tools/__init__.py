@@ -1,1 +1,1 @@
-"""The formats in which models write tool calls: how each is read, and its grammar."""
+"""What the families' formats of tool calls are built from."""

@@ -7,6 +7,7 @@ from gateway.neutral.requests import Schema
 
 MAX_SCHEMAS_VISITED = 256  # references can branch without end
 
+_RELATED = [{"properties", "patternProperties", "additionalProperties"}, {"items", "prefixItems"}]
 _TYPES = {
     str: "string",
     bool: "boolean",
@@ -42,7 +43,7 @@ def branches(schema: Any, root: Schema) -> tuple[list[Schema], bool]:
                 inner = list(inner)
             case {"allOf": list(parts), **rest} if all(isinstance(part, dict) for part in parts):
                 inner = [{key: value for part in parts for key, value in part.items()}]
-                exact = False
+                exact &= _can_merge(parts)
             case {"oneOf": list(inner), **rest}:
                 exact = False
             case {"type": list(kinds)}:
@@ -54,9 +55,24 @@ def branches(schema: Any, root: Schema) -> tuple[list[Schema], bool]:
             case _:
                 found.append(current)
                 continue
-        exact &= not rest
+        exact &= all(_can_merge([rest, each]) for each in inner if rest)
         pending += [rest | each if isinstance(each, dict) else each for each in reversed(inner)]
     return [{}], False
+
+
+def _can_merge(parts: list[Any]) -> bool:
+    """Whether one schema with the keywords of all says just what they say together."""
+    merged: Schema = {}
+    for part in parts:
+        if not isinstance(part, dict):
+            return False
+        keywords = {key: part[key] for key in part.keys() & ASSERTIONS}
+        if any(merged.get(key, value) != value for key, value in keywords.items()):
+            return False
+        if any(merged.keys() & group and keywords.keys() & group for group in _RELATED):
+            return False
+        merged |= keywords
+    return True
 
 
 def _referenced(reference: str, root: Schema) -> Any:

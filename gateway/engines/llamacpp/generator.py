@@ -53,6 +53,8 @@ class Generator:
         pool = KvPool(size.cells, size.slots, rewindable=described.model.rewindable)
         self._scheduler = Scheduler(pool, limits)
         self._loop = StepLoop(context, self._scheduler, speculator)
+        if prompts:
+            vocabulary = vocabulary.showing(prompts.dialect.markers)
         self._builder = GenerationBuilder(
             vocabulary,
             GrammarCompiler(vocabulary.grammar_tokenizer),

@@ -1,15 +1,18 @@
 """A GGUF's tokenizer. llama.cpp allows these calls from any thread."""
 
+import copy
 import ctypes
 import sys
+from collections.abc import Iterable
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import llama_cpp
 from llguidance import LLTokenizer
 
+from gateway.chat.markers import Markers
 from gateway.chat.pieces import Splitter
-from gateway.chat.shape import MARKERS
+from gateway.chat.shape import COMMON_MARKERS
 from gateway.engines.llamacpp import library
 from gateway.engines.llamacpp.model import LlamaModel
 from gateway.unicode import normalised
@@ -22,6 +25,12 @@ ADDED = llama_cpp.LLAMA_TOKEN_ATTR_USER_DEFINED
 STRIPS = llama_cpp.LLAMA_TOKEN_ATTR_LSTRIP | llama_cpp.LLAMA_TOKEN_ATTR_RSTRIP
 # llama.cpp has loops of its own for these, which take a word of any length. Others use std::regex.
 LINEAR_PRE_TOKENIZERS = {"qwen2", "qwen35", "llama-bpe", "gpt-2"}
+# llama_tokenize: vocabulary, text, its length, tokens, their room, add_special, parse_special
+TOKENIZE = ctypes.CFUNCTYPE(
+    ctypes.c_int32,
+    *(ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int32, ctypes.POINTER(ctypes.c_int32)),
+    *(ctypes.c_int32, ctypes.c_bool, ctypes.c_bool),
+)
 
 
 class LlamaVocabulary:
@@ -45,12 +54,15 @@ class LlamaVocabulary:
             )
             for markers in (True, False)
         }
-        for marker in MARKERS:  # some files call them control tokens, which would hide them
-            if len(tokens := self._tokenize(marker)) == 1:
-                attributes[tokens[0]] = ADDED
+        self._shown = self._control_among(COMMON_MARKERS, attributes)
+        """Markers that the file calls control tokens, which would hide them from an answer."""
+        for token in self._shown.values():
+            attributes[token] = ADDED
+        self._attributes = attributes
         self.control_tokens = frozenset(
             token for token, bits in enumerate(attributes) if bits & CONTROL
         )
+        self._hidden = self.control_tokens
         self.control_markers = self._markers(attributes, CONTROL)
         self.text_markers = self._markers(attributes, ADDED)
 
@@ -59,6 +71,13 @@ class LlamaVocabulary:
         self.opening, self.closing = framed[:start], framed[start + len(bare) :]
         nfc = model.metadata(NFC_KEY)
         self._nfc = nfc == "true" if nfc else pre_tokenizer in NFC_PRE_TOKENIZERS
+
+    def showing(self, markers: Iterable[str]) -> Self:
+        """For answers: these markers have a piece, and a grammar matches them as text."""
+        twin = copy.copy(self)
+        twin._shown = self._shown | self._control_among(markers, self._attributes)
+        twin._hidden = self._hidden.difference(twin._shown.values())
+        return twin
 
     def normalise(self, text: str) -> str:
         return normalised("NFC", text) if self._nfc else text
@@ -79,9 +98,11 @@ class LlamaVocabulary:
 
     def grammar_tokenizer(self) -> LLTokenizer:
         """As llguidance's own bridge, but a grammar matches `<tool_call>` as text."""
-        special = self.control_tokens | self.end_tokens
+        special = self._hidden | self.end_tokens
         pieces = [b"\xff" * (t in special) + self.spelling(t) for t in range(self.size)]
-        tokenize = ctypes.cast(library.symbols.llama_tokenize, ctypes.c_void_p).value
+        # It is kept here, because llguidance holds only its address.
+        self._forcing = self._tokenize_shown() if self._shown else library.symbols.llama_tokenize
+        tokenize = ctypes.cast(self._forcing, ctypes.c_void_p).value
         bridge: Any = LLTokenizer
         tokenizer: LLTokenizer = bridge.from_llamacpp(
             tokens=pieces,
@@ -90,6 +111,35 @@ class LlamaVocabulary:
             eos_token=sorted(self.end_tokens),
         )
         return tokenizer
+
+    def _tokenize_shown(self) -> Any:
+        """llguidance tokenizes forced text without control tokens, which would spell these out."""
+        markers = Markers(self._shown).whole
+
+        def tokenize(_: int, data: int, size: int, out: Any, room: int, *flags: bool) -> int:
+            tokens: list[int] = []
+            text = ctypes.string_at(data, size).decode(errors="replace")
+            for index, part in enumerate(markers.split(text)):
+                if index % 2:
+                    tokens.append(self._shown[part])
+                else:
+                    tokens += self.encode(part, continuing=True, markers=False)
+            if len(tokens) > room:
+                return -len(tokens)
+            for index, token in enumerate(tokens):
+                out[index] = token
+            return len(tokens)
+
+        return TOKENIZE(tokenize)
+
+    def _control_among(self, markers: Iterable[str], attributes: list[int]) -> dict[str, int]:
+        found = {marker: self._tokenize(marker) for marker in markers}
+        single = {marker: tokens[0] for marker, tokens in found.items() if len(tokens) == 1}
+        return {
+            marker: token
+            for marker, token in single.items()
+            if attributes[token] & CONTROL and token not in self.end_tokens
+        }
 
     def _tokenize(self, text: str, *, framed: bool = False, markers: bool = True) -> list[int]:
         data = text.encode()
@@ -102,7 +152,7 @@ class LlamaVocabulary:
         return list(tokens[:count])
 
     def piece(self, token: int) -> bytes:
-        return b"" if token in self.control_tokens else self.spelling(token)
+        return b"" if token in self._hidden else self.spelling(token)
 
     def spelling(self, token: int) -> bytes:
         size = -64

@@ -1,0 +1,1 @@
+"""How each family of models writes thinking and calls: its markers, its parser and its grammar."""

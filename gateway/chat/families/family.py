@@ -1,0 +1,48 @@
+"""What a family says about itself."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from gateway.chat.shape import THINK_TAGS, Framing, ThinkTags
+from gateway.chat.tools.format import ToolFormat
+
+Messages = list[dict[str, Any]]  # as a template takes them, with every client's text quoted
+
+
+@dataclass(frozen=True)
+class Family:
+    name: str
+    tool_format: type[ToolFormat]
+    tags: ThinkTags | None = THINK_TAGS
+    markers: tuple[str, ...] = ()
+    """Tokens that its parser must see, and that no client may write, not even as the assistant."""
+    history: Callable[[Messages], Messages] = list
+    """Puts messages into the form that its templates expect."""
+    framing: Framing | None = None
+    efforts: tuple[str, ...] = ()
+    """The levels that it always thinks at one of, where its template would print any word."""
+    tools_join_first_turn: bool = False
+    """Its template then takes the first turn for the user's, whoever wrote it."""
+
+
+def one_call_a_turn(messages: Messages) -> Messages:
+    """Each of several calls becomes a turn of its own, followed by its result."""
+    result: Messages = []
+    later: list[dict[str, Any]] = []
+
+    def next_call() -> dict[str, Any]:
+        return {"role": "assistant", "content": "", "tool_calls": [later.pop(0)]}
+
+    for message in messages:
+        if message["role"] == "tool":
+            if later and result[-1]["role"] == "tool":
+                result.append(next_call())
+            while later and message.get("tool_call_id") in [call["id"] for call in later]:
+                result.append(next_call())  # the calls before it have no result
+        else:
+            result += [next_call() for _ in range(len(later))]
+            if calls := message.get("tool_calls"):
+                message, later = message | {"tool_calls": calls[:1]}, calls[1:]
+        result.append(message)
+    return result + [next_call() for _ in range(len(later))]

@@ -1,0 +1,47 @@
+"""Arguments that a model writes as one JSON object."""
+
+from gateway.chat.lark import json_value
+from gateway.chat.reader import Emit, Reader, Reading
+from gateway.chat.schemas import ASSERTIONS, OBJECT_KEYWORDS
+from gateway.neutral.requests import Schema, Tool
+
+
+def arguments_schema(tool: Tool) -> Schema:
+    """Where a tool simply lists its parameters, a model may not invent more."""
+    schema: Schema = {**(tool.parameters or {"properties": {}}), "type": "object"}
+    match schema.get("properties"), schema.get("required", []):
+        case dict(listed), list(required) if all(str(name) in listed for name in required):
+            if schema.keys() & ASSERTIONS <= OBJECT_KEYWORDS:
+                schema.setdefault("additionalProperties", False)
+    return schema
+
+
+def call_rules(rule: str, tool: Tool, head: str, tail: str = "") -> str:
+    """`head` and `tail` are the Lark around the object."""
+    return f"{rule}: {head} {rule}_json {tail}\n{rule}_json: {json_value(arguments_schema(tool))}"
+
+
+def read_name(reader: Reader) -> Reading[str | None]:
+    """The value of the next key `name`."""
+    yield from reader.until(['"name"'])
+    yield from reader.until(['"'])
+    return (yield from reader.text_until('"'))
+
+
+def read_arguments(reader: Reader, emit: Emit) -> Reading[bool]:
+    """Pass on the next object."""
+    return bool((yield from reader.until(["{"]))) and (yield from read_object(reader, emit))
+
+
+def read_object(reader: Reader, emit: Emit) -> Reading[bool]:
+    """Pass on an object whose `{` has been read. Braces and markers inside strings are text."""
+    emit("{")
+    depth, in_string = 1, False
+    while depth:
+        markers = ['"', '\\"', "\\\\"] if in_string else ['"', "{", "}"]
+        if not (marker := (yield from reader.until(markers, emit))):
+            return False
+        emit(marker)
+        in_string ^= marker == '"'
+        depth += (marker == "{") - (marker == "}")
+    return True
