@@ -1,6 +1,7 @@
 """What follows from an entry and its file's header: what it can do, and the pools it may have."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import llama_cpp
 
@@ -91,8 +92,12 @@ class Description:
             return pooled_capabilities(self.pooling)
         always: tuple[str, ...] = "completion", "tokenize", "schemas", "grammars"
         always += ("infill",) if self.model.infill_tokens else ()
-        if not (template := self.model.chat_template()):
+        if not self.dialect:
             return always
-        dialect = Dialect.of(template)
-        has = {"tools": dialect.tool_format, "reasoning": dialect.thinks, "vision": sees}
+        has = {"tools": True, "reasoning": self.dialect.thinks, "vision": sees}
         return "chat", "continuation", *always, *(name for name in has if has[name])
+
+    @cached_property
+    def dialect(self) -> Dialect | None:
+        template = None if self.pooling else self.model.chat_template()
+        return Dialect.of(template) if template else None

@@ -71,6 +71,8 @@ def survey(entry: ModelEntry, files: ModelFiles, device: Device, *, offloaded: b
             context=described.context,
             capabilities=described.capabilities(sees=bool(files.projector)),
             sampling=recommended_sampling(model.metadata),
+            family=described.dialect.family.name if described.dialect else None,
+            tool_format=described.dialect.tool_format if described.dialect else None,
             tokenizer=model.special_tokens
             | ({"chat_template": template.source} if template else {}),
         )
