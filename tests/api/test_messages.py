@@ -157,6 +157,24 @@ def test_the_sdk_parses_a_structured_answer(sdk):
     assert isinstance(message.parsed_output, Trip)
 
 
+@EITHER_WAY
+def test_a_prefill_is_carried_on(server, sdk, stream):
+    message = ask(sdk, stream, messages=[*HELLO, {"role": "assistant", "content": "The quick"}])
+    prompt = "<|im_start|>user\nHello<|im_end|>\n<|im_start|>assistant\nThe quick"
+    body = {"model": "tiny", "prompt": prompt, "max_tokens": 24, **GREEDY}
+    raw = server.http.post("/v1/completions", json=body).json()
+    assert message.content[0].text == raw["choices"][0]["text"]
+
+
+def test_a_model_that_does_not_think_names_what_it_left_out(sdk):
+    enabled = ask(sdk, False, thinking={"type": "enabled", "budget_tokens": 1024})
+    assert "thinking" in enabled.meta["ignored"]
+    assert ask(sdk, True, output_config={"effort": "high"}).meta["ignored"] == [
+        "output_config.effort"
+    ]
+    assert "ignored" not in ask(sdk, False, **NO_THINKING).meta
+
+
 @pytest.mark.parametrize(
     "asked",
     [
@@ -253,6 +271,14 @@ FIRST = "messages[0].content[0]"
         ({"system": [IMAGE]}, "system[0]"),
         ({"messages": after_call()[:2]}, "messages[1]"),
         ({"messages": after_call(tool_use_id="other")}, "messages[2].content[0]"),
+        (
+            {
+                "messages": [*HELLO, {"role": "assistant", "content": "a"}],
+                "tools": [WEATHER],
+                "tool_choice": {"type": "any"},
+            },
+            "messages[1]",
+        ),
         ({"tools": [{"name": "a"}]}, "tools[0].input_schema"),
         ({"tools": [{"name": "a", "input_schema": {"type": "string"}}]}, "tools[0].input_schema"),
         ({"tools": [WEATHER] * 513}, "tools"),
