@@ -1,11 +1,11 @@
 """Image files to upright RGB pixels, within limits."""
 
 import io
-import math
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+import PIL.ExifTags
 import PIL.Image
 import PIL.ImageOps
 
@@ -14,7 +14,10 @@ from gateway.neutral.requests import Image
 
 FORMATS = ["PNG", "JPEG", "WEBP", "GIF"]
 MAX_PIXELS = 50_000_000
-LOW_DETAIL_TOKENS = 64
+SIDEWAYS = (5, 6, 7, 8)  # EXIF's orientations that swap the sides
+
+Size = tuple[int, int]
+"""A width and a height, in pixels."""
 
 warnings.simplefilter("ignore", PIL.Image.DecompressionBombWarning)  # MAX_PIXELS is lower
 
@@ -24,43 +27,36 @@ def check_header(image: Image) -> None:
         pass
 
 
-def scaled_size(image: Image, token_side: int, max_tokens: int) -> tuple[int, int]:
-    """What `decode` will give, from the header alone. Its EXIF may still swap the two."""
+def upright_size(image: Image) -> Size:
+    """From the header alone."""
     with _opened(image) as file:
-        columns, rows = _grid(image, file, token_side, max_tokens)
-    return columns * token_side, rows * token_side
+        return (file.height, file.width) if _is_sideways(file) else file.size
 
 
-def decode(image: Image, token_side: int, max_tokens: int) -> PIL.Image.Image:
-    """Scaled to a whole number of tokens, each `token_side` pixels square."""
+def decode(image: Image, size: Size, *, lanczos: bool = False) -> PIL.Image.Image:
+    """Turned upright, and scaled to this size with the filter that the model was trained on."""
+    resampling = PIL.Image.Resampling.LANCZOS if lanczos else PIL.Image.Resampling.BICUBIC
     with _opened(image) as file:
-        columns, rows = _grid(image, file, token_side, max_tokens)
-        file.draft(None, (columns * token_side, rows * token_side))  # a JPEG decodes at that size
+        width, height = size
+        file.draft(None, (height, width) if _is_sideways(file) else size)  # a JPEG decodes at that
         file.load()
         picture: PIL.Image.Image = file
         with suppress(Exception):  # as in a browser, damaged EXIF leaves the pixels as they are
             picture = PIL.ImageOps.exif_transpose(file)
-        if picture.size != file.size:
-            columns, rows = rows, columns
         if picture.mode.startswith("I"):  # 16-bit grey, which convert() would clip
             clear = picture.info.pop("transparency", None)
             greys = [255 if value == clear else value >> 8 for value in range(2**16)]
             picture = picture.convert("I").point(greys, "L")
-        size = (columns * token_side, rows * token_side)
         picture = picture.convert("RGBA" if picture.has_transparency_data else "RGB")
-        picture = picture.resize(size, PIL.Image.Resampling.BICUBIC).convert("RGBA")
+        picture = picture.resize(size, resampling).convert("RGBA")
     return PIL.Image.alpha_composite(PIL.Image.new("RGBA", size, "white"), picture).convert("RGB")
 
 
-def _grid(image: Image, file: PIL.Image.Image, token_side: int, max_tokens: int) -> tuple[int, int]:
-    if image.low_detail:
-        max_tokens = min(LOW_DETAIL_TOKENS, max_tokens // 2)
-    width, height = file.width / token_side, file.height / token_side
-    columns, rows = max(1, round(width)), max(1, round(height))
-    if columns * rows > max_tokens:
-        scale = math.sqrt(max_tokens / (width * height))
-        columns, rows = (max(1, min(int(side * scale), max_tokens)) for side in (width, height))
-    return columns, rows
+def _is_sideways(file: PIL.Image.Image) -> bool:
+    with suppress(Exception):  # damaged EXIF
+        # A PNG's own method would decode all its pixels, to look for EXIF behind them.
+        return PIL.Image.Image.getexif(file).get(PIL.ExifTags.Base.Orientation) in SIDEWAYS
+    return False
 
 
 @contextmanager

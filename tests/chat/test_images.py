@@ -3,13 +3,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gateway.chat.images import decode
+from gateway.chat.images import decode, upright_size
+from gateway.engines.llamacpp.image_size import by_trial, in_whole_tokens
 from gateway.neutral.requests import Image
 from tests.support.images import image_file
 
 
 def decoded(picture, kind="PNG", max_tokens=1024, **options):
-    return decode(Image(0, image_file(picture, kind, **options)), 32, max_tokens)
+    image = Image(0, image_file(picture, kind, **options))
+    return decode(image, in_whole_tokens(upright_size(image), max_tokens, token_side=32))
 
 
 @pytest.mark.parametrize("kind", ["PNG", "JPEG", "WEBP"])
@@ -42,6 +44,18 @@ def test_any_shape_fits_its_tokens(width, height, max_tokens):
     picture = decoded(PIL.Image.new("1", (width, height)), max_tokens=max_tokens)
     assert picture.width % 32 == picture.height % 32 == 0
     assert 1 <= picture.width * picture.height / 32**2 <= max_tokens
+
+
+@given(st.integers(1, 9000), st.integers(1, 9000), st.integers(8, 2000), st.sampled_from([1, 70]))
+def test_a_trial_finds_a_size_that_fits_or_else_the_cheapest(width, height, max_tokens, least):
+    def count(size):
+        return max(least, (size[0] // 32) * (size[1] // 32))
+
+    assert count(by_trial((width, height), max_tokens, count=count)) <= max(least, max_tokens)
+
+
+def test_a_projector_of_one_size_gets_all_the_pixels():
+    assert by_trial((900, 700), 64, count=lambda _: 256) == (900, 700)
 
 
 def test_damaged_exif_leaves_the_picture_as_it_is():

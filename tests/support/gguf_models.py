@@ -162,6 +162,30 @@ def make_projector(path):
     return write_gguf(path, "clip", metadata | {"clip.use_gelu": True}, shapes)
 
 
+def make_siglip(path, kind, side=64, **own_settings):
+    """Gemma 3's projector, Idefics3's or Phi-4's. Patches have 8 pixels a side."""
+    settings = {"projection_dim": WIDTH, "image_size": side, "patch_size": 8}
+    settings |= {"embedding_length": 64, "feed_forward_length": 128, "block_count": 1}
+    settings |= {"attention.head_count": 2, "attention.layer_norm_epsilon": 1e-6}
+    settings |= {"image_mean": [0.5] * 3, "image_std": [0.5] * 3, "projector.scale_factor": 2}
+    block = {f"attn_{name}": [64, 64] for name in ("q", "k", "v", "out")}
+    block |= {"ffn_up": [128, 64], "ffn_down": [64, 128], "ln1": [64], "ln2": [64]}
+    layers = {f"v.blk.0.{name}": shape for name, shape in block.items()}
+    layers |= {"v.post_ln": [64], "v.patch_embd": [64, 3, 8, 8]}
+    shapes = {"v.position_embd.weight": [(side // 8) ** 2, 64]}
+    if kind == "gemma3":
+        shapes |= {"mm.input_projection.weight": [64, WIDTH], "mm.soft_emb_norm.weight": [64]}
+    elif kind == "idefics3":
+        shapes["mm.model.fc.weight"] = [WIDTH, 256]
+    else:
+        layers |= {"mm.0": [WIDTH, 64], "mm.2": [WIDTH, WIDTH]}
+    for name, shape in layers.items():
+        shapes |= {f"{name}.weight": shape, f"{name}.bias": shape[:1]}
+    metadata = {f"clip.vision.{key}": value for key, value in (settings | own_settings).items()}
+    metadata |= {"clip.has_vision_encoder": True, "clip.projector_type": kind}
+    return write_gguf(path, "clip", metadata | {"clip.use_gelu": True}, shapes)
+
+
 def make_bert(path, words):
     """An encoder whose file names its own pooling, and transformers' model of the same weights."""
     sizes = {"hidden_size": 64, "intermediate_size": 128, "max_position_embeddings": 512}

@@ -3,6 +3,7 @@
 import ctypes
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any, Self
 
 import llama_cpp
@@ -21,6 +22,8 @@ from gateway.scheduling.tier import BLOCK_TOKENS, Block, Piece
 KV_TYPES = {"f16": llama_cpp.GGML_TYPE_F16, "q8_0": llama_cpp.GGML_TYPE_Q8_0}
 EVERYTHING = 0
 RECURRENT_ONLY = llama_cpp.LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY
+# From llm_arch_supports_mixed_batch: a batch of theirs has either tokens or image cells.
+UNMIXED_ARCHITECTURES = {"cogvlm", "deepseek41", "inkling2", "inkling2_loop"}
 
 
 @dataclass(frozen=True)
@@ -33,12 +36,13 @@ class ContextSize:
     rewind_depth: int = 0
 
     @classmethod
-    def of(cls, pool: Pool, limits: Limits, kv_type: str) -> Self:
+    def of(cls, pool: Pool, limits: Limits, kv_type: str, image_tokens: int = 0) -> Self:
+        """`image_tokens` is the size of an image that has to be in one batch."""
         decoded = limits.parallel + limits.drafted
         return cls(
             pool.cells,
             pool.slots,
-            batch_tokens=decoded + limits.prefill_alone,
+            batch_tokens=max(decoded + limits.prefill_alone, image_tokens),
             outputs=decoded + limits.scored,
             kv_type=kv_type,
             rewind_depth=pool.rewind_depth,
@@ -75,28 +79,21 @@ class LlamaContext:
         self._row_type = ctypes.c_float * model.vocabulary_size
         self._images = {} if images is None else images
         self._window = SlidingWindow(memory, model.window) if model.window else None
+        self._mixes = model.architecture not in UNMIXED_ARCHITECTURES
         self._scratch = slots
         self._no_state = self._get(self._scratch, RECURRENT_ONLY) if model.saves_states else None
         self._positions = [[0] for _ in range(slots)]
-        """For each slot and length, the next position. An image takes fewer than it has cells."""
+        """For each slot and length, the next position. Within an image, it is the image's first."""
         self._image_cells = [0] * slots
         """How much each slot has of an image that it is in the middle of."""
 
     def forward(self, spans: list[Span]) -> list[list[Row]]:
-        outputs, index = [], -1
-        llama_cpp.llama_batch_ext_clear(self._batch)
-        for span in spans:
-            for token in span.tokens:
-                index = (self._add_token if token >= 0 else self._add_image_cell)(span.slot, token)
-                if index < 0:
-                    raise RuntimeError(f"llama.cpp refused a token for its batch ({index})")
-            outputs.append(range(index + 1 - span.outputs, index + 1))
-            for each in outputs[-1]:
-                llama_cpp.llama_batch_ext_set_output_logits(self._batch, each, True)
-        library.process(self._handle, self._batch)
-        for span in spans:
-            self._keep(span.slot)
-        return [[self._logits(index) for index in indexes] for indexes in outputs]
+        if not any(map(self._runs_apart, spans)):
+            return self._pass(spans)
+        apart = {span.slot: self._passes_of(span) for span in spans if self._runs_apart(span)}
+        others = [span for span in spans if span.slot not in apart]
+        together = iter(self._pass(others) if others else [])
+        return [apart[span.slot] if span.slot in apart else next(together) for span in spans]
 
     def edit(self, edit: PoolEdit) -> None:
         done = True
@@ -131,7 +128,8 @@ class LlamaContext:
         positions = self._positions[slot]
         first = positions[-1]
         if tokens[0] < 0:
-            positions += [first] * (len(tokens) - 1) + [first + self._images[tokens[0]].positions]
+            for token in tokens:
+                self._count_image_cell(slot, token)
         else:
             positions += range(first + 1, first + 1 + len(tokens))
         parts = separated(data) if self._window else [data]
@@ -143,6 +141,53 @@ class LlamaContext:
     def close(self) -> None:
         llama_cpp.llama_batch_ext_free(self._batch)
         llama_cpp.llama_free(self._handle)
+
+    def _runs_apart(self, span: Span) -> bool:
+        images = (self._images[token] for token in span.tokens if token < 0)
+        return any(not (image.is_causal and self._mixes) for image in images)
+
+    def _passes_of(self, span: Span) -> list[Row]:
+        """A pass for each run of text, and of an image's cells. Only the last may give logits."""
+        runs = [list(run) for _, run in groupby(span.tokens, key=lambda token: min(token, 0))]
+        for tokens in runs:
+            part = Span(span.slot, tokens, span.outputs if tokens is runs[-1] else 0)
+            is_causal = tokens[0] >= 0 or self._images[tokens[0]].is_causal
+            rows = self._pass([part])[0] if is_causal else self._non_causal_pass(part)
+        return [row.copy() for row in rows]  # the next pass overwrites them
+
+    def _non_causal_pass(self, span: Span) -> list[Row]:
+        """Such an image is computed whole. Its slices are only counted, until the last has come.
+
+        Nothing shares or saves a part of an image, so no one misses the cells meanwhile.
+        """
+        slot, token = span.slot, span.tokens[0]
+        cells, counted = len(self._images[token].embeddings), self._image_cells[slot]
+        if counted + len(span.tokens) < cells:
+            for _ in span.tokens:
+                self._count_image_cell(slot, token)
+            return []
+        del self._positions[slot][len(self._positions[slot]) - counted :]
+        self._image_cells[slot] = 0
+        llama_cpp.llama_set_causal_attn(self._handle, False)
+        (rows,) = self._pass([Span(slot, [token] * cells, span.outputs)])
+        llama_cpp.llama_set_causal_attn(self._handle, True)
+        return rows
+
+    def _pass(self, spans: list[Span]) -> list[list[Row]]:
+        outputs, index = [], -1
+        llama_cpp.llama_batch_ext_clear(self._batch)
+        for span in spans:
+            for token in span.tokens:
+                index = (self._add_token if token >= 0 else self._add_image_cell)(span.slot, token)
+                if index < 0:
+                    raise RuntimeError(f"llama.cpp refused a token for its batch ({index})")
+            outputs.append(range(index + 1 - span.outputs, index + 1))
+            for each in outputs[-1]:
+                llama_cpp.llama_batch_ext_set_output_logits(self._batch, each, True)
+        library.process(self._handle, self._batch)
+        for span in spans:
+            self._keep(span.slot)
+        return [[self._logits(index) for index in indexes] for indexes in outputs]
 
     def _keep(self, slot: int) -> None:
         if self._window:
@@ -190,12 +235,15 @@ class LlamaContext:
         data = row.ctypes.data_as(ctypes.POINTER(ctypes.c_float))
         embedding = llama_cpp.llama_embd(data, 1, len(row))
         index: int = llama_cpp.llama_batch_ext_add_embd(self._batch, slot, embedding)
-        y, x = divmod(cell, image.columns)
-        position = (llama_cpp.llama_pos * 4)(start, start + y, start + x, 0)  # M-RoPE
+        position = (llama_cpp.llama_pos * 4)(*image.offsets[cell] + start * image.moves[cell])
         llama_cpp.llama_batch_ext_set_pos(self._batch, index, position)
-        self._image_cells[slot] = (cell + 1) % len(image.embeddings)
-        self._positions[slot].append(start if self._image_cells[slot] else start + image.positions)
+        self._count_image_cell(slot, token)
         return index
+
+    def _count_image_cell(self, slot: int, token: int) -> None:
+        image, start = self._images[token], self._positions[slot][-1]
+        self._image_cells[slot] = (self._image_cells[slot] + 1) % len(image.embeddings)
+        self._positions[slot].append(start if self._image_cells[slot] else start + image.positions)
 
     def _logits(self, index: int) -> Row:
         """A view of llama.cpp's own buffer, not a copy."""

@@ -139,19 +139,20 @@ def _carry_out(
             embedder.prove(None if layers else CPU_PROOF_TOKENS)
             return Loaded(details, described, vocabulary, None, None, embedder, stack.pop_all())
 
-        prompts = vision = draft = None
+        prompts = draft = None
         if template := model.chat_template():
             prompts = PromptBuilder(template, vocabulary, described.context)
-        if files.projector:
-            most = entry.image_max_tokens
-            vision = Vision(files.projector, model, first, threads=threads, max_tokens=most)
+        if vision := _vision(entry, surveyed, model, first, threads):
             stack.callback(vision.close)
-            vision.prove(most if layers else CPU_PROOF_TOKENS)
+            vision.prove(offloaded=bool(layers))
+        elif surveyed.projector:
+            details = structs.replace(details, capabilities=described.capabilities(sees=False))
         if files.draft:
             draft = load_draft(files.draft, described, plan.pool, first, threads, report)
             stack.callback(draft.close)
         limits = described.limits(plan.pool, offloaded=bool(layers))
-        size = ContextSize.of(plan.pool, limits, entry.kv_type)
+        image_tokens = surveyed.projector.batch_tokens if surveyed.projector else 0
+        size = ContextSize.of(plan.pool, limits, entry.kv_type, image_tokens)
         context = LlamaContext(model, size, threads, vision.encoded if vision else None)
         stack.callback(context.close)
         _prove(context, min(limits.prefill_alone if layers else CPU_PROOF_TOKENS, size.cells))
@@ -165,6 +166,19 @@ def _carry_out(
         stack.callback(runner.close)
         details = structs.replace(details, caches_prefixes=described.caches_prefixes)
         return Loaded(details, described, vocabulary, prompts, vision, runner, stack.pop_all())
+
+
+def _vision(
+    entry: ModelEntry, surveyed: Survey, model: LlamaModel, device: Device, threads: int
+) -> Vision | None:
+    """Some projectors show only as they load that they do not suit. A found one is left out."""
+    try:
+        return Vision(surveyed.projector, model, device, threads) if surveyed.projector else None
+    except GatewayError as error:
+        if not surveyed.files.projector_was_found or OUT_OF_MEMORY.search(str(error)):
+            raise
+        logger.warning("%s takes no images: %s", entry.id, error)
+        return None
 
 
 def _prove(context: LlamaContext, tokens: int) -> None:

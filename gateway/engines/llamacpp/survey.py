@@ -21,7 +21,7 @@ from gateway.engines.llamacpp.header import Header, read_header
 from gateway.engines.llamacpp.lora import lora_memory
 from gateway.engines.llamacpp.model import EXPERTS, LlamaModel
 from gateway.engines.llamacpp.planner import Footprint, Layer, Pool
-from gateway.engines.llamacpp.projector import projector_memory
+from gateway.engines.llamacpp.projector import Projector
 from gateway.errors import GatewayError
 from gateway.weights.prepare import ModelFiles
 from gateway.weights.sampling import recommended_sampling
@@ -41,6 +41,7 @@ class Survey:
     footprint: Footprint
     pools: list[Pool]
     is_repacked: bool
+    projector: Projector | None
 
 
 def survey(entry: ModelEntry, files: ModelFiles, device: Device, *, offloaded: bool) -> Survey:
@@ -57,9 +58,11 @@ def survey(entry: ModelEntry, files: ModelFiles, device: Device, *, offloaded: b
     )
     with closing(model):
         described = Description(entry, model)
-        buffers, outputs = _buffers(described, offloaded=offloaded)
+        projector = _projector(described, files)
+        files = files if projector else replace(files, projector=None)
+        buffers, outputs = _buffers(described, projector, offloaded=offloaded)
         pools = described.pools(buffers.state)
-        files, companions = _with_projector(described, files)
+        companions = projector.memory if projector else 0
         companions += lora_memory(files.lora, header) if files.lora else 0
         companions += draft_memory(files.draft, described, pools[0]) if files.draft else 0
         layers, embeddings, tied = _layers(header, model.layers - 1, buffers)
@@ -77,7 +80,7 @@ def survey(entry: ModelEntry, files: ModelFiles, device: Device, *, offloaded: b
             | ({"chat_template": template.source} if template else {}),
         )
     footprint = Footprint(layers, embeddings, tied, buffers.compute, process, companions)
-    return Survey(files, details, footprint, pools, model.is_repacked)
+    return Survey(files, details, footprint, pools, model.is_repacked, projector)
 
 
 def gather_rows(wanted: bool) -> None:
@@ -88,32 +91,37 @@ def gather_rows(wanted: bool) -> None:
         os.environ[NO_GATHERING] = "1"
 
 
-def _buffers(described: Description, *, offloaded: bool) -> tuple[Buffers, int]:
+def _buffers(
+    described: Description, projector: Projector | None, *, offloaded: bool
+) -> tuple[Buffers, int]:
     """Those of the largest pool, and the most rows of logits in a step."""
     model = described.model
     if described.pooling:
         return dry_run(model, embedding_params(described, threads=1)), 0
     (pool, *_) = described.pools(state_bytes=0)
     limits = described.limits(replace(pool, rewind_depth=described.can_draft), offloaded=offloaded)
-    size = ContextSize.of(pool, limits, described.entry.kv_type)
+    image_tokens = projector.batch_tokens if projector else 0
+    size = ContextSize.of(pool, limits, described.entry.kv_type, image_tokens)
     encodes = llama_cpp.llama_model_has_encoder(model.handle)
     if encodes or not (buffers := dry_run(model, size.params(threads=1))).has_memory:
         raise GatewayError("it generates no text. If it is an embedding model, set pooling")
     return buffers, size.outputs
 
 
-def _with_projector(described: Description, files: ModelFiles) -> tuple[ModelFiles, int]:
+def _projector(described: Description, files: ModelFiles) -> Projector | None:
     """One that was only found beside the model is left out, if it does not suit."""
     if not files.projector:
-        return files, 0
+        return None
     entry = described.entry
     try:
-        return files, projector_memory(files.projector, described.model, entry.image_max_tokens)
+        projector = Projector.read(files.projector, entry.image_max_tokens)
+        projector.check(described.model)
     except GatewayError as error:
         if not files.projector_was_found:
             raise
         logger.warning("%s takes no images: %s", entry.id, error)
-        return replace(files, projector=None), 0
+        return None
+    return projector
 
 
 def _layers(header: Header, count: int, buffers: Buffers) -> tuple[list[Layer], int, int]:
