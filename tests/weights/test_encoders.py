@@ -3,13 +3,14 @@
 import json
 import shutil
 from contextlib import closing
+from itertools import count
 
 import gguf
 import numpy as np
 import pytest
 import torch
 import transformers
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gateway import GatewayError, ModelEntry
@@ -43,7 +44,7 @@ SEARCH = "Given a web search query, retrieve relevant passages that answer the q
 
 
 def load(source, **keys):
-    entry = ModelEntry(id="test", source=str(source), threads=1, **keys)
+    entry = ModelEntry(id="test", source=str(source), **{"threads": 1} | keys)
     return closing(LlamaCppAdapter(entry, "cpu", lambda _: None))
 
 
@@ -123,6 +124,36 @@ def test_real_embedders_agree_with_transformers(name, length, normalized):
 def test_a_real_cross_encoder_agrees_with_transformers():
     folder = hub_snapshot("cross-encoder/ms-marco-MiniLM-L6-v2")
     assert_ranks_as_transformers(folder, 512, ["What colour is the fox?"], error=0.15)
+
+
+def test_lanes_give_each_request_its_own_rows_and_one_ending(embedder):
+    texts = [*TEXTS, *("fox " * words for words in range(1, LENGTH - 1, 9))]
+    with load(embedder) as alone, load(embedder, threads=2) as engine:
+        _, expected = embed(alone, texts)
+        picks, numbers = st.lists(st.sampled_from(range(len(texts))), min_size=1), count()
+
+        @settings(max_examples=30)
+        @given(st.lists(st.tuples(picks, st.booleans()), max_size=5))
+        def check(requests):
+            live = {}
+
+            def step():
+                for event in engine.step():
+                    ours = np.array([np.frombuffer(each, "<f4") for each in event.vectors])
+                    assert ours == pytest.approx(expected[live.pop(event.request_id)], abs=0.05)
+
+            for indexes, leaves in requests:
+                live[name := str(next(numbers))] = indexes
+                inputs = [texts[index] for index in indexes]
+                engine.submit(engine.prepare(EmbedRequest(id=name, inputs=inputs)))
+                step()
+                if leaves and live.pop(name, None):
+                    engine.cancel(name)
+            while live:
+                step()
+            assert (engine.occupancy().running, engine.occupancy().waiting) == (0, 0)
+
+        check()
 
 
 def test_a_pair_is_cut_as_transformers_cuts_it(tmp_path):

@@ -1,5 +1,10 @@
-"""Embeds or ranks. Short inputs share a pass, and a causal model takes a long one in several."""
+"""Embeds or ranks. Short inputs share a pass, and a causal model takes a long one in several.
 
+A small encoder's threads spend much of a pass waiting for one another. So when enough inputs
+wait, the threads are divided among lanes, and each lane runs passes of its own.
+"""
+
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 
 import llama_cpp
@@ -7,16 +12,20 @@ import numpy as np
 
 from gateway.chat.retrieval_inputs import Input
 from gateway.engines.adapter import Occupancy
-from gateway.engines.llamacpp import library
 from gateway.engines.llamacpp.description import Description
-from gateway.engines.llamacpp.pooling import POOLINGS, RANK, check_pooled, second_segment_offset
+from gateway.engines.llamacpp.lane import Lane, Part
+from gateway.engines.llamacpp.pooling import POOLINGS, RANK, check_pooled
 from gateway.engines.llamacpp.retrieval import Embedding, PoolingJob, Ranking, Rows
 from gateway.engines.llamacpp.vocabulary import LlamaVocabulary
 from gateway.fairness.shares import FairShares, Owner
 from gateway.neutral.events import Event, Finished
 
 STEP_TOKENS = 256
+LEAST_STEP_TOKENS = 64  # below this, llama.cpp's attention is not tiled
 SLOTS = 32
+MOST_LANES = 4
+LANE_CONTEXT = 512  # with a longer one, each lane's buffers would be large
+MAIL_SECONDS = 0.002  # how soon a lane that has no work hears of a new request
 REQUEST_LEVEL = 3  # the length of an owner
 
 
@@ -30,20 +39,24 @@ class _Running:
     """Each pass's share of the tokens, and what it gave."""
 
     @property
-    def tokens(self) -> list[int]:
-        return self.job.inputs[self.index].tokens
+    def input(self) -> Input:
+        return self.job.inputs[self.index]
+
+
+Shares = dict[_Running, int]
+"""How many tokens of which inputs enter a pass."""
 
 
 class Embedder:
     def __init__(self, described: Description, vocabulary: LlamaVocabulary, threads: int) -> None:
         self._length, self._pooling = described.context, described.pooling
         self.task = (Ranking if self._pooling == RANK else Embedding)(described, vocabulary)
-        self._second_segment = second_segment_offset(described.model)
-        self._handle = described.model.open_context(embedding_params(described, threads))
-        self._causal = _is_causal(described)
-        batch = llama_cpp.llama_batch_ext_init(self._handle)
-        assert batch
-        self._batch = batch
+        self._causal, self._threads = _is_causal(described), threads
+        params = embedding_params(described, threads)
+        count = 1 if self._causal else _lane_count(described, threads)
+        self._lanes = [Lane(described.model, params, self.task.width) for _ in range(count)]
+        self._executor = ThreadPoolExecutor(count, "lane")
+        self._passes: dict[Future[list[Rows]], tuple[Lane, Shares]] = {}
         self._waiting: dict[str, PoolingJob] = {}
         self._shares = FairShares()
         self._unfinished: _Running | None = None
@@ -55,31 +68,22 @@ class Embedder:
     def cancel(self, request_id: str) -> None:
         if job := self._waiting.pop(request_id, None):
             self._shares.leave(job.owner)
-        if self._unfinished and self._unfinished.job.request_id == request_id:
-            self._clear(self._unfinished.slot)
+        for each in self._running():
+            each.job.is_cancelled |= each.job.request_id == request_id
+        if self._unfinished and self._unfinished.job.is_cancelled:
+            self._lanes[0].clear(self._unfinished.slot)
             self._unfinished = None
 
     def occupancy(self) -> Occupancy:
-        waiting = sum(len(job.inputs) - job.begun for job in self._waiting.values())
-        return Occupancy(running=int(bool(self._unfinished)), waiting=waiting)
+        running = sum(not each.job.is_cancelled for each in self._running())
+        return Occupancy(running=running, waiting=self._waiting_inputs())
 
     def step(self) -> list[Event]:
-        shares = self._plan()
-        llama_cpp.llama_batch_ext_clear(self._batch)
-        for each, count in shares.items():
-            self._add(each, count)
-        library.process(self._handle, self._batch)
-        for each, count in shares.items():
-            values = llama_cpp.llama_get_embeddings_seq(self._handle, each.slot)
-            each.pooled.append((count, np.ctypeslib.as_array(values, (self.task.width,)).copy()))
-            each.done += count
-            if each.done < len(each.tokens):
-                self._unfinished = each
-            else:
-                each.job.rows[each.index] = self._whole(each)
-                self._clear(each.slot)
-        jobs = dict.fromkeys(each.job for each in shares)
-        return [job.result() for job in jobs if len(job.rows) == len(job.inputs)]
+        lanes = self._lanes
+        if self._passes or (len(lanes) > 1 and self._waiting_inputs() >= 2 * len(lanes)):
+            return self._step_in_lanes()
+        shares = self._plan(STEP_TOKENS)
+        return self._commit(lanes[0], shares, lanes[0].forward(_parts(shares), self._threads))
 
     def prove(self, tokens: int | None) -> None:
         """Embed an input of this length, or of the longest that one pass takes."""
@@ -90,15 +94,41 @@ class Embedder:
         self.step()
 
     def close(self) -> None:
-        llama_cpp.llama_batch_ext_free(self._batch)
-        llama_cpp.llama_free(self._handle)
+        self._executor.shutdown()
+        for lane in self._lanes:
+            lane.close()
 
-    def _plan(self) -> dict[_Running, int]:
-        """How many tokens of which inputs. Requests take turns, an input at a time."""
-        shares: dict[_Running, int] = {}
+    def _running(self) -> list[_Running]:
+        in_lanes = [each for _, shares in self._passes.values() for each in shares]
+        return [self._unfinished] if self._unfinished else in_lanes
+
+    def _waiting_inputs(self) -> int:
+        return sum(len(job.inputs) - job.begun for job in self._waiting.values())
+
+    def _step_in_lanes(self) -> list[Event]:
+        """Passes shrink as the work runs out, so that the lanes finish together."""
+        count, busy = len(self._lanes), [lane for lane, _ in self._passes.values()]
+        for lane in self._lanes:
+            if lane not in busy and self._waiting:
+                share = sum(job.tokens_left for job in self._waiting.values()) // count
+                shares = self._plan(min(max(share, LEAST_STEP_TOKENS), STEP_TOKENS))
+                running = self._executor.submit(
+                    lane.forward, _parts(shares), self._threads // count
+                )
+                self._passes[running] = lane, shares
+        timeout = MAIL_SECONDS if len(self._passes) < count else None
+        events = []
+        for done in wait(self._passes, timeout, FIRST_COMPLETED).done:
+            lane, shares = self._passes.pop(done)
+            events += self._commit(lane, shares, done.result())
+        return events
+
+    def _plan(self, budget: int) -> Shares:
+        """Requests take turns, an input at a time."""
+        shares: Shares = {}
         long, self._unfinished = self._unfinished, None
         slots = [slot for slot in range(SLOTS) if not long or slot != long.slot]
-        left = STEP_TOKENS // 2 if long else STEP_TOKENS  # it keeps half, and short ones pass it
+        left = budget // 2 if long else budget  # it keeps half, and short ones pass it
 
         def fits(start: Owner) -> bool:
             if len(start) < REQUEST_LEVEL or not (long or shares):
@@ -114,31 +144,44 @@ class Embedder:
             self._shares.charge(owner, len(tokens))
             left -= count
             job.begun += 1
+            job.tokens_left -= len(tokens)
             if job.begun == len(job.inputs):
                 del self._waiting[job.request_id]
                 self._shares.leave(owner)
         if long:
-            shares[long] = min(len(long.tokens) - long.done, STEP_TOKENS - sum(shares.values()))
+            shares[long] = min(len(long.input.tokens) - long.done, budget - sum(shares.values()))
         return shares
 
-    def _add(self, each: _Running, count: int) -> None:
-        given = each.job.inputs[each.index]
-        for position in range(each.done, each.done + count):
-            offset = 0 if position < given.first_segment else self._second_segment
-            index = library.add_token(
-                self._batch, each.slot, given.tokens[position] + offset, position
-            )
-            llama_cpp.llama_batch_ext_set_output_embd(self._batch, index, True)
+    def _commit(self, lane: Lane, shares: Shares, rows: list[Rows]) -> list[Event]:
+        for (each, count), row in zip(shares.items(), rows, strict=True):
+            each.pooled.append((count, row))
+            each.done += count
+            if each.done < len(each.input.tokens):
+                self._unfinished = each
+            else:
+                each.job.rows[each.index] = self._whole(each)
+                lane.clear(each.slot)
+        jobs = dict.fromkeys(each.job for each in shares if not each.job.is_cancelled)
+        return [job.result() for job in jobs if len(job.rows) == len(job.inputs)]
 
     def _whole(self, each: _Running) -> Rows:
         counts, vectors = zip(*each.pooled, strict=True)
-        if self._pooling == POOLINGS["mean"]:
+        if self._pooling == POOLINGS["mean"] and len(vectors) > 1:
             return np.asarray(np.average(vectors, axis=0, weights=counts), np.float32)
         return each.pooled[0 if self._pooling == POOLINGS["cls"] else -1][1]
 
-    def _clear(self, slot: int) -> None:
-        if memory := llama_cpp.llama_get_memory(self._handle):
-            llama_cpp.llama_memory_seq_rm(memory, slot, -1, -1)
+
+def _parts(shares: Shares) -> list[Part]:
+    return [
+        Part(each.input, each.slot, range(each.done, each.done + count))
+        for each, count in shares.items()
+    ]
+
+
+def _lane_count(described: Description, threads: int) -> int:
+    if described.model.offloaded_layers or described.context > LANE_CONTEXT:
+        return 1
+    return max(count for count in range(1, MOST_LANES + 1) if threads % count == 0)
 
 
 def embedding_params(described: Description, threads: int) -> llama_cpp.llama_context_params:

@@ -30,11 +30,11 @@ class PoolingJob:
     inputs: list[Input]
     answer: Callable[[Rows], Event]
     begun: int = 0
+    is_cancelled: bool = False
     rows: dict[int, Rows] = field(default_factory=dict)
 
-    @property
-    def prompt_tokens(self) -> int:
-        return sum(len(each.tokens) for each in self.inputs)
+    def __post_init__(self) -> None:
+        self.prompt_tokens = self.tokens_left = sum(len(each.tokens) for each in self.inputs)
 
     def result(self) -> Event:
         rows = np.stack([self.rows[index] for index in range(len(self.inputs))])
