@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from gateway import GatewayError, ModelEntry
+from gateway.config.file import SHIPPED_CONFIG, load_config
 from gateway.sessions import catalogue, probe
 from gateway.sessions.catalogue import Catalogue
 
@@ -90,3 +91,14 @@ def test_a_model_that_crashes_the_probe_hides_no_other(folder, monkeypatch, retr
     monkeypatch.setattr(catalogue, "RETRY_SECONDS", retry_seconds)
     asyncio.run(run())
     assert len(pids(folder)) == 3
+
+
+@pytest.mark.parametrize(
+    ("need", "model"), [("chat", "qwen3"), ("embedding", "minilm"), ("rerank", "minilm-reranker")]
+)
+def test_each_route_has_a_shipped_model_before_any_is_downloaded(monkeypatch, need, model):
+    async def nothing_is_pulled(entries):
+        return [None] * len(entries)
+
+    monkeypatch.setattr(catalogue, "probe_models", nothing_is_pulled)
+    assert asyncio.run(Catalogue().model_for(load_config(SHIPPED_CONFIG), None, need)).id == model

@@ -9,8 +9,12 @@ from huggingface_hub import constants, snapshot_download
 
 from gateway import ModelEntry
 from gateway.cli import main
+from gateway.engines.llamacpp.header import read_header
+from gateway.engines.llamacpp.pooling import POOLINGS
 from gateway.weights.prepare import is_prepared, prepare_files, prepare_gguf
 from tests.support.hub import REPOSITORY, fake_hub
+from tests.support.retrieval_models import add_modules, make_encoder
+from tests.support.sentence_encoder import make_headed_classifier, make_sentence_encoder
 from tests.support.server import write_config
 
 SOURCE = f"hf:{REPOSITORY}"
@@ -41,7 +45,8 @@ def gateway(capsys):
 
 
 def checkpoint_files(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir()}
+    files = filter(Path.is_file, folder.rglob("*"))
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
 
 
 def last_byte(source):
@@ -130,6 +135,34 @@ def test_safetensors_that_another_program_downloaded_stay(hub, gateway, tiny_che
     theirs = Path(snapshot_download(REPOSITORY), "model.safetensors")
     gateway("pull", SOURCE)
     assert theirs.exists()
+
+
+def test_an_embedder_that_transformers_downloaded_still_gets_its_pooling(hub, tmp_path):
+    folder = add_modules(make_encoder(tmp_path / "embedder", "bert"), {"pooling_mode": "cls"})
+    hub.files = checkpoint_files(folder)
+    snapshot_download(REPOSITORY, allow_patterns=["config.json", "tokenizer.json", "model.*"])
+    imported = prepare_gguf(ModelEntry(id="a", source=SOURCE), lambda _: None)
+    assert read_header(imported).number("bert.pooling_type") == POOLINGS["cls"]
+
+
+def test_an_embedder_and_the_ad_filter_share_a_repository(hub, gateway, tmp_path):
+    make_sentence_encoder(folder := tmp_path / "encoder")
+    make_encoder(folder, "bert")  # it replaces the weights, and adds their tokenizer.json
+    hub.files = checkpoint_files(add_modules(folder, {"pooling_mode": "mean"}))
+    ads = make_headed_classifier(tmp_path / "ads", 0)
+    write_config(tmp_path, [ads, {"id": "embedder", "source": SOURCE}])
+
+    def states():
+        return re.findall(r"ready|not pulled", gateway("models"))
+
+    gateway("pull", "ads")
+    gateway("pull", "embedder")
+    assert states() == ["ready", "ready"]
+    gateway("rm", "embedder")
+    assert states() == ["ready", "not pulled"]
+    gateway("pull", "embedder")
+    gateway("rm", "ads")
+    assert states() == ["not pulled", "ready"]
 
 
 def test_rm_frees_what_no_other_model_needs(hub, gateway, tmp_path, tiny_checkpoint):
