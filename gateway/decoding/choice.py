@@ -81,7 +81,9 @@ class Choice:
         if self.request.top_logprobs is not None:
             self.certain = self._forced()
             return closing
-        return closing + self._take(self._forced())
+        taken = closing + self._take(self._forced())
+        # Forced tokens can open a think block, and spend its whole budget.
+        return taken + self.skip_forced() if self.must_stop_thinking else taken
 
     def take_delta(self) -> Delta | None:
         parts = self.answer.take()
