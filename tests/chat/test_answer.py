@@ -8,15 +8,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gateway.chat.answer import Answer
+from gateway.chat.families.gpt_oss import GPT_OSS, HarmonyFormat
+from gateway.chat.families.llama3 import LlamaFormat
+from gateway.chat.families.mistral import MistralListFormat
 from gateway.chat.families.qwen import JsonFormat
 from gateway.chat.families.qwen_xml import XmlFormat
 from gateway.chat.shape import AnswerShape, Thinking
 from gateway.neutral.requests import AnswerFormat, Tool
-from tests.support.answers import call_text
+from tests.support.answers import ALL_FORMATS, FORMATS_IN_TEXT, call_text
 
 LETTERS = st.sampled_from("ab 你🦩")
 CUTS = st.sets(st.integers(0, 400), max_size=80)
-FORMATS = pytest.mark.parametrize("form", [JsonFormat, XmlFormat])
+FORMATS = pytest.mark.parametrize("form", FORMATS_IN_TEXT)
 PROPERTIES = {
     "sku": {"allOf": [{"type": "string"}, {"minLength": 1}]},
     "count": {"$ref": "#/$defs/count"},
@@ -116,13 +119,10 @@ def test_text_then_calls_with_typed_arguments(form):
 def test_arguments_arrive_as_they_are_generated(form, key):
     head, _, _ = call_text(form, "order", **{key: "None|such"}).partition("e|")
     sent = stream([head.encode(), b"e|"], tools=form(TOOLS))
-    assert (
-        "".join(call.arguments for parts in sent[:2] for call in parts.calls)
-        == f'{{"{key}": "None|'
-    )
-    assert parse(call_text(form, "order", note=None), tools=form(TOOLS))[2] == [
-        ["order", '{"note": null}']
-    ]
+    so_far = "".join(call.arguments for parts in sent[:2] for call in parts.calls)
+    assert json.loads(so_far + '"}') == {key: "None|"}
+    ((_, arguments),) = parse(call_text(form, "order", note=None), tools=form(TOOLS))[2]
+    assert json.loads(arguments) == {"note": None}
 
 
 @FORMATS
@@ -148,12 +148,59 @@ def test_a_call_inside_thinking_counts_only_if_the_block_never_closes(form):
     assert parse(f"Hm. {call[:-3]}", **shape) == (f"Hm. {call[:-3]}", "", [])
 
 
-@FORMATS
+@pytest.mark.parametrize("form", ALL_FORMATS)
 @given(data=st.data(), thinking=st.sampled_from(Thinking), cuts=CUTS, cut_off=st.booleans())
 def test_the_parse_does_not_depend_on_where_tokens_end(form, data, thinking, cuts, cut_off):
     call = call_text(form, "order", sku='你\n"🦩"', urgent=False, tags=["}"])
-    fragments = ["<think>", "</think>", "<tool_call>", "\n", " ", "a", "EN", "D", "<", "🦩", call]
+    fragments = ["<think>", "</think>", form.opener, "\n", " ", "a", "EN", "D", "<", "🦩", call]
     fragments += [call[:size] for size in range(15, len(call), 20)]
     output = "".join(data.draw(st.lists(st.sampled_from(fragments), max_size=8)))
     options = {"thinking": thinking, "tools": form(TOOLS), "cut_off": cut_off}
     assert parse(output, ["END"], cuts, **options) == parse(output, ["END"], [], **options)
+
+
+def test_a_listed_tools_own_tag_opens_an_xml_call():
+    call = call_text(XmlFormat, "time").removeprefix("<tool_call>\n")
+    tools = XmlFormat(TOOLS)
+    for written in (call, call.removesuffix("\n</tool_call>")):
+        assert parse(f"Wait.\n{written}\n{written}", tools=tools) == (
+            "",
+            "Wait.",
+            [["time", "{}"]] * 2,
+        )
+    text = "Use <functional>, <function=timer> or <function="
+    assert parse(text, tools=tools) == ("", text, [])
+
+
+def test_only_a_listed_name_makes_llamas_json_a_call():
+    tools = LlamaFormat(TOOLS)
+    assert parse('{"name": "time", "parameters": {}}', tools=tools) == ("", "", [["time", "{}"]])
+    for text in ('{"name": "timer"}', 'Say {"name": "time", "parameters": {}}', '{"name": "ti'):
+        assert parse(text, tools=tools) == ("", text, [])
+
+
+def test_an_older_mistral_lists_its_calls():
+    calls = [{"name": "time", "arguments": {}, "id": "a" * 9}, {"name": "order", "arguments": {}}]
+    output = f"[TOOL_CALLS]{json.dumps(calls)}"
+    assert parse(output, tools=MistralListFormat(TOOLS))[2] == [["time", "{}"], ["order", "{}"]]
+
+
+@given(cuts=CUTS)
+@pytest.mark.parametrize(
+    ("rest", "text", "calls"),
+    [
+        ("<|channel|>final<|message|>Noon. END no", "Noon. ", []),
+        (" to=functions.time<|channel|>commentary json<|message|>{}", "", [["time", "{}"]]),
+        (
+            "<|channel|>commentary<|message|>Wait.<|end|><|start|>assistant"
+            "<|channel|>commentary to=functions.time <|constrain|>json<|message|>{}",
+            "Wait.",
+            [["time", "{}"]],
+        ),
+        ("<|channel|>fin", "", []),
+    ],
+)
+def test_harmonys_channels_are_sorted(rest, text, calls, cuts):
+    output = f"<|channel|>analysis<|message|>Hm. END<|end|><|start|>assistant{rest}"
+    shape = {"tags": GPT_OSS.tags, "framing": GPT_OSS.framing, "tools": HarmonyFormat(TOOLS)}
+    assert parse(output, ["END"], cuts, **shape) == ("Hm. END", text, calls)

@@ -4,15 +4,18 @@ import numpy as np
 import pytest
 
 from gateway import GatewayError
-from gateway.chat.families.qwen import JsonFormat
+from gateway.chat.families.gemma4 import GemmaFormat
+from gateway.chat.families.glm import GlmFormat
+from gateway.chat.families.gpt_oss import GPT_OSS, HarmonyFormat
+from gateway.chat.families.llama3 import LlamaFormat
 from gateway.chat.families.qwen_xml import XmlFormat
 from gateway.chat.grammar import answer_grammar
 from gateway.chat.shape import AnswerShape, Thinking
 from gateway.neutral.requests import AnswerFormat, Tool
 from gateway.sampling.constraint import GrammarCompiler
-from tests.support.answers import call_text
+from tests.support.answers import ALL_FORMATS, FORMATS_IN_TEXT, call_text
 
-FORMATS = pytest.mark.parametrize("form", [JsonFormat, XmlFormat])
+FORMATS = pytest.mark.parametrize("form", ALL_FORMATS)
 NUMBER = AnswerFormat({"type": "integer", "minimum": 1, "maximum": 5})
 UNIQUE = {"type": "array", "uniqueItems": True}
 
@@ -22,7 +25,7 @@ def tool(*, strict=False, **properties):
     return Tool("f", parameters=schema, strict=strict)
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def allows(vocabulary):
     compiler = GrammarCompiler(vocabulary.grammar_tokenizer)
 
@@ -57,7 +60,7 @@ def test_a_schema_starts_when_the_thinking_ends(allows, thinking, text, allowed)
     assert allows(text, thinking=thinking, answer_format=NUMBER) == allowed
 
 
-@FORMATS
+@pytest.mark.parametrize("form", FORMATS_IN_TEXT)
 @pytest.mark.parametrize("thought", ["", "Hm.\n</think>\n\n"])
 @pytest.mark.parametrize("strict", [False, True])
 def test_tool_choice_and_parallel_calls_are_enforced(allows, form, thought, strict):
@@ -74,11 +77,11 @@ def test_tool_choice_and_parallel_calls_are_enforced(allows, form, thought, stri
     assert not permits(call_text(form, "f", a="x"))
     assert not permits(call_text(form, "f", a=1, b=2))
     assert not permits(f"{call}\n{call}", parallel_calls=False)
-    assert permits(f"{call}\n{call}", call_required=True)
+    assert permits(call + form.separator + call, call_required=True)
     assert not permits("Hi", call_required=True)
     assert not permits(f"Hi {call}", call_required=True)
-    assert not permits(call, tools=None, forbidden_call="<tool_call>")
-    assert permits("Hi <tool", tools=None, forbidden_call="<tool_call>")
+    assert not permits(call, tools=None, forbidden_call=form.opener)
+    assert permits("Hi <tool", tools=None, forbidden_call=form.opener)
     assert permits(call, answer_format=NUMBER)
     assert permits("3", answer_format=NUMBER)
     assert not permits("Hi", answer_format=NUMBER)
@@ -208,3 +211,69 @@ def test_text_is_held_to_choices_a_regex_or_gbnf(allows, thought, wanted, good, 
 def test_a_bad_regex_or_grammar_is_refused(allows, wanted, cause):
     with pytest.raises(GatewayError, match=cause):
         allows("", answer_format=AnswerFormat(**wanted))
+
+
+BARE = pytest.mark.parametrize("form", [XmlFormat, GlmFormat, GemmaFormat])
+
+
+@BARE
+@pytest.mark.parametrize(
+    ("schema", "good", "bad", "ignored"),
+    [
+        ({"format": "email", "pattern": "^(?!a)", "type": "string"}, "a@b.c", "a", ["pattern"]),
+        ({"format": "date", "type": "string"}, "2024-02-29", "2024-02-30", []),
+        ({"format": "uri", "maxLength": 2, "type": "string"}, "a", "abc", ["format"]),
+        ({"minimum": 3, "type": "integer"}, 3, 2, []),
+        ({"allOf": [{"type": "string"}, {"maxLength": 1}]}, "a", "ab", []),
+        ({"oneOf": [{"const": "a"}, {"const": "b"}]}, "b", "c", ["oneOf"]),
+    ],
+)
+def test_a_keyword_of_a_bare_value_is_held_or_named(allows, form, schema, good, bad, ignored):
+    tools = form([tool(a=schema)])
+    assert allows(call_text(form, "f", a=good), tools=tools)
+    assert not allows(call_text(form, "f", a=bad), tools=tools)
+    grammar = answer_grammar(AnswerShape(tools=tools), GrammarCompiler(None).check)
+    assert grammar.ignored == [f"tools.properties.a.{keyword}" for keyword in ignored]
+
+
+def test_gemma_nests_its_own_notation(allows):
+    node = {"type": "object", "properties": {"next": {"$ref": "#/$defs/node"}}}
+    node["properties"]["tags"] = {"type": "array", "items": {"enum": ["x", 1]}, "maxItems": 2}
+    schema = {"properties": {"a": {"$ref": "#/$defs/node"}, "b": {}}, "$defs": {"node": node}}
+    tools = GemmaFormat([Tool("f", parameters=schema, strict=True)])
+    nested = {"next": {"tags": ["x", 1], "next": {}}}
+    assert allows(call_text(GemmaFormat, "f", b=[{"k": None}, "y"], a=nested), tools=tools)
+    for tags in (["y"], [1, 1, 1]):
+        assert not allows(call_text(GemmaFormat, "f", a={"next": {"tags": tags}}), tools=tools)
+
+
+def test_an_xml_call_without_its_opener_is_held_too(allows):
+    tools = XmlFormat([tool(a={"type": "integer"})])
+    for value in (1, "x"):
+        call = call_text(XmlFormat, "f", a=value).removeprefix("<tool_call>\n")
+        assert allows(f"Hi\n{call}", tools=tools) == (value == 1)
+    assert allows("Hi <function=g> there", tools=tools)
+
+
+def test_llama_may_answer_in_json_but_is_held_once_it_names_a_tool(allows):
+    tools = LlamaFormat([tool(a={"type": "integer"})])
+    for text in ("Hi", '{"name": "g"}', '{"name": "f", "parameters": {"a": 1}}'):
+        assert allows(text, tools=tools)
+    assert not allows('{"name": "f", "parameters": {"a": "x"}}', tools=tools)
+    assert allows('{"a": 1}', tools=tools, answer_format=AnswerFormat({"type": "object"}))
+
+
+def test_harmony_holds_its_channels(allows):
+    def permits(rest, **shape):
+        text = f"<|channel|>analysis<|message|>Hm.<|end|><|start|>assistant<|channel|>{rest}"
+        return allows(text, thinking=Thinking.POSSIBLE, framing=GPT_OSS.framing, **shape)
+
+    tools = HarmonyFormat([tool(a={"type": "integer"})])
+    call = "commentary to=functions.f <|constrain|>json<|message|>"
+    assert permits("final<|message|>Hi", tools=tools)
+    assert permits(call + '{"a": 1}', tools=tools)
+    assert not permits(call + '{"a": "x"}', tools=tools)
+    assert not permits("final<|message|>Hi", tools=tools, call_required=True)
+    assert not permits(call + '{"a": 1}', forbidden_call=HarmonyFormat.opener)
+    assert permits("final<|message|>3", answer_format=NUMBER)
+    assert not permits("final<|message|>6", answer_format=NUMBER)

@@ -5,11 +5,13 @@ import json
 import jsonschema
 import numpy as np
 import pytest
-from hypothesis import example, given
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from gateway import GatewayError
 from gateway.chat.answer import Answer
+from gateway.chat.families.gemma4 import QUOTE, GemmaFormat
+from gateway.chat.families.glm import GlmFormat
 from gateway.chat.families.qwen import JsonFormat
 from gateway.chat.families.qwen_xml import XmlFormat
 from gateway.chat.grammar import answer_grammar
@@ -22,6 +24,12 @@ def having(kind, **keywords):
     return st.fixed_dictionaries({"type": kind}, optional=keywords)
 
 
+CLOSERS = {
+    JsonFormat: '"',
+    XmlFormat: "\n</parameter>\n",
+    GlmFormat: "</arg_value>",
+    GemmaFormat: QUOTE,
+}
 BOUNDS = st.sampled_from(
     [0, 1, -1, 2, 10, 0.5, -0.5, 1.5, -1.5, 0.05, 0.25, 9.99, 100, 2**53 + 1, 2**63 - 1, -(2**63)]
 )
@@ -91,7 +99,7 @@ def walk(vocabulary):
                 return "".join(call.arguments for call in answer.take().calls)
             logits = constraint.masked(odds + random.gumbel(size=len(odds)).astype(np.float32))
             if not closing and random.random() < 0.3:
-                closing = vocabulary.encode("\n</parameter>\n")
+                closing = vocabulary.encode(CLOSERS[type(shape.tools)])
             closing = closing if closing and np.isfinite(logits[closing[0]]) else []
             token = closing.pop(0) if closing else int(logits.argmax())
             constraint.accept(token)
@@ -101,17 +109,24 @@ def walk(vocabulary):
     return arguments
 
 
-@pytest.mark.parametrize("form", [JsonFormat, XmlFormat])
-@given(schema=SCHEMAS.map(required) | objects(LEAVES))
-@example(schema=required({"type": "number", "exclusiveMinimum": 0, "maximum": 0.5}))
-@example(schema=required({"type": "string", "pattern": "(^a$)|(^b$)"}))
-@example(schema=required({"type": "integer", "enum": [2**60 + 1]}) | {"required": []})
-def test_a_strict_call_that_finishes_validates(compiler, walk, form, schema):
-    tools = form([Tool("f", parameters=schema, strict=True)])
+@pytest.mark.parametrize("form", CLOSERS)
+@settings(max_examples=60)
+@given(schema=SCHEMAS.map(required) | objects(LEAVES), strict=st.booleans())
+@example(schema=required({"type": "number", "exclusiveMinimum": 0, "maximum": 0.5}), strict=True)
+@example(schema=required({"type": "string", "pattern": "(^a$)|(^b$)"}), strict=True)
+@example(schema=required({"type": "integer", "enum": [2**60 + 1]}) | {"required": []}, strict=True)
+def test_a_call_that_finishes_validates_unless_a_keyword_is_named(
+    compiler, walk, form, schema, strict
+):
+    tools = form([Tool("f", parameters=schema, strict=strict)])
     shape = AnswerShape(tools=tools, call_required=True, parallel_calls=False)
     try:
-        start = compiler.compile(answer_grammar(shape, compiler.check).lark, "tools")
+        grammar = answer_grammar(shape, compiler.check)
+        start = compiler.compile(grammar.lark, "tools")
     except GatewayError:
+        assert strict
+        return
+    if grammar.ignored:
         return
     random = np.random.default_rng(0)
     for _ in range(8):

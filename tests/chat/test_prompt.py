@@ -2,14 +2,16 @@
 
 import pytest
 
-from gateway import GatewayError
+from gateway import ChatRequest, GatewayError, Message
 from gateway.api.openai.chat.request import ChatCompletionRequest
+from gateway.chat.next_turn import next_turn
 from gateway.chat.prompt import PromptBuilder
 from gateway.chat.shape import Thinking
 from gateway.chat.template import ChatTemplate
+from gateway.neutral.requests import Image
 from tests.support.answers import function
 from tests.support.server import HELLO, user
-from tests.support.templates import JSON_CALLS, XML_CALLS
+from tests.support.templates import JSON_CALLS, MISTRAL_CALLS, STRICT_TURNS, XML_CALLS
 from tests.support.tiny import CHATML
 
 BOTH = pytest.mark.parametrize("template", [JSON_CALLS, XML_CALLS], ids=["json", "xml"])
@@ -96,3 +98,137 @@ def test_what_a_template_cannot_take_is_a_400_that_names_it(build, template, bod
     with pytest.raises(GatewayError) as refusal:
         build(template, **body)
     assert (refusal.value.status, refusal.value.param) == (400, param)
+
+
+ALWAYS_THINKS = CHATML + "<think>\n\n"  # Jinja drops the last line break
+SWITCH = "chat_template_kwargs.enable_thinking"
+
+
+@pytest.mark.parametrize(
+    ("template", "body", "ignored"),
+    [
+        (CHATML, {"reasoning_effort": "high"}, ["reasoning_effort"]),
+        (CHATML, {"thinking_budget": 9}, ["thinking_budget"]),
+        (CHATML, {"chat_template_kwargs": {"enable_thinking": True}}, [SWITCH]),
+        (CHATML, {"reasoning_effort": "none", "thinking_budget": 0}, []),
+        (CHATML, {"tools": [function("f")], "tool_choice": "none"}, ["tools"]),
+        (JSON_CALLS, {"tools": [function("f")], "tool_choice": "none"}, ["tools"]),
+        (JSON_CALLS, {"reasoning_effort": "high", "thinking_budget": 9}, []),
+    ],
+)
+def test_a_hint_that_cannot_be_followed_is_named(build, template, body, ignored):
+    prompt, text = build(template, **body)
+    assert (list(prompt.ignored), text) == (ignored, build(template)[1])
+
+
+@pytest.mark.parametrize(
+    "body", [{"reasoning_effort": "none"}, {"chat_template_kwargs": {"enable_thinking": False}}]
+)
+def test_a_model_that_always_thinks_has_its_block_closed(build, body):
+    prompt, text = build(ALWAYS_THINKS, **body)
+    assert text.endswith("<think>\n\n</think>\n\n")
+    assert (prompt.ignored, prompt.shape.thinking) == ((), Thinking.NONE)
+
+
+def assistant(content, **fields):
+    return {"role": "assistant", "content": content, **fields}
+
+
+@pytest.mark.parametrize(
+    ("template", "final", "ending", "thinking"),
+    [
+        (CHATML, assistant("It is "), "assistant\nIt is ", Thinking.NONE),
+        (XML_CALLS, assistant("It"), "assistant\n<think>\n\n</think>\n\nIt", Thinking.NONE),
+        (
+            JSON_CALLS,
+            assistant("It", reasoning_content="Hm"),
+            "assistant\n<think>\nHm\n</think>\n\nIt",
+            Thinking.NONE,
+        ),
+        (JSON_CALLS, assistant("", reasoning_content="Hm"), "t\n<think>\nHm", Thinking.OPEN),
+        (XML_CALLS, assistant("<think>\nHm"), "assistant\n<think>\nHm", Thinking.OPEN),
+        (XML_CALLS, assistant(""), "assistant\n<think>\n", Thinking.OPEN),
+    ],
+)
+def test_a_final_message_is_continued(build, template, final, ending, thinking):
+    prompt, text = build(template, [*HELLO, final], continue_final_message=True)
+    assert text.endswith(ending)
+    assert prompt.shape.thinking is thinking
+
+
+def test_a_continued_message_cannot_end_its_turn(build, vocabulary):
+    prompt, _ = build(CHATML, [*HELLO, assistant("a<|im_end|>")], continue_final_message=True)
+    assert prompt.tokens.count(*vocabulary.encode("<|im_end|>")) == 1
+
+
+@pytest.mark.parametrize(
+    ("messages", "body"),
+    [
+        (HELLO, {}),
+        ([*HELLO, calling("{}")], {}),
+        ([*HELLO, assistant("<tool_call>")], {"tools": [function("f")]}),
+        ([*HELLO, assistant("{")], {"response_format": {"type": "json_object"}}),
+        ([*HELLO, assistant("So")], {"tools": [function("f")], "tool_choice": "required"}),
+    ],
+)
+def test_what_cannot_be_continued_is_refused(build, messages, body):
+    with pytest.raises(GatewayError) as refusal:
+        build(JSON_CALLS, messages, continue_final_message=True, **body)
+    assert (refusal.value.status, refusal.value.param) == (400, "continue_final_message")
+
+
+def test_the_turn_after_a_continued_message_has_it_whole():
+    messages = [Message("user", "Hi"), Message("assistant", "It is")]
+    after = next_turn(ChatRequest(id="id", messages=messages, continue_final_message=True))(" noon")
+    assert [message.content for message in after.messages] == ["Hi", "It is noon", "?"]
+    assert not after.continue_final_message
+
+
+def test_turns_that_a_template_refuses_are_joined_with_their_images(vocabulary):
+    messages = [
+        Message("system", "Rules"),
+        Message("assistant", "Welcome"),
+        Message("user", "ab", images=[Image(1)]),
+        Message("user", "cd", images=[Image(2)]),
+    ]
+    builder = PromptBuilder(ChatTemplate(STRICT_TURNS, {}), vocabulary, 4096)
+    images = [vocabulary.encode("1"), vocabulary.encode("2")]
+    tokens = builder.build(ChatRequest(id="id", messages=messages), images).tokens
+    assert b"".join(map(vocabulary.spelling, tokens)).decode().split("<|im_start|>")[1:] == [
+        "user\nRules<|im_end|>",
+        "assistant\nWelcome<|im_end|>",
+        "user\na1b\n\ncd2<|im_end|>",
+        "assistant",
+    ]
+
+
+def test_a_template_that_takes_any_order_gets_the_messages_as_they_are(build):
+    messages = [assistant("a"), assistant("b"), *user("c"), *user("d")]
+    assert build(CHATML, messages)[1] == ChatTemplate(CHATML, {}).render(messages, {})
+
+
+def test_generic_tools_are_taught_after_the_instructions(build):
+    messages = [{"role": "system", "content": "Rules"}, *HELLO, calling('{"a": 1}')]
+    messages.append({"role": "tool", "tool_call_id": "1", "content": "Noon"})
+    _, text = build(CHATML, messages, tools=[function("OFFERED")])
+    system, _, call, result, _ = text.split("<|im_start|>")[1:]
+    assert system.startswith("system\nRules\n\n")
+    assert "OFFERED" in system
+    assert '<tool_call>\n{"name": "f", "arguments": {"a": 1}}\n</tool_call>' in call
+    assert result.startswith("user\n<tool_response>\nNoon\n</tool_response>")
+
+
+def test_a_template_that_needs_a_list_of_whole_tools_gets_one(build):
+    loop = "{% for t in tools %}{{ t.function.name + t.function.description }}{% endfor %}"
+    assert "Hello" in build(loop + JSON_CALLS)[1]
+    assert "OFFERED" in build(loop + JSON_CALLS, tools=[function("OFFERED")])[1]
+
+
+def test_mistral_gets_ids_that_pair_a_result_with_its_call(build):
+    template = MISTRAL_CALLS.replace("[ARGS]", "[CALL_ID]{{ c.id }}[ARGS]")
+    template = template.replace("[/INST]", "{{ m.tool_call_id }}[/INST]")
+    messages = [*HELLO, calling("{}"), {"role": "tool", "tool_call_id": "1", "content": "Noon"}]
+    _, text = build(template, messages)
+    short_id = text.partition("[CALL_ID]")[2][:9]
+    assert short_id.isalnum()
+    assert f"Noon{short_id}" in text

@@ -2,18 +2,47 @@
 
 import json
 
+from gateway.chat.families.gemma4 import QUOTE, GemmaFormat
+from gateway.chat.families.glm import GlmFormat
+from gateway.chat.families.llama3 import LlamaFormat
+from gateway.chat.families.mistral import MistralFormat, MistralListFormat
 from gateway.chat.families.qwen import JsonFormat
 from gateway.chat.families.qwen_xml import XmlFormat
 
+# Those in which text and any number of calls can follow each other.
+FORMATS_IN_TEXT = [JsonFormat, XmlFormat, GlmFormat, MistralFormat, GemmaFormat]
+ALL_FORMATS = [*FORMATS_IN_TEXT, MistralListFormat, LlamaFormat]
+
 
 def call_text(tool_format, name, /, **arguments):
-    if tool_format is JsonFormat:
-        body = json.dumps({"name": name, "arguments": arguments}, ensure_ascii=False)
-        return f"<tool_call>\n{body}\n</tool_call>"
-    assert tool_format is XmlFormat
-    values = {k: json.dumps(v) if isinstance(v, list | dict) else v for k, v in arguments.items()}
-    body = "".join(f"<parameter={key}>\n{value}\n</parameter>\n" for key, value in values.items())
-    return f"<tool_call>\n<function={name}>\n{body}</function>\n</tool_call>"
+    whole = _dumps({"name": name, "arguments": arguments})
+    bare = {k: json.dumps(v) if isinstance(v, list | dict) else v for k, v in arguments.items()}
+    xml = "".join(f"<parameter={key}>\n{value}\n</parameter>\n" for key, value in bare.items())
+    glm = "".join(f"<arg_key>{k}</arg_key><arg_value>{v}</arg_value>" for k, v in bare.items())
+    return {
+        JsonFormat: f"<tool_call>\n{whole}\n</tool_call>",
+        XmlFormat: f"<tool_call>\n<function={name}>\n{xml}</function>\n</tool_call>",
+        GlmFormat: f"<tool_call>{name}{glm}</tool_call>",
+        MistralFormat: f"[TOOL_CALLS]{name}[ARGS]{_dumps(arguments)}",
+        MistralListFormat: f"[TOOL_CALLS][{whole}]",
+        LlamaFormat: "<|python_tag|>" + _dumps({"name": name, "parameters": arguments}),
+        GemmaFormat: f"<|tool_call>call:{name}{_gemma(arguments)}<tool_call|>",
+    }[tool_format]
+
+
+def _dumps(value):
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _gemma(value):
+    match value:
+        case str():
+            return QUOTE + value + QUOTE
+        case list():
+            return f"[{','.join(map(_gemma, value))}]"
+        case dict():
+            return "{" + ",".join(f"{key}:{_gemma(each)}" for key, each in value.items()) + "}"
+    return json.dumps(value)
 
 
 def function(name, required=(), strict=False, **properties):
