@@ -4,8 +4,8 @@ It screens every request that it takes. A route gets no session, so it has no wa
 """
 
 import time
-from collections.abc import AsyncIterator, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -59,6 +59,17 @@ class Options:
     ignored: tuple[str, ...] = ()
     """The hints that the route itself has left out, as field paths."""
 
+    @contextmanager
+    def naming_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except GatewayError as error:
+            if name := self.field_names.get(error.param or ""):
+                if error.message.startswith(f"{error.param}: "):
+                    error.message = name + error.message.removeprefix(error.param or "")
+                error.param = name
+            raise
+
 
 class Pipeline:
     def __init__(self, services: Services) -> None:
@@ -88,19 +99,13 @@ class Pipeline:
         """Enter once the engine has accepted the request. Leaving early cancels it."""
         passage = _Passage(self._services, visit(http.scope), entry, options)
         async with while_connected(http), AsyncExitStack() as claims:
-            try:
+            with options.naming_errors():
                 admitted, decision = await passage.admit(request)
                 async with passage.session() as (session, origin):
                     assert isinstance(admitted, ChatRequest | TextRequest)
                     admitted = with_sampling(admitted, entry, session.details)
                     exchange = session.generate(admitted, passage.meter.charge)
                     accepted, events = await claims.enter_async_context(exchange)
-            except GatewayError as error:
-                if name := options.field_names.get(error.param or ""):
-                    if error.message.startswith(f"{error.param}: "):
-                        error.message = name + error.message.removeprefix(error.param or "")
-                    error.param = name
-                raise
             if passage.asks_truncation(request):
                 origin["meta"]["truncated_messages"] = accepted.truncated_messages
             by_engine = [options.field_names.get(name, name) for name in accepted.ignored]
@@ -135,9 +140,10 @@ class Pipeline:
         """Run a request that is answered in one event."""
         passage = _Passage(self._services, visit(http.scope), entry, options)
         async with while_connected(http):
-            admitted, decision = await passage.admit(request)
-            async with passage.session() as (session, origin):
-                result = await session.ask(admitted, kind, passage.meter.charge)
+            with options.naming_errors():
+                admitted, decision = await passage.admit(request)
+                async with passage.session() as (session, origin):
+                    result = await session.ask(admitted, kind, passage.meter.charge)
         passage.meter.note_ending(result)
         return Answered(result, origin, decision.outcome, passage.meter.stopwatch)
 

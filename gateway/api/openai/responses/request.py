@@ -6,6 +6,7 @@ from typing import Any, Literal
 from pydantic import ConfigDict, Field, field_validator
 
 from gateway.api.core.bodies import Name, WireModel
+from gateway.api.core.pipeline import Options
 from gateway.api.core.tools import (
     MAX_TOOLS,
     Function,
@@ -143,6 +144,9 @@ class ResponseRequest(ConversationBody):
     def ignored(self) -> list[str]:
         hosted = [param for _, tool, param in self.flat_tools if tool.type != "function"]
         return hosted + ([] if self.text.verbosity == "medium" else ["text.verbosity"])
+
+    def options(self, **field_names: str) -> Options:
+        return super().options(messages="input", reasoning_effort="reasoning.effort", **field_names)
 
     def to_request(self, request_id: str, items: list[PlacedItem]) -> ChatRequest:
         if not (messages := to_messages(items)):

@@ -70,8 +70,7 @@ def routes(pipeline: Pipeline, store: Store) -> APIRouter:
             if response["store"]:
                 await records.add(dict(response), inputs)
 
-        options = body.options(messages="input", reasoning_effort="reasoning.effort")
-        async with pipeline.generate(http, entry, request, options) as answer:
+        async with pipeline.generate(http, entry, request, body.options()) as answer:
             response = await intake.run(lambda: begun(body, answer))
             output = Output(request.id, body.functions)
             events = _events(answer, response, output, keep)
