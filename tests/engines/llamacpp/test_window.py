@@ -1,7 +1,7 @@
 """Every way to reuse a sliding window's cells, on real llama.cpp, far beyond the window."""
 
 import random
-from contextlib import closing, suppress
+from contextlib import closing
 from unittest.mock import patch
 
 import llama_cpp
@@ -71,12 +71,8 @@ def test_no_edit_moves_the_logits(source, seed):
     assert worst_error(source, seed) < ROUNDING
 
 
-@pytest.mark.parametrize("method", ["keep", "parts"])
-def test_the_comparison_would_notice_a_lost_cell(source, method):
-    with (
-        patch.object(SlidingWindow, method, lambda _, *positions: [positions]),
-        suppress(RuntimeError),  # llama.cpp notices some gaps itself
-    ):
+def test_without_twins_the_logits_would_be_wrong_with_no_error(source):
+    with patch.object(SlidingWindow, "keep"):
         assert worst_error(source, 0) > 10 * ROUNDING
 
 
