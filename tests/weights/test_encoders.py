@@ -4,6 +4,7 @@ import json
 import shutil
 from contextlib import closing
 from itertools import count
+from unittest.mock import patch
 
 import gguf
 import numpy as np
@@ -15,6 +16,7 @@ from hypothesis import strategies as st
 
 from gateway import GatewayError, ModelEntry
 from gateway.chat.pairs import Frame
+from gateway.engines.llamacpp import library
 from gateway.engines.llamacpp.adapter import LlamaCppAdapter
 from gateway.neutral.requests import DetokenizeRequest, EmbedRequest, RerankRequest
 from gateway.weights.prepare import prepare_gguf
@@ -219,6 +221,26 @@ def test_qwen3_reranker_agrees_with_transformers(tmp_path):
         assert tokenizer.decode(quoted) == QWEN_PROMPT.format(typed, typed, typed)
         assert markers(quoted) == markers(cut) == markers(tokens[0])
         assert len(cut) == 512
+
+
+def test_documents_share_their_own_query_and_score_as_they_do_alone(tmp_path):
+    queries = [*TEXTS[:5], LONG[:1500], "fox"]  # more than are kept, and one that is cut
+    documents = [*TEXTS[:3], LONG[:700], ""]
+    with load(make_qwen_reranker(tmp_path), context=512) as engine:
+        jobs = [
+            engine.prepare(RerankRequest(id=text, query=text, documents=documents, truncates=True))
+            for text in queries
+        ]
+        scores = {}
+        with patch.object(library, "add_token", wraps=library.add_token) as read:
+            for job in jobs:
+                engine.submit(job)
+            while len(scores) < len(jobs):
+                scores |= {event.request_id: event.scores for event in engine.step()}
+        assert read.call_count < 0.8 * sum(job.prompt_tokens for job in jobs)
+        for query in queries:
+            alone = [rank(engine, query, [each], truncates=True)[1][0] for each in documents]
+            assert [np.log(p / (1 - p)) for p in scores[query]] == pytest.approx(alone, abs=0.06)
 
 
 @pytest.fixture(scope="module")

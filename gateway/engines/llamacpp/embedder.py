@@ -16,6 +16,7 @@ from gateway.engines.llamacpp.description import Description
 from gateway.engines.llamacpp.lane import Lane, Part
 from gateway.engines.llamacpp.pooling import POOLINGS, RANK, check_pooled
 from gateway.engines.llamacpp.retrieval import Embedding, PoolingJob, Ranking, Rows
+from gateway.engines.llamacpp.shared_queries import KEPT_QUERIES, QUERY_TOKENS, SharedQueries
 from gateway.engines.llamacpp.vocabulary import LlamaVocabulary
 from gateway.fairness.shares import FairShares, Owner
 from gateway.neutral.events import Event, Finished
@@ -55,6 +56,7 @@ class Embedder:
         params = embedding_params(described, threads)
         count = 1 if self._causal else _lane_count(described, threads)
         self._lanes = [Lane(described.model, params, self.task.width) for _ in range(count)]
+        self._queries = SharedQueries(self._lanes[0], range(SLOTS, params.n_seq_max))
         self._executor = ThreadPoolExecutor(count, "lane")
         self._passes: dict[Future[list[Rows]], tuple[Lane, Shares]] = {}
         self._waiting: dict[str, PoolingJob] = {}
@@ -66,8 +68,8 @@ class Embedder:
         self._shares.join(job.owner)
 
     def cancel(self, request_id: str) -> None:
-        if job := self._waiting.pop(request_id, None):
-            self._shares.leave(job.owner)
+        if job := self._waiting.get(request_id):
+            self._dequeue(job)
         for each in self._running():
             each.job.is_cancelled |= each.job.request_id == request_id
         if self._unfinished and self._unfinished.job.is_cancelled:
@@ -134,23 +136,29 @@ class Embedder:
             if len(start) < REQUEST_LEVEL or not (long or shares):
                 return True
             job = self._waiting[start[-1]]
-            return len(job.inputs[job.begun].tokens) <= left
+            given = job.inputs[job.begun]
+            return len(given.tokens) - self._queries.length(job.request_id, given) <= left
 
         while slots and left > 0 and (owner := self._shares.next(fits)):
             job = self._waiting[owner[-1]]
-            tokens = job.inputs[job.begun].tokens
-            count = min(len(tokens), left) if self._causal else len(tokens)
-            shares[_Running(job, job.begun, slots.pop(0))] = count
-            self._shares.charge(owner, len(tokens))
-            left -= count
+            each = _Running(job, job.begun, slots.pop(0))
+            each.done = self._queries.share(job.request_id, each.input, each.slot)
+            unread = len(each.input.tokens) - each.done
+            shares[each] = min(unread, left) if self._causal else unread
+            self._shares.charge(owner, unread)
+            left -= shares[each]
             job.begun += 1
-            job.tokens_left -= len(tokens)
+            job.tokens_left -= len(each.input.tokens)
             if job.begun == len(job.inputs):
-                del self._waiting[job.request_id]
-                self._shares.leave(owner)
+                self._dequeue(job)
         if long:
             shares[long] = min(len(long.input.tokens) - long.done, budget - sum(shares.values()))
         return shares
+
+    def _dequeue(self, job: PoolingJob) -> None:
+        del self._waiting[job.request_id]
+        self._shares.leave(job.owner)
+        self._queries.release(job.request_id)
 
     def _commit(self, lane: Lane, shares: Shares, rows: list[Rows]) -> list[Event]:
         for (each, count), row in zip(shares.items(), rows, strict=True):
@@ -160,6 +168,8 @@ class Embedder:
                 self._unfinished = each
             else:
                 each.job.rows[each.index] = self._whole(each)
+                if each.job.request_id in self._waiting:
+                    self._queries.keep(each.job.request_id, each.input, each.slot)
                 lane.clear(each.slot)
         jobs = dict.fromkeys(each.job for each in shares if not each.job.is_cancelled)
         return [job.result() for job in jobs if len(job.rows) == len(job.inputs)]
@@ -187,9 +197,13 @@ def _lane_count(described: Description, threads: int) -> int:
 def embedding_params(described: Description, threads: int) -> llama_cpp.llama_context_params:
     check_pooled(described.model, described.pooling, described.context)
     params: llama_cpp.llama_context_params = llama_cpp.llama_context_default_params()
-    params.n_ctx, params.n_seq_max = described.context + STEP_TOKENS, SLOTS
+    causal = _is_causal(described)
+    shares_queries = causal and described.pooling == RANK and described.model.rewindable
+    queries = KEPT_QUERIES if shares_queries else 0
+    params.n_ctx = described.context + STEP_TOKENS + queries * QUERY_TOKENS
+    params.n_seq_max = SLOTS + queries
     # Where every token sees every other, an input cannot be cut.
-    tokens = STEP_TOKENS if _is_causal(described) else max(described.context, STEP_TOKENS)
+    tokens = STEP_TOKENS if causal else max(described.context, STEP_TOKENS)
     params.n_batch = params.n_ubatch = tokens
     params.n_threads = params.n_threads_batch = threads
     params.embeddings = params.kv_unified = True

@@ -43,6 +43,10 @@ class Lane:
         rows = (llama_cpp.llama_get_embeddings_seq(self._handle, part.slot) for part in parts)
         return [np.ctypeslib.as_array(row, (self._width,)).copy() for row in rows]
 
+    def share(self, source: int, target: int, length: int) -> None:
+        if memory := llama_cpp.llama_get_memory(self._handle):
+            llama_cpp.llama_memory_seq_cp(memory, source, target, 0, length)
+
     def clear(self, slot: int) -> None:
         if memory := llama_cpp.llama_get_memory(self._handle):
             llama_cpp.llama_memory_seq_rm(memory, slot, -1, -1)
