@@ -18,7 +18,7 @@ from gateway.api.openai import completions, embeddings, moderations, rerank, tok
 from gateway.api.openai.chat import route as chat
 from gateway.api.openai.chat import stored
 from gateway.api.openai.responses import route as responses
-from gateway.api.pages import playground
+from gateway.api.pages import files
 
 
 def build_app(services: Services) -> FastAPI:
@@ -54,10 +54,11 @@ def build_app(services: Services) -> FastAPI:
         reviews.routes(services),
         usage.routes(services),
         health.routes(services),
-        playground.routes(),
+        files.routes(),
     ):
         app.include_router(router)
-    for middleware in (Access, Cors, Visits):  # the last is the outermost
+    app.add_middleware(Access, services=services, is_public=files.is_public)
+    for middleware in (Cors, Visits):  # the last is the outermost
         app.add_middleware(middleware, services=services)
     app.add_middleware(MessagesErrors)
     return app

@@ -22,7 +22,7 @@ def locked(tmp_path_factory, tiny_gguf):
         yield server
 
 
-def test_every_route_but_health_and_the_playground_needs_a_key(locked):
+def test_every_route_but_health_and_the_pages_needs_a_key(locked):
     locked.use_key("first-key")
     paths = locked.http.get("/openapi.json").json()["paths"]
     assert "pid" in locked.http.get("/health").json()
@@ -32,11 +32,9 @@ def test_every_route_but_health_and_the_playground_needs_a_key(locked):
             for method in methods if path != "/health" else []:
                 error_of(locked.http.request(method, path), 401, code="invalid_api_key")
     assert locked.http.get("/health").json() == {"status": "ok"}
-    assert (
-        locked.http.get("/").status_code
-        == locked.http.get("/playground/main.js").status_code
-        == 200
-    )
+    for path in ("/", "/playground/main.js", "/console", "/console/index.html", "/shared/dom.js"):
+        assert locked.http.get(path).status_code == 200
+    error_of(locked.http.get("/shared/files.py"), 404)
 
 
 def test_only_the_admin_loads_and_unloads(locked):

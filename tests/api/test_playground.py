@@ -1,15 +1,13 @@
 """The playground in real Chromium."""
 
 import re
-import shutil
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
+from tests.support.browser import chromium, open_page
 from tests.support.images import data_url, image_file
 from tests.support.server import echo_entry, serve, wait_until
-
-expect.set_options(timeout=30_000)
 
 PASTE = """async (url) => {
   const bytes = Uint8Array.from(atob(url.split(",")[1]), (each) => each.charCodeAt(0));
@@ -21,10 +19,8 @@ PASTE = """async (url) => {
 
 @pytest.fixture(scope="module")
 def browser():
-    if not (path := shutil.which("chromium") or shutil.which("google-chrome")):
-        pytest.skip("needs chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
+    with chromium() as browser:
+        yield browser
 
 
 @pytest.fixture(scope="module")
@@ -49,18 +45,12 @@ def site(folder, tiny_hybrid):
 
 @pytest.fixture
 def page(browser, site):
-    page, problems = browser.new_page(viewport={"width": 360, "height": 700}), []
-    page.on("pageerror", lambda error: problems.append(error))
-    page.on("request", lambda r: r.url.startswith((site.url, "data:")) or problems.append(r.url))
-    page.goto(site.url)
-    expect(page.get_by_role("status").first).to_contain_text("Enter an API key")
-    page.get_by_label("API key").fill("key")
-    page.keyboard.press("Tab")
-    expect(page.get_by_label("Model", exact=True).get_by_role("option")).to_have_count(3)
-    yield page
-    assert page.evaluate("document.documentElement.scrollWidth") <= 360
-    assert problems == []
-    page.close()
+    with open_page(browser, site, height=700) as page:
+        expect(page.get_by_role("status").first).to_contain_text("Enter an API key")
+        page.get_by_label("API key").fill("key")
+        page.keyboard.press("Tab")
+        expect(page.get_by_label("Model", exact=True).get_by_role("option")).to_have_count(3)
+        yield page
 
 
 def say(page, text):

@@ -1,6 +1,7 @@
 """Who may call: holders of a key, or without keys, anything but a foreign web page."""
 
 import ipaddress
+from collections.abc import Callable
 from contextlib import suppress
 from itertools import product
 
@@ -16,8 +17,8 @@ from gateway.errors import GatewayError
 
 
 class Access:
-    def __init__(self, app: ASGIApp, services: Services) -> None:
-        self._app, self._services = app, services
+    def __init__(self, app: ASGIApp, services: Services, is_public: Callable[[str], bool]) -> None:
+        self._app, self._services, self._is_public = app, services, is_public
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         app = self._app
@@ -36,11 +37,12 @@ class Access:
             caller, admin = keys.identify(headers.get("x-api-key", "").encode("latin-1"))
         this.trusted = bool(caller) or not keys.required
         this.admin = admin or (this.trusted and not keys.admin_required)
+        path = scope["path"].removeprefix(scope.get("root_path", ""))
         if not keys.required:
             _refuse_foreign(headers, self._services.config)
         elif caller:
             this.caller = caller
-        elif not _is_public(scope["path"].removeprefix(scope.get("root_path", ""))):
+        elif path != "/health" and not self._is_public(path):
             message = (
                 "This server needs a valid API key, "
                 "sent as `Authorization: Bearer KEY` or `x-api-key: KEY`."
@@ -64,10 +66,6 @@ class Cors(CORSMiddleware):
 
     def is_allowed_origin(self, origin: str) -> bool:
         return _is_listed(origin, self._services.config)
-
-
-def _is_public(path: str) -> bool:
-    return path in ("/health", "/") or path.startswith("/playground/")
 
 
 def _is_listed(origin: str, config: Config) -> bool:

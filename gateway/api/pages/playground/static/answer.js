@@ -1,5 +1,5 @@
 // One answer on the page, built from its chunks.
-import { element } from "./dom.js";
+import { element } from "../shared/dom.js";
 import { moveByKey, tokenSpans } from "./tokens.js";
 
 export class Answer {

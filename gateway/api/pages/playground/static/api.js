@@ -1,18 +1,8 @@
-import { byId } from "./dom.js";
-
-export async function call(path, options = {}) {
-  const key = byId("key").value.trim();
-  const headers = key ? { authorization: `Bearer ${key}` } : {};
-  const response = await fetch(path, { ...options, headers });
-  if (response.ok) return response;
-  const body = await response.json().catch(() => null);
-  const message = body?.error?.message ?? `The server answered ${response.status}.`;
-  throw Object.assign(new Error(message), { code: body?.error?.code });
-}
+import { call } from "../shared/api.js";
 
 export async function* chatChunks(request, signal) {
-  const body = JSON.stringify({ ...request, stream: true, stream_options: { include_usage: true } });
-  const response = await call("v1/chat/completions", { method: "POST", body, signal });
+  const json = { ...request, stream: true, stream_options: { include_usage: true } };
+  const response = await call("v1/chat/completions", { json, signal });
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   let unread = "";
   for (let read = await reader.read(); !read.done; read = await reader.read()) {

@@ -1,5 +1,5 @@
 // The images that wait to be sent.
-import { byId, element } from "./dom.js";
+import { byId, element } from "../shared/dom.js";
 
 export const picture = (src) => element("img", { src, alt: "Attached image" });
 

@@ -1,7 +1,8 @@
 // The conversation, and the wiring of the controls.
+import { useKeyField } from "../shared/api.js";
 import { Answer } from "./answer.js";
 import { chatChunks } from "./api.js";
-import { byId, element } from "./dom.js";
+import { byId, element } from "../shared/dom.js";
 import { attachFiles, attachUrl, attached, picture } from "./images.js";
 import { chosenModel, refreshBackends, refreshModels } from "./models.js";
 import { ALTERNATIVES, pick, repaint } from "./tokens.js";
@@ -105,13 +106,11 @@ for (const slider of [byId("threshold"), byId("temperature")]) {
 }
 
 function connect() {
-  sessionStorage.setItem("key", byId("key").value);
   refreshModels();
   refreshBackends().catch(() => {}); // the model picker shows the cause
 }
 
 byId("settings").open = matchMedia("(min-width: 760px)").matches;
-byId("key").value = sessionStorage.getItem("key") ?? "";
-byId("key").onchange = connect;
+useKeyField(byId("key"), connect);
 byId("model").onchange = () => refreshModels();
 connect();

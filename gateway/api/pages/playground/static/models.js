@@ -1,6 +1,6 @@
 // The model picker, and the progress of a load.
-import { call } from "./api.js";
-import { byId, element } from "./dom.js";
+import { call } from "../shared/api.js";
+import { byId, element } from "../shared/dom.js";
 
 let models = [];
 let nextLook;
@@ -19,7 +19,7 @@ export async function refreshModels(expecting = () => false) {
       nextLook = setTimeout(refreshModels, 400, expecting);
     }
   } catch (error) {
-    const locked = error.code === "invalid_api_key";
+    const locked = error.status === 401;
     byId("status").textContent = locked ? "Enter an API key in the settings." : error.message;
     if (locked) byId("settings").open = true;
   }

@@ -1,5 +1,5 @@
 // Each token's probability, and the alternatives that sampling_threshold drops.
-import { byId, element } from "./dom.js";
+import { byId, element } from "../shared/dom.js";
 
 export const ALTERNATIVES = 20;
 const SHOWN = 6;
