@@ -15,7 +15,6 @@ from random import Random
 from typing import Any
 
 import httpx2
-from tabulate import tabulate
 
 from benchmarks.serving import Served, gateway, running
 from gateway import ModelEntry
@@ -93,7 +92,7 @@ def seconds_for(served: Served, workload: Workload, bodies: list[dict[str, Any]]
         return time.perf_counter() - started
 
 
-def compare(servers: dict[str, Served], workload: Workload, rounds: int) -> list[object]:
+def compare(servers: dict[str, Served], workload: Workload, rounds: int) -> str:
     chance = Random()
     rates: dict[str, list[float]] = {name: [] for name in servers}
     for served in servers.values():
@@ -106,7 +105,10 @@ def compare(servers: dict[str, Served], workload: Workload, rounds: int) -> list
     ours = rates.pop("gateway")
     best = max(rates, key=lambda name: statistics.median(rates[name]))
     ratios = [own / theirs for own, theirs in zip(ours, rates[best], strict=True)]
-    return [Spread.of(ours), Spread.of(rates[best]), best, Spread.of(ratios)]
+    return (
+        f"gateway {Spread.of(ours)} texts/s, llama-server ({best}) {Spread.of(rates[best])}, "
+        f"ratio {Spread.of(ratios)}"
+    )
 
 
 def main() -> None:
@@ -116,17 +118,15 @@ def main() -> None:
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
     for route, source in MODELS.items():
         parser.add_argument(f"--{route}", default=source, help="the model's source")
-    arguments, rows = parser.parse_args(), []
+    arguments = parser.parse_args()
     for route in MODELS:
         if names := [name for name in arguments.workloads if WORKLOADS[name].route == route]:
             with ExitStack() as stack:
                 source = getattr(arguments, route)
                 servers = start_servers(stack, arguments.llama_server, route, source)
-                rows += [
-                    [name, *compare(servers, WORKLOADS[name], arguments.rounds)] for name in names
-                ]
-    headers = ["Workload", "Gateway, texts/s", "llama-server", "Its best setting", "Ratio"]
-    print(tabulate(rows, headers, tablefmt="github"))
+                for name in names:
+                    figures = compare(servers, WORKLOADS[name], arguments.rounds)
+                    print(f"{name}: {figures}", flush=True)
 
 
 if __name__ == "__main__":
