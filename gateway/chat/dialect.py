@@ -24,6 +24,7 @@ class Dialect:
     efforts: list[str]
     """The levels of reasoning_effort that it does not refuse."""
     takes_thoughts: bool
+    """It neither refuses an earlier answer that has reasoning, nor drops its text."""
     no_tools: list[Any] | None
     """What `tools` is in a request without any."""
     needs_whole_tools: bool
@@ -58,7 +59,7 @@ class Dialect:
             Roles.of(lambda messages: render(family.history(messages))),
             thinks=_thinks(family, render, thought),
             efforts=list(family.efforts) or efforts,
-            takes_thoughts=bool(thought) or not answered,
+            takes_thoughts=text_at(1) in thought or text_at(1) not in answered,
             no_tools=no_tools,
             needs_whole_tools=bool(render(asked, TOOLS)) and not render(asked, bare),
             space_before_text=space[0] if space else "",

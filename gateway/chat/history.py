@@ -73,9 +73,10 @@ class History:
         for call in message.tool_calls:
             function = {"name": self._quoted(call.name), "arguments": self._quoted(call.arguments)}
             calls.append({"id": self._quoted(call.id), "type": "function", "function": function})
+        reasoning = message.reasoning if self._dialect.takes_thoughts else None
         optional = {
             "name": self._quoted(message.name),
-            "reasoning_content": self._dialect.takes_thoughts and self._quoted(message.reasoning),
+            "reasoning_content": self._quoted(reasoning),
             "tool_calls": calls,
             "tool_call_id": self._quoted(message.tool_call_id),
         }

@@ -6,7 +6,7 @@ from dataclasses import replace
 from os.path import commonprefix
 from typing import Any, Protocol
 
-from gateway.chat.answer import Answer, Parts
+from gateway.chat.answer import Answer
 from gateway.chat.families.family import Family, Messages
 from gateway.chat.families.gemma4 import GEMMA4
 from gateway.chat.families.generic import GENERIC
@@ -50,13 +50,11 @@ def _reads_call(family: Family, render: Render) -> bool:
         answer.push(character.encode())
         if answer.calls == 0 and answer.take().text.strip():
             return False
-    calls = answer.take().calls
     try:
-        return [(each.name, json.loads(each.arguments)) for each in calls] == [
-            (TOOL.name, ARGUMENTS)
-        ]
+        calls = [(call.name, json.loads(call.arguments)) for call in answer.take().calls]
     except ValueError:
         return False
+    return calls == [(TOOL.name, ARGUMENTS)]
 
 
 def _with_its_tags(family: Family, render: Render) -> Family:
@@ -74,13 +72,11 @@ def _with_its_tags(family: Family, render: Render) -> Family:
 def _reads_thought(family: Family, prompt: str) -> bool:
     shape = _shape(family)
     start = prompt.rfind(shape.tags.start, 0, max(prompt.find(THOUGHT), 0))
-    return start >= 0 and _parsed(shape, prompt[start:]).reasoning == THOUGHT
-
-
-def _parsed(shape: AnswerShape, text: str) -> Parts:
+    if start < 0:
+        return False
     answer = Answer(shape, [])
-    answer.push(as_typed(text).encode())
-    return answer.take()
+    answer.push(as_typed(prompt[start:]).encode())
+    return answer.take().reasoning == THOUGHT
 
 
 def _shape(family: Family) -> AnswerShape:

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
+from itertools import groupby
+from typing import Any, Self
 
 from gateway.chat.families.family import Messages
 from gateway.chat.quoting import NOTHING
-from gateway.chat.samples import conversation, texts_of
+from gateway.chat.samples import conversation
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Roles:
         def keeps(roles: str) -> bool:
             messages = conversation(roles)
             prompt = render(messages)
-            return all(text in prompt for text in texts_of(messages))
+            return all(message["content"] in prompt for message in messages)
 
         def takes(roles: str, fitted: str) -> bool:
             """Nothing is changed for a template that would not take the change either."""
@@ -42,26 +43,31 @@ class Roles:
 
     def fitted(self, messages: Messages) -> Messages:
         """All text stays, in its order. Turns are joined, or an empty one is put between."""
+        if not self.system:
+            messages = [m | {"role": "user"} if m["role"] == "system" else m for m in messages]
         result: Messages = []
-        for message in messages:
-            role, last = message["role"], result[-1]["role"] if result else "system"
-            if role == "system" and not self.system:
-                role, message = "user", message | {"role": "user"}
-            if role == last and self._joins(role):
-                if "tool_calls" not in message and "tool_calls" not in result[-1]:
-                    texts = filter(None, [result[-1]["content"], message["content"]])
-                    result[-1] = result[-1] | {"content": "\n\n".join(texts)}
-                    continue
-                if "tool_calls" not in result[-1]:  # some templates drop text beside a call
-                    result.append({"role": "user", "content": ""})
-            elif role == "assistant" and last == "system" and not self.greeting:
-                if all(each["role"] == "system" for each in result):
-                    result.append({"role": "user", "content": ""})
-            elif role == "user" and last == "tool" and not self.user_after_result:
+        speaker: str | None = None  # of the latest turn that is neither a call nor a result
+        repeats = {"user": self.repeated_user, "assistant": self.repeated_assistant}
+        may_answer = {None: self.greeting, "assistant": self.repeated_assistant, "user": True}
+        for kind, group in groupby(messages, _kind):
+            # A call is never joined to the text before it, which some templates would then drop.
+            if kind in ("assistant", "call") and not may_answer[speaker]:
+                result.append({"role": "user", "content": ""})
+                speaker = "user"
+            elif kind == speaker == "user" and not self._lets_user_follow(result[-1]):
                 result.append({"role": "assistant", "content": NOTHING})
-            result.append(message)
+            run = list(group)
+            result += run if repeats.get(kind, True) else [_joined(run)]
+            speaker = kind if kind in repeats else speaker
         return result
 
-    def _joins(self, role: str) -> bool:
-        takes = {"user": self.repeated_user, "assistant": self.repeated_assistant}
-        return not takes.get(role, True)
+    def _lets_user_follow(self, message: dict[str, Any]) -> bool:
+        return self.repeated_user if message["role"] == "system" else self.user_after_result
+
+
+def _kind(message: dict[str, Any]) -> str:
+    return "call" if "tool_calls" in message else str(message["role"])
+
+
+def _joined(run: Messages) -> dict[str, Any]:
+    return run[-1] | {"content": "\n\n".join(filter(None, (each["content"] for each in run)))}

@@ -39,7 +39,3 @@ def conversation(roles: str, *, thinking: bool = False) -> Messages:
             message["reasoning_content"] = THOUGHT
         messages.append(message)
     return messages
-
-
-def texts_of(messages: Messages) -> list[str]:
-    return [message["content"] for message in messages]

@@ -1,5 +1,6 @@
 """What a family says about itself."""
 
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -29,20 +30,25 @@ class Family:
 def one_call_a_turn(messages: Messages) -> Messages:
     """Each of several calls becomes a turn of its own, followed by its result."""
     result: Messages = []
-    later: list[dict[str, Any]] = []
+    later: deque[dict[str, Any]] = deque()
+    ids: set[str] = set()  # of those
 
     def next_call() -> dict[str, Any]:
-        return {"role": "assistant", "content": "", "tool_calls": [later.pop(0)]}
+        call = later.popleft()
+        ids.discard(call["id"])
+        return {"role": "assistant", "content": "", "tool_calls": [call]}
 
     for message in messages:
         if message["role"] == "tool":
             if later and result[-1]["role"] == "tool":
                 result.append(next_call())
-            while later and message.get("tool_call_id") in [call["id"] for call in later]:
+            while message.get("tool_call_id") in ids:
                 result.append(next_call())  # the calls before it have no result
         else:
             result += [next_call() for _ in range(len(later))]
             if calls := message.get("tool_calls"):
-                message, later = message | {"tool_calls": calls[:1]}, calls[1:]
+                message = message | {"tool_calls": calls[:1]}
+                later.extend(calls[1:])
+                ids.update(call["id"] for call in later)
         result.append(message)
     return result + [next_call() for _ in range(len(later))]
