@@ -3,6 +3,7 @@ import json
 import jsonschema
 import pytest
 
+from tests.support.answers import function
 from tests.support.server import serve, user
 
 WORD = {"type": "string", "maxLength": 12}
@@ -49,3 +50,25 @@ def test_of_200_sampled_answers_all_that_finish_validate(real):
                 jsonschema.validate(value, schema, format_checker=jsonschema.FormatChecker())
                 finished += 1
     assert finished > 150
+
+
+def test_smollm2_carries_on_from_a_final_message(real):
+    begun = {"role": "assistant", "content": "The capital of France is"}
+    body = {"messages": [*user("What is the capital of France?"), begun], "temperature": 0}
+    assert real.text(**body, continue_final_message=True, max_tokens=3).startswith(" Paris")
+
+
+def test_smollm2_calls_a_tool_in_the_generic_format(real):
+    tools = [function("weather", ["city"], city={"enum": ["Oslo", "Paris"]})]
+    answer = real.sdk.chat.completions.create(
+        model="smollm2",
+        messages=user("What is the weather in Paris?"),
+        tools=tools,
+        tool_choice="required",
+        parallel_tool_calls=False,
+        temperature=0,
+    )
+    (call,) = answer.choices[0].message.tool_calls
+    assert (call.function.name, call.function.arguments) == ("weather", '{"city": "Paris"}')
+    card = real.http.get("/v1/models/smollm2").json()
+    assert (card["family"], card["tool_format"]) == ("generic", "generic")

@@ -1,6 +1,10 @@
 """Histories as clients send them, through both kinds of template."""
 
+from functools import cache
+
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from gateway import ChatRequest, GatewayError, Message
 from gateway.api.openai.chat.request import ChatCompletionRequest
@@ -8,21 +12,25 @@ from gateway.chat.next_turn import next_turn
 from gateway.chat.prompt import PromptBuilder
 from gateway.chat.shape import Thinking
 from gateway.chat.template import ChatTemplate
-from gateway.neutral.requests import Image
+from gateway.neutral.requests import Image, ToolCall
 from tests.support.answers import function
 from tests.support.server import HELLO, user
-from tests.support.templates import JSON_CALLS, MISTRAL_CALLS, STRICT_TURNS, XML_CALLS
+from tests.support.templates import JSON_CALLS, LLAMA_CALLS, MISTRAL_CALLS, STRICT_TURNS, XML_CALLS
 from tests.support.tiny import CHATML
 
 BOTH = pytest.mark.parametrize("template", [JSON_CALLS, XML_CALLS], ids=["json", "xml"])
+
+
+@cache
+def builder_of(template, vocabulary):
+    return PromptBuilder(ChatTemplate(template, {}), vocabulary, 4096)
 
 
 @pytest.fixture
 def build(vocabulary):
     def prompt(template, messages=HELLO, **body):
         wire = ChatCompletionRequest.model_validate({"messages": messages, **body})
-        builder = PromptBuilder(ChatTemplate(template, {}), vocabulary, 4096)
-        built = builder.build(wire.to_request("id"))
+        built = builder_of(template, vocabulary).build(wire.to_request("id"))
         return built, b"".join(map(vocabulary.spelling, built.tokens)).decode()
 
     return prompt
@@ -191,7 +199,7 @@ def test_turns_that_a_template_refuses_are_joined_with_their_images(vocabulary):
         Message("user", "ab", images=[Image(1)]),
         Message("user", "cd", images=[Image(2)]),
     ]
-    builder = PromptBuilder(ChatTemplate(STRICT_TURNS, {}), vocabulary, 4096)
+    builder = builder_of(STRICT_TURNS, vocabulary)
     images = [vocabulary.encode("1"), vocabulary.encode("2")]
     tokens = builder.build(ChatRequest(id="id", messages=messages), images).tokens
     assert b"".join(map(vocabulary.spelling, tokens)).decode().split("<|im_start|>")[1:] == [
@@ -215,7 +223,7 @@ def test_generic_tools_are_taught_after_the_instructions(build):
     assert system.startswith("system\nRules\n\n")
     assert "OFFERED" in system
     assert '<tool_call>\n{"name": "f", "arguments": {"a": 1}}\n</tool_call>' in call
-    assert result.startswith("user\n<tool_response>\nNoon\n</tool_response>")
+    assert result.startswith("user\nThe tool returned:\nNoon")
 
 
 def test_a_template_that_needs_a_list_of_whole_tools_gets_one(build):
@@ -232,3 +240,26 @@ def test_mistral_gets_ids_that_pair_a_result_with_its_call(build):
     short_id = text.partition("[CALL_ID]")[2][:9]
     assert short_id.isalnum()
     assert f"Noon{short_id}" in text
+
+
+def test_reasoning_is_left_out_where_it_would_cost_the_answers_text(build):
+    template = MISTRAL_CALLS.replace("{{ m.content[1].text }}", "")
+    messages = [*HELLO, assistant("ANSWER", reasoning_content="Hm"), *HELLO]
+    assert "ANSWER" in build(template, messages)[1]
+
+
+@given(st.lists(st.sampled_from(["system", "user", "assistant", "call", "tool"]), max_size=8))
+@pytest.mark.parametrize(
+    "template", [MISTRAL_CALLS, STRICT_TURNS, LLAMA_CALLS], ids=["mistral", "strict", "llama"]
+)
+def test_any_order_of_roles_is_served_with_all_its_text(vocabulary, template, roles):
+    calls = [ToolCall(name, "f", {}) for name in "ab"]
+    messages = [
+        Message("assistant", f"<{index}>", tool_calls=calls)
+        if role == "call"
+        else Message(role, f"<{index}>")
+        for index, role in enumerate([*roles, "user"])
+    ]
+    tokens = builder_of(template, vocabulary).build(ChatRequest(id="id", messages=messages)).tokens
+    text = b"".join(map(vocabulary.spelling, tokens)).decode()
+    assert all(text.count(message.content) == 1 for message in messages)

@@ -10,7 +10,7 @@ from gateway.chat.template import ChatTemplate
 from gateway.chat.truncation import Truncation
 from gateway.chat.turns import Turns
 from gateway.neutral.requests import Image, Tool, ToolCall
-from tests.support.templates import JSON_CALLS, XML_CALLS
+from tests.support.templates import JSON_CALLS, STRICT_TURNS, XML_CALLS
 from tests.support.tiny import CHATML
 
 CONTEXT = 600
@@ -159,3 +159,12 @@ def test_a_last_turn_that_leaves_little_room_is_answered_and_a_longer_one_refuse
     with pytest.raises(GatewayError, match="Truncation cannot help") as refusal:
         fitted(prompts, [*chat(3), Message("user", "7" * 600)])
     assert refusal.value.code == "context_length_exceeded"
+
+
+@pytest.mark.parametrize("template", [XML_CALLS, STRICT_TURNS], ids=["xml", "strict"])
+def test_a_message_that_is_continued_outlasts_the_cut(vocabulary, template):
+    prompts, messages = builder(vocabulary, template), [*chat(40), Message("assistant", "It is ")]
+    request, size = fitted(prompts, messages, continue_final_message=True)
+    assert request.truncated_messages
+    assert size < CONTEXT
+    assert b"".join(map(vocabulary.spelling, prompts.build(request).tokens)).endswith(b"It is ")

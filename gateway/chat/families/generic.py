@@ -1,27 +1,28 @@
 """Tools for any other template: taught in the system prompt, and written as plain turns.
 
-The calls are Qwen's and Hermes's, the format that most models have seen in their training.
+The calls are written as Qwen and Hermes write them.
 """
 
 import json
+from itertools import groupby
 from typing import Any
 
 from gateway.chat.families.family import Family, Messages
 from gateway.chat.families.qwen import CALL, END_CALL, JsonFormat
 
-RESULT, END_RESULT = "<tool_response>", "</tool_response>"
+RESULT = "The tool returned:"  # a small model that is shown a pair of tags writes them itself
 LESSON = f"""You have access to these tools:
 <tools>
 %s
 </tools>
 
-When a tool can serve the user's request, call it. Reply with only this, once for each call:
+To use a tool, reply with only this:
 {CALL}
 {{"name": "the tool's name", "arguments": {{"a parameter": "its value"}}}}
 {END_CALL}
 
-The result comes back in a tool_response. Use it to answer the user.
-When no tool fits the request, answer in plain text."""
+Most messages need no tool: greetings, thanks, chat, writing and general knowledge. Answer those \
+directly, in plain text. After a call, tell the user its result."""
 
 
 def taught(messages: Messages, tools: list[dict[str, Any]]) -> Messages:
@@ -35,22 +36,20 @@ def taught(messages: Messages, tools: list[dict[str, Any]]) -> Messages:
 
 def _history(messages: Messages) -> Messages:
     result: Messages = []
-    for index, message in enumerate(messages):
-        if message["role"] == "tool":
-            text = f"{RESULT}\n{message['content']}\n{END_RESULT}"
-            if index and messages[index - 1]["role"] == "tool":
-                result[-1]["content"] += f"\n{text}"
-            else:
-                result.append({"role": "user", "content": text})
-        elif "tool_calls" in message:
-            plain = dict(message)
-            calls = [
-                f"{CALL}\n{_dumps(c['function'])}\n{END_CALL}" for c in plain.pop("tool_calls")
-            ]
-            result.append(plain | {"content": "\n".join(filter(None, [plain["content"], *calls]))})
+    for are_results, run in groupby(messages, lambda message: message["role"] == "tool"):
+        if are_results:
+            texts = (f"{RESULT}\n{message['content']}" for message in run)
+            result.append({"role": "user", "content": "\n\n".join(texts)})
         else:
-            result.append(message)
+            result += map(_with_calls_as_text, run)
     return result
+
+
+def _with_calls_as_text(message: dict[str, Any]) -> dict[str, Any]:
+    plain = dict(message)
+    functions = [call["function"] for call in plain.pop("tool_calls", [])]
+    calls = [f"{CALL}\n{_dumps(function)}\n{END_CALL}" for function in functions]
+    return plain | {"content": "\n".join(filter(None, [plain["content"], *calls]))}
 
 
 def _dumps(value: Any) -> str:
