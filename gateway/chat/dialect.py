@@ -29,8 +29,8 @@ class Dialect:
     """What `tools` is in a request without any."""
     needs_whole_tools: bool
     """It fails on a tool with no description or no parameters."""
-    space_before_text: str
-    """Between an assistant's header and its text."""
+    before_text: str
+    """The last of what it writes before an assistant's text."""
 
     @classmethod
     def of(cls, template: ChatTemplate) -> Self:
@@ -53,7 +53,6 @@ class Dialect:
         thought = render(family.history(conversation("user assistant user", thinking=True)))
         efforts = [level for level in EFFORTS if render(asked, reasoning_effort=level)]
         bare = [{"type": "function", "function": {"name": TOOL.name}}]
-        space = re.search(rf"\s*(?={text_at(1)})", answered)
         return cls(
             family,
             Roles.of(lambda messages: render(family.history(messages))),
@@ -62,7 +61,7 @@ class Dialect:
             takes_thoughts=text_at(1) in thought or text_at(1) not in answered,
             no_tools=no_tools,
             needs_whole_tools=bool(render(asked, TOOLS)) and not render(asked, bare),
-            space_before_text=space[0] if space else "",
+            before_text=answered.partition(text_at(1))[0][-8:],
         )
 
     @property

@@ -57,8 +57,9 @@ class Opening:
             self._close_block()
             if self._shape.framing and not self._in_text:
                 self.prompt += self._shape.framing.text_header
-            if not (self.prompt[-1:].isspace() or text[0].isspace()):
-                self.prompt += self._dialect.space_before_text
+            lead = self._dialect.before_text
+            if self.prompt.endswith(lead.rstrip()) and not text[0].isspace():
+                self.prompt += lead.removeprefix(lead.rstrip())  # as after Llama 2's [/INST]
             self.prompt += text
             self._thinking, self._in_text = Thinking.NONE, True
 

@@ -15,7 +15,14 @@ from gateway.chat.template import ChatTemplate
 from gateway.neutral.requests import Image, ToolCall
 from tests.support.answers import function
 from tests.support.server import HELLO, user
-from tests.support.templates import JSON_CALLS, LLAMA_CALLS, MISTRAL_CALLS, STRICT_TURNS, XML_CALLS
+from tests.support.templates import (
+    GEMMA_CALLS,
+    JSON_CALLS,
+    LLAMA_CALLS,
+    MISTRAL_CALLS,
+    STRICT_TURNS,
+    XML_CALLS,
+)
 from tests.support.tiny import CHATML
 
 BOTH = pytest.mark.parametrize("template", [JSON_CALLS, XML_CALLS], ids=["json", "xml"])
@@ -109,6 +116,7 @@ def test_what_a_template_cannot_take_is_a_400_that_names_it(build, template, bod
 
 
 ALWAYS_THINKS = CHATML + "<think>\n\n"  # Jinja drops the last line break
+SPACED = "{% for m in messages %} {{ m.content }}{{ ' [/INST]' if loop.index is odd }}{% endfor %}"
 SWITCH = "chat_template_kwargs.enable_thinking"
 
 
@@ -145,6 +153,8 @@ def assistant(content, **fields):
 @pytest.mark.parametrize(
     ("template", "final", "ending", "thinking"),
     [
+        (SPACED, assistant("It"), "[/INST] It", Thinking.NONE),
+        (GEMMA_CALLS, assistant("It"), "<channel|>It", Thinking.NONE),
         (CHATML, assistant("It is "), "assistant\nIt is ", Thinking.NONE),
         (XML_CALLS, assistant("It"), "assistant\n<think>\n\n</think>\n\nIt", Thinking.NONE),
         (

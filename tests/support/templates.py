@@ -83,11 +83,11 @@ HARMONY = (
 )
 
 GEMMA_CALLS = (
-    (_LISTED + _EACH + "<|turn>{{ m.role }}:")
+    (_LISTED + _EACH + "<|turn>{{ m.role }}: ")
     + "{% if m.reasoning_content %}<|channel>thought {{ m.reasoning_content }}<channel|>{% endif %}"
     + (_EACH_CALL + "<|tool_call>call:{{ f.name ~ '{' }}{% for k, v in f.arguments | items %}")
     + """{{ k }}:{{ '<|"|>' ~ v ~ '<|"|>' if v is string else v }}{{ ',' if not loop.last }}"""
-    + "{% endfor %}}<tool_call|>{% endfor %}{{ m.content }}<turn|>{% endfor %}<|turn>assistant:"
+    + "{% endfor %}}<tool_call|>{% endfor %}{{ m.content }}<turn|>{% endfor %}<|turn>assistant: "
     + "{{ '<|channel>thought <channel|>' if enable_thinking is false }}"
 )
 
