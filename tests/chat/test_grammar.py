@@ -247,6 +247,12 @@ def test_gemma_nests_its_own_notation(allows):
         assert not allows(call_text(GemmaFormat, "f", a={"next": {"tags": tags}}), tools=tools)
 
 
+def test_gemma_refuses_an_array_that_no_value_fits(allows):
+    schema = {"properties": {"a": {"type": "array", "minItems": 3, "maxItems": 1}}}
+    with pytest.raises(GatewayError, match="minItems"):
+        allows("", tools=GemmaFormat([Tool("f", parameters=schema, strict=True)]))
+
+
 def test_an_xml_call_without_its_opener_is_held_too(allows):
     tools = XmlFormat([tool(a={"type": "integer"})])
     for value in (1, "x"):

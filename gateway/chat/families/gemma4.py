@@ -9,7 +9,7 @@ from typing import Any
 from gateway.chat.families.family import Family, Messages
 from gateway.chat.lark import Check, json_value, literal
 from gateway.chat.reader import Emit, Reader, Reading
-from gateway.chat.schemas import OBJECT_KEYWORDS, Unenforceable
+from gateway.chat.schemas import ASSERTIONS, OBJECT_KEYWORDS, Unenforceable
 from gateway.chat.shape import ThinkTags
 from gateway.chat.tools.bare_values import STRING_KEYWORDS, bare_string, json_within, read_text
 from gateway.chat.tools.branches import branches
@@ -22,6 +22,8 @@ CALL, END_CALL, QUOTE = "<|tool_call>", "<tool_call|>", '<|"|>'
 CHANNEL, END_CHANNEL = "<|channel>", "<channel|>"
 KEY = r'/[^\s:,{}\[\]<"][^\n:,{}\[\]<"]{0,255}/'
 MAX_DEPTH, MAX_RULES = 32, 2000
+MAX_AS_JSON = 64  # each may hold a copy of the whole schema
+_SCALAR_KEYWORDS = ASSERTIONS - {"properties", "additionalProperties", "items"}
 _TYPES = ["string", "number", "boolean", "null", "array", "object"]
 
 
@@ -88,6 +90,7 @@ class _Values:
         self.rules: list[str] = []
         self._prefix, self._check, self._strict = prefix, check, strict
         self._names: dict[str, str] = {}  # by schema, so that one can refer to itself
+        self._as_json = 0
         if cause := check(f"start: {json_value(root)}"):
             raise Unenforceable(cause)  # also what no value could satisfy
 
@@ -99,7 +102,8 @@ class _Values:
         try:
             body = self._alternatives(name, schema, depth)
         except Unenforceable:
-            if not self._strict:
+            self._as_json += 1
+            if not self._strict or self._as_json > MAX_AS_JSON:
                 raise
             body = json_within(schema, self.root)
         self.rules.append(f"{name}: {body}")
@@ -114,10 +118,8 @@ class _Values:
             for branch in found
             for kind in ([branch["type"]] if "type" in branch else _TYPES)
         ]
-        if not depth:
-            typed = [branch for branch in typed if branch["type"] == "object"]
-        if not typed or any(self._check(f"start: {json_within(b, self.root)}") for b in typed):
-            raise Unenforceable("one of its alternatives allows no value")
+        if not typed:
+            raise Unenforceable("it allows no value")
         names = [f"{name}_{index}" for index in range(len(typed))]
         for each, branch in zip(names, typed, strict=True):
             self.rules.append(self._branch(each, branch, depth + 1))
@@ -134,16 +136,21 @@ class _Values:
             case "object":
                 _only(branch, OBJECT_KEYWORDS)
                 return self._object(name, branch, depth)
-        return f"{name}: {json_within(branch, self.root)}"
+        value = json_value({key: branch[key] for key in branch if key in _SCALAR_KEYWORDS})
+        if cause := self._check(f"start: {value}"):
+            raise Unenforceable(cause)
+        return f"{name}: {value}"
 
     def _array(self, schema: Schema, depth: int) -> str:
         _only(schema, {"type", "items", "minItems", "maxItems"})
         least, most = int(schema.get("minItems", 0)), schema.get("maxItems")
+        if most is not None and most < least:
+            raise Unenforceable("minItems is greater than maxItems")
         if most == 0:
             return '"[" "]"'
         item = self.rule(schema.get("items", {}), depth)
-        items = f'{item} ("," {item}){{{max(least - 1, 0)},{int(most) - 1 if most else ""}}}'
-        items = f"{item}" if most == 1 else items
+        more = f"{{{max(least - 1, 0)},{int(most) - 1 if most else ''}}}"
+        items = item if most == 1 else f'{item} ("," {item}){more}'
         return f'"[" ({items}){"" if least else "?"} "]"'
 
     def _object(self, name: str, schema: Schema, depth: int) -> str:
