@@ -215,8 +215,8 @@ class RetrievalRequest(BaseRequest, frozen=True, kw_only=True):
 class EmbedRequest(RetrievalRequest, frozen=True, kw_only=True):
     inputs: list[Text]
     dimensions: int | None = None
-    normalize: bool | None = None
-    """Whether vectors are scaled to length 1. None leaves it to the model."""
+    normalize: bool = True
+    """Whether vectors are scaled to length 1."""
 
     @property
     def needs(self) -> dict[str, str]:

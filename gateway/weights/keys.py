@@ -15,7 +15,6 @@ TOKENIZER_KEY = "gateway.tokenizer.json"
 """An encoder's own tokenizer, as the `tokenizers` library saves one."""
 INPUT_LENGTH_KEY = "gateway.input_length"
 """The longest input that its maker gives an encoder, which may be less than its positions."""
-NORMALIZE_KEY = "gateway.normalize"
 SECOND_SEGMENT_KEY = "gateway.second_segment_offset"
 """What is added to the token ids of a pair's document, to give them the second token type."""
 

@@ -9,7 +9,7 @@ from pydantic import BaseModel, PositiveInt
 from gateway.errors import GatewayError
 from gateway.weights.encoder import Encoder
 from gateway.weights.json_file import read_json, read_optional_json
-from gateway.weights.keys import INPUT_LENGTH_KEY, NORMALIZE_KEY, Metadata
+from gateway.weights.keys import INPUT_LENGTH_KEY, Metadata
 
 MODULES = "modules.json"
 POOLING = "1_Pooling/config.json"
@@ -45,7 +45,6 @@ class SentenceModules:
     lowercases: bool
     pooling: int
     """It is 0 where the checkpoint names none."""
-    normalizes: bool
 
     @classmethod
     def read(cls, folder: Path, encoder: Encoder) -> Self:
@@ -62,12 +61,11 @@ class SentenceModules:
             length=int(min(length, encoder.positions)),
             lowercases=transformer.do_lower_case,
             pooling=_pooling(folder) if "Pooling" in kinds else 0,
-            normalizes="Normalize" in kinds or not kinds,
         )
 
     def metadata(self) -> Metadata:
         pooling = {"bert.pooling_type": self.pooling} if self.pooling else {}
-        return {INPUT_LENGTH_KEY: self.length, NORMALIZE_KEY: self.normalizes, **pooling}
+        return {INPUT_LENGTH_KEY: self.length, **pooling}
 
 
 def _module_kinds(folder: Path) -> list[str]:

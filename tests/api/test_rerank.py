@@ -87,7 +87,7 @@ def test_an_entry_may_cut_by_default_and_a_request_overrides_it(served):
     def embed(texts, **fields):
         return served.http.post("/v1/embeddings", json={"input": texts, **fields})
 
-    answer = embed(["dog " * (LENGTH - 2), LONG, HUGE], normalize=True).json()
+    answer = embed(["dog " * (LENGTH - 2), LONG, HUGE]).json()
     whole, *cut = (each["embedding"] for each in answer["data"])
     assert answer["meta"]["truncated_inputs"] == 2
     assert np.array(cut) @ whole == pytest.approx([1, 1], abs=1e-3)

@@ -74,7 +74,7 @@ def assert_embeds_as_transformers(folder, length, pool, *, normalized, error):
     texts, cut = [*TEXTS, LONG], {"truncation": True, "max_length": length}
     with load(folder) as engine:
         assert engine.details().context == length
-        tokens, ours = embed(engine, texts, truncates=True)
+        tokens, ours = embed(engine, texts, truncates=True, normalize=normalized)
     assert tokens == reference_tokenizer(folder)(texts, **cut).input_ids
     theirs = np.array([pool(states) for states in reference_states(folder, texts, **cut)])
     if normalized:

@@ -25,7 +25,7 @@ class EmbeddingRequest(RetrievalBody):
     input: Texts
     encoding_format: Literal["float", "base64"] = "float"
     dimensions: int | None = Field(None, ge=1, lt=2**31)
-    normalize: bool | None = Field(None, description="To length 1. The default is the model's own.")
+    normalize: bool = Field(True, description="Whether each vector is scaled to length 1.")
 
 
 class Embedding(TypedDict):

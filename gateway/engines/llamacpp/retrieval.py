@@ -15,7 +15,7 @@ from gateway.errors import GatewayError, invalid
 from gateway.fairness.shares import Owner
 from gateway.neutral.events import Embedded, Event, Failed, Ranked
 from gateway.neutral.requests import EmbedRequest, RerankRequest
-from gateway.weights.keys import NORMALIZE_KEY, RERANK_TEMPLATE_KEY
+from gateway.weights.keys import RERANK_TEMPLATE_KEY
 
 Rows = NDArray[np.float32]
 SOFTMAX_ARCHITECTURES = {"qwen3", "qwen3vl"}  # llama.cpp gives their probabilities, not logits
@@ -47,18 +47,16 @@ class PoolingJob:
 class Embedding:
     def __init__(self, described: Description, vocabulary: Vocabulary) -> None:
         self._vocabulary, self._context = vocabulary, described.context
-        self._normalizes = described.model.metadata(NORMALIZE_KEY) != "false"
         self.width: int = llama_cpp.llama_model_n_embd_out(described.model.handle)
 
     def prepare(self, request: EmbedRequest) -> PoolingJob:
         if (request.dimensions or 0) > self.width:
             raise invalid("dimensions", f"This model's vectors have only {self.width}")
         inputs = texts_to_embed(request, self._vocabulary, self._context)
-        normalizes = self._normalizes if request.normalize is None else request.normalize
 
         def answer(rows: Rows) -> Embedded:
             vectors = rows[:, : request.dimensions]
-            if normalizes:
+            if request.normalize:
                 vectors = vectors / np.maximum(np.linalg.norm(vectors, axis=1)[:, None], 1e-12)
             packed = [vector.tobytes() for vector in vectors.astype("<f4")]
             return Embedded(request.id, packed, inputs.tokens, inputs.truncated)
