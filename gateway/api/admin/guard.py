@@ -12,10 +12,13 @@ def check_admin(keys: Keys, http: Request) -> None:
     """Unlike a load, this is not open to every key where no admin key is set."""
     if keys.admin_required and visit(http.scope).admin:
         return
-    if keys.required or keys.admin_required:
-        message = "This route needs the key in GATEWAY_ADMIN_KEY"
-        message += "." if keys.admin_required else ", and the server has none."
-        raise GatewayError(message, 403, code="admin_key_required")
+    message, code = "This route needs the key in GATEWAY_ADMIN_KEY", "admin_key_required"
+    # `param` is what to change, so that the console can say which of three things is wrong.
+    if keys.admin_required:
+        is_api_key = bool(visit(http.scope).caller)
+        raise GatewayError(f"{message}.", 403, None if is_api_key else "authorization", code)
+    if keys.required:
+        raise GatewayError(f"{message}, and the server has none.", 403, "GATEWAY_ADMIN_KEY", code)
 
 
 def admin_router(keys: Keys) -> APIRouter:
