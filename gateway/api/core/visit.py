@@ -19,6 +19,7 @@ from gateway.neutral.caller import Caller
 REQUEST_ID = re.compile(r"[\w.:-]{1,128}", re.ASCII)
 MAX_LOGGED_PATH = 200
 PROBES = ("/health", "/metrics")  # still answered while the server drains
+POLLED = ("/admin/traffic", "/admin/usage", "/admin/scores", "/v1/models", "/v1/sessions")
 
 logger = logging.getLogger("gateway.request")
 
@@ -76,6 +77,8 @@ class Visits:
 
     def _record(self, scope: Scope, request_id: str, status: int, seconds: float) -> None:
         notes, route = visit(scope).notes, getattr(scope.get("route"), "path_format", "other")
+        if status == 200 and route in POLLED and _is_poll(scope):
+            return
         if key := Caller(visit(scope).caller).key_fingerprint:
             notes["key"] = key
         if status == 404:
@@ -86,3 +89,8 @@ class Visits:
         logger.info("request", extra={"fields": fields | {"ms": round(1000 * seconds, 1)} | notes})
         labels = route, status, notes.get("model", ""), notes.get("backend", "")
         self._services.metrics.requests.labels(*labels).inc()
+
+
+def _is_poll(scope: Scope) -> bool:
+    """An open console asks every few seconds, which would bury the log's other lines."""
+    return visit(scope).admin and "x-gateway-poll" in Headers(scope=scope)
