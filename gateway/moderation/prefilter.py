@@ -10,6 +10,7 @@ from gateway.errors import GatewayError
 from gateway.moderation.reading import UserInput
 from gateway.moderation.review import ReviewQueue
 from gateway.moderation.scorer import Scorer
+from gateway.moderation.tally import ScoreTally
 from gateway.moderation.verdicts import Decision, Unscored, Verdict
 from gateway.neutral.caller import Caller
 from gateway.sessions.manager import SessionManager
@@ -41,8 +42,11 @@ def policies(config: Config, asked: AskedPolicy | None) -> list[Moderation]:
 
 
 class Prefilter:
-    def __init__(self, manager: SessionManager, scorer: Scorer, reviews: ReviewQueue) -> None:
+    def __init__(
+        self, manager: SessionManager, scorer: Scorer, reviews: ReviewQueue, tally: ScoreTally
+    ) -> None:
         self._manager, self._scorer, self._reviews = manager, scorer, reviews
+        self._tally = tally
         self.verdicts: Counter[tuple[str, str, str]] = Counter()
         """By verdict, and the classifier's model and backend."""
 
@@ -73,6 +77,7 @@ class Prefilter:
             return _without_score(policy, error)
         self.verdicts[verdict.name, policy.model, session.backend] += 1
         self._reviews.offer(verdict, texts, caller)
+        self._tally.count(verdict)
         return Decision(verdict, _refusal(verdict, given) if verdict.name == "blocked" else None)
 
 

@@ -9,13 +9,19 @@ from gateway.errors import GatewayError
 from gateway.moderation.limits import MAX_TEXT_CHARACTERS
 from gateway.moderation.verdicts import Verdict
 from gateway.neutral.caller import Caller
-from gateway.storage.reviews import DAY_SECONDS, Review, ReviewStore
+from gateway.storage.reviews import Review, ReviewStore
+from gateway.storage.scores import DAY_SECONDS
 
 BORDERLINE = 0.5
 MAX_UNWRITTEN = 1024
 EXPIRY_SECONDS = 60
 
 logger = logging.getLogger(__name__)
+
+
+def kept_from(threshold: float) -> float:
+    """The lowest score that is kept."""
+    return min(BORDERLINE, threshold)
 
 
 class ReviewQueue:
@@ -30,7 +36,7 @@ class ReviewQueue:
             return
         threshold = verdict.policy.threshold
         for index, (text, score) in enumerate(zip(texts, verdict.scores, strict=True)):
-            if score < min(BORDERLINE, threshold):
+            if score < kept_from(threshold):
                 continue
             if len(self._unwritten) >= MAX_UNWRITTEN:
                 logger.warning("Texts for review come faster than the disk takes them")

@@ -1,1 +1,1 @@
-"""What is kept on disk: stored answers, and the pre-filter's labels and reviews."""
+"""What is kept on disk: stored answers, usage, and the pre-filter's labels, reviews and scores."""

@@ -12,10 +12,10 @@ from gateway.storage.ids import new_ids
 from gateway.storage.moderation import digest
 from gateway.storage.page import Page
 from gateway.storage.records import Document
+from gateway.storage.scores import DAY_SECONDS, EDGES, bin_of
 
 MAX_BYTES = 32 * 2**20  # past it, the oldest go
 ROW_BYTES = 600  # what a row and its indexes take besides its text
-DAY_SECONDS = 86_400
 
 _FIELDS = [
     "id",
@@ -30,6 +30,8 @@ _FIELDS = [
     "text",
 ]
 _LABEL = "(SELECT is_ad FROM labels WHERE labels.digest = reviews.digest)"
+_LABEL_ID = "(SELECT id FROM labels WHERE labels.digest = reviews.digest)"
+_IS_AD = {"none": None, "normal": 0, "ad": 1}
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,32 @@ class Review:
     key: str
     """A fingerprint."""
     user: str
+
+
+@dataclass(frozen=True)
+class ReviewFilter:
+    verdict: str | None = None
+    label: str | None = None
+    """`ad`, `normal` or `none`."""
+    user: str | None = None
+    search: str | None = None
+    score_from: float | None = None
+    score_below: float | None = None
+
+    def conditions(self) -> dict[str, object]:
+        """Pieces of a WHERE, each with its one value. The cheapest come first."""
+        given = {
+            "verdict = ?": self.verdict,
+            "user = ?": self.user,
+            "score >= ?": self.score_from,
+            "score < ?": self.score_below,
+        }
+        found: dict[str, object] = {sql: value for sql, value in given.items() if value is not None}
+        if self.label:
+            found[f"{_LABEL} IS ?"] = _IS_AD[self.label]
+        if self.search:
+            found["contains(CAST(text AS BLOB), ?)"] = self.search.casefold().encode()
+        return found
 
 
 class ReviewStore:
@@ -60,15 +88,37 @@ class ReviewStore:
         if await self._database.run(work):
             await self._database.flush_log()
 
-    async def page(self, page: Page, verdict: str | None) -> list[Document]:
-        rows = await self._database.select(
-            f"SELECT {', '.join(_FIELDS)}, {_LABEL} FROM reviews "
-            f"WHERE created >= ? AND verdict = coalesce(?, verdict) AND {page.clause}",
-            self._oldest(),
-            verdict,
-            *page.values,
+    async def page(self, page: Page, wanted: ReviewFilter) -> list[Document]:
+        conditions = {"+created >= ?": self._oldest(), **wanted.conditions()}  # the + saves a sort
+        statement = (
+            f"SELECT {', '.join(_FIELDS)}, {_LABEL}, {_LABEL_ID} FROM reviews "
+            f"WHERE {' AND '.join(conditions)} AND {page.clause}"
         )
-        return [_document(dict(zip([*_FIELDS, "label"], row, strict=True))) for row in rows]
+
+        def work(connection: sqlite3.Connection) -> list[tuple[object, ...]]:
+            connection.create_function("contains", 2, _contains)
+            return connection.execute(statement, [*conditions.values(), *page.values]).fetchall()
+
+        rows = await self._database.run(work) if self._database.path.exists() else []
+        names = [*_FIELDS, "label", "label_id"]
+        return [_document(dict(zip(names, row, strict=True))) for row in rows]
+
+    async def labelled(self, model: str) -> dict[str, list[int]]:
+        """For each label, how many kept texts are in each bin of scores.
+
+        A score that came from a label could only agree with it, so it is left out.
+        """
+        rows = await self._database.select(
+            "SELECT is_ad, max(score) FROM labels CROSS JOIN reviews USING (digest) "
+            """WHERE reviews.created >= ? AND model = ? AND NOT instr(stages, '"labels"') """
+            "GROUP BY labels.digest",
+            self._oldest(),
+            model,
+        )
+        counts = {"ad": [0] * len(EDGES), "normal": [0] * len(EDGES)}
+        for is_ad, score in rows:
+            counts["ad" if is_ad else "normal"][bin_of(score)] += 1
+        return counts
 
     async def text(self, review_id: str, param: str) -> str:
         statement = "SELECT text FROM reviews WHERE id = ? AND created >= ?"
@@ -82,6 +132,11 @@ class ReviewStore:
 
     def _oldest(self) -> float:
         return time.time() - (self._days() or 0) * DAY_SECONDS
+
+
+def _contains(text: bytes, folded: bytes) -> bool:
+    """SQLite folds the case of ASCII alone, and ends a text at a NUL."""
+    return folded.decode() in text.decode().casefold()
 
 
 def _insert(connection: sqlite3.Connection, review_id: str, review: Review) -> None:

@@ -63,7 +63,8 @@ def test_a_review_is_labelled_by_its_id(server):
     review = next(r for r in server.http.get("/admin/reviews").json()["data"] if r["text"] == AD)
     server.http.post("/admin/labels", json={"data": [{"id": review["id"], "label": "normal"}]})
     assert not blocked(server, AD)
-    assert review | {"label": "normal"} in server.http.get("/admin/reviews").json()["data"]
+    labelled = review | {"label": "normal", "label_id": listed(server)[0]["id"]}
+    assert labelled in server.http.get("/admin/reviews").json()["data"]
 
 
 @pytest.mark.parametrize(

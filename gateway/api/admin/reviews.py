@@ -1,14 +1,21 @@
-"""GET /admin/reviews."""
+"""GET /admin/reviews, and the pre-filter's scores at /admin/scores."""
 
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query
+from pydantic import Field
 from typing_extensions import TypedDict
 
 from gateway.api.admin.guard import admin_router
+from gateway.api.core.bodies import WireModel
 from gateway.api.core.paging import ListPage, Paging
 from gateway.api.core.services import Services
 from gateway.api.core.transport.json_response import JsonResponse
+from gateway.moderation.limits import MAX_TEXT_CHARACTERS
+from gateway.moderation.review import kept_from
+from gateway.moderation.scorer import OPERATOR
+from gateway.neutral.caller import Caller
+from gateway.storage.reviews import ReviewFilter
 
 ReviewVerdict = Literal["blocked", "flagged", "borderline"]
 
@@ -16,6 +23,15 @@ ReviewVerdict = Literal["blocked", "flagged", "borderline"]
 class ReviewListing(Paging):
     order: Literal["asc", "desc"] = "desc"
     verdict: ReviewVerdict | None = None
+    label: Literal["ad", "normal", "none"] | None = None
+    user: str | None = Field(None, max_length=1024)
+    search: str | None = Field(None, max_length=256, description="Plain text, in any case.")
+    score_from: float | None = Field(None, ge=0, le=1)
+    score_below: float | None = Field(None, ge=0, le=1)
+
+    @property
+    def wanted(self) -> ReviewFilter:
+        return ReviewFilter(**self.model_dump(exclude=set(Paging.model_fields)))
 
 
 class KeptText(TypedDict):
@@ -31,6 +47,34 @@ class KeptText(TypedDict):
     key: str | None
     user: str | None
     label: Literal["ad", "normal"] | None
+    label_id: str | None
+
+
+class PrefilterScores(TypedDict):
+    model: str
+    mode: Literal["score", "block"]
+    threshold: float
+    review_days: float | None
+    kept_from: float
+    since: int | None
+    requests: list[int]
+    """Item n counts the scores from n/100 up to the next hundredth."""
+    labelled: dict[str, list[int]]
+
+
+class Scores(TypedDict):
+    prefilter: PrefilterScores | None
+
+
+class Trial(WireModel):
+    text: str = Field(min_length=1, max_length=MAX_TEXT_CHARACTERS)
+
+
+class TrialScore(TypedDict):
+    model: str
+    score: float
+    flagged: bool
+    stages: list[str]
 
 
 def routes(services: Services) -> APIRouter:
@@ -39,6 +83,39 @@ def routes(services: Services) -> APIRouter:
     @router.get("/reviews", response_model=ListPage[KeptText])
     async def list_reviews(query: Annotated[ReviewListing, Query()]) -> JsonResponse:
         await services.review_queue.flush()
-        return JsonResponse(query.page(await services.reviews.page(query.rows, query.verdict)))
+        return JsonResponse(query.page(await services.reviews.page(query.rows, query.wanted)))
+
+    @router.get("/scores")
+    async def count_scores() -> Scores:
+        """Histograms of the requests that the pre-filter screened, and of labelled reviews."""
+        if not (policy := services.config.moderation):
+            return {"prefilter": None}
+        await services.review_queue.flush()
+        screened = await services.tally.histogram(policy.model)
+        return {
+            "prefilter": {
+                "model": policy.model,
+                "mode": policy.mode,
+                "threshold": policy.threshold,
+                "review_days": policy.review_days,
+                "kept_from": kept_from(policy.threshold),
+                "since": screened.since,
+                "requests": screened.counts,
+                "labelled": await services.reviews.labelled(policy.model),
+            }
+        }
+
+    @router.post("/scores")
+    async def try_text(body: Trial) -> TrialScore:
+        """The text is neither kept nor counted."""
+        entry = services.config.classifier(None)
+        async with services.manager.use(entry) as session:
+            scored = await services.scorer.score(session, [body.text], Caller(OPERATOR))
+        return {
+            "model": entry.id,
+            "score": scored.scores[0],
+            "flagged": scored.scores[0] >= services.config.threshold,
+            "stages": scored.stages[0] if scored.stages else [],
+        }
 
     return router

@@ -1,4 +1,4 @@
-"""GET /admin/usage."""
+"""GET /admin/usage and GET /admin/traffic."""
 
 import heapq
 import time
@@ -10,6 +10,7 @@ from typing_extensions import TypedDict
 
 from gateway.api.admin.guard import admin_router
 from gateway.api.core.services import Services
+from gateway.api.core.traffic import INTERVAL_SECONDS, INTERVALS, Interval
 from gateway.config.settings import RateLimits
 from gateway.quotas.ledger import Account
 
@@ -32,6 +33,12 @@ class DailyUsage(TypedDict):
     keys: list[KeyUsage]
     users: list[UserUsage]
     has_more: bool
+
+
+class RecentTraffic(TypedDict):
+    interval_seconds: int
+    max_intervals: int
+    intervals: list[Interval]
 
 
 def routes(services: Services) -> APIRouter:
@@ -57,6 +64,15 @@ def routes(services: Services) -> APIRouter:
                 for each in heaviest
             ],
             "has_more": len(users) > limit,
+        }
+
+    @router.get("/traffic")
+    async def traffic() -> RecentTraffic:
+        """The last ten minutes, oldest first. The last interval is still under way."""
+        return {
+            "interval_seconds": INTERVAL_SECONDS,
+            "max_intervals": INTERVALS,
+            "intervals": services.traffic.intervals(),
         }
 
     return router

@@ -8,6 +8,7 @@ from typing import Literal
 
 from gateway.api.core.keys import Keys
 from gateway.api.core.metrics import Metrics
+from gateway.api.core.traffic import Traffic
 from gateway.config.entry import ModelEntry
 from gateway.config.folders import data_folder
 from gateway.config.settings import Config, Moderation
@@ -16,11 +17,12 @@ from gateway.errors import GatewayError
 from gateway.moderation.prefilter import Prefilter
 from gateway.moderation.review import ReviewQueue
 from gateway.moderation.scorer import Scorer
+from gateway.moderation.tally import ScoreTally
 from gateway.quotas.keeper import LedgerKeeper
 from gateway.quotas.ledger import Ledger
 from gateway.sessions.manager import SessionManager
 from gateway.sessions.session import Session
-from gateway.storage import moderation, records, usage
+from gateway.storage import moderation, records, scores, usage
 from gateway.storage.database import Database
 from gateway.storage.labels import LabelStore
 from gateway.storage.records import Store
@@ -39,15 +41,18 @@ class Services:
         self._answers = Database(data_folder() / records.FILE_NAME, records.MIGRATIONS)
         self._moderation = Database(data_folder() / moderation.FILE_NAME, moderation.MIGRATIONS)
         self._usage = Database(data_folder() / usage.FILE_NAME, usage.MIGRATIONS)
+        self._scores = Database(data_folder() / scores.FILE_NAME, scores.MIGRATIONS)
         self.ledger = Ledger()
         self._keeper = LedgerKeeper(self.ledger, usage.UsageStore(self._usage))
         self.store = Store(self._answers, lambda: self.config.retention_days)
         self.labels = LabelStore(self._moderation)
         self.reviews = ReviewStore(self._moderation, lambda: self.config.review_days)
         self.review_queue = ReviewQueue(self.reviews, lambda: self.config.review_days)
+        self.tally = ScoreTally(scores.ScoreStore(self._scores), lambda: self.config.review_days)
         self.scorer = Scorer(self.labels)
-        self.prefilter = Prefilter(self.manager, self.scorer, self.review_queue)
+        self.prefilter = Prefilter(self.manager, self.scorer, self.review_queue, self.tally)
         self.metrics = Metrics(self.manager, self.prefilter)
+        self.traffic = Traffic(self.metrics.registry)
         self.status: Literal["starting", "ok", "draining"] = "starting"
         self.in_flight = 0
         self._tasks: set[asyncio.Task[None]] = set()
@@ -66,6 +71,8 @@ class Services:
         self.in_background(self.manager.sweep_disk_forever())
         self.in_background(self._expire_forever())
         self.in_background(self.review_queue.flush_forever())
+        self.in_background(self.tally.flush_forever())
+        self.in_background(self.traffic.sample_forever())
 
     async def reconfigure(self, config: Config) -> None:
         """Nothing changes until its pre-filter has loaded."""
@@ -106,8 +113,9 @@ class Services:
             task.cancel()
         await self.manager.close()
         await self.review_queue.flush()
+        await self.tally.flush()
         await self._keeper.write()
-        for database in (self._answers, self._moderation, self._usage):
+        for database in (self._answers, self._moderation, self._usage, self._scores):
             await database.close()
 
     def in_background(self, work: Coroutine[None, None, None]) -> None:

@@ -1,0 +1,34 @@
+import asyncio
+import time
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gateway.storage import scores
+from gateway.storage.database import Database
+
+HUNDREDTHS = st.integers(0, 100)
+
+
+@given(st.floats(0, 1) | HUNDREDTHS.map(lambda number: number / 100), HUNDREDTHS)
+def test_the_bins_from_a_threshold_hold_exactly_what_it_blocks(score, hundredths):
+    assert (scores.bin_of(score) >= hundredths) == (score >= hundredths / 100)
+
+
+def test_counts_add_up_by_model_and_whole_days_expire(tmp_path):
+    today = scores.day_of(time.time())
+    earlier = today - 3 * scores.DAY_SECONDS
+
+    async def histograms():
+        database = Database(tmp_path / "file", scores.MIGRATIONS)
+        store, found = scores.ScoreStore(database), []
+        await store.add({(earlier, "ads", 7): 1, (today, "ads", 7): 2, (today, "other", 7): 50})
+        await store.add({(today, "ads", 7): 4})
+        for days in (5, 1, None):
+            await store.expire(days)
+            histogram = await store.histogram("ads")
+            found.append((histogram.counts[7], sum(histogram.counts), histogram.since))
+        await database.close()
+        return found
+
+    assert asyncio.run(histograms()) == [(7, 7, earlier), (6, 6, today), (0, 0, None)]
