@@ -5,13 +5,12 @@ from dataclasses import dataclass, field
 from gateway.chat.answer import Answer
 from gateway.chat.vocabulary import Vocabulary
 from gateway.decoding.drafter import Drafter
-from gateway.neutral.events import Delta, FinishReason, Logprob, TokenLogprobs
+from gateway.decoding.reports import sampling_report, token_logprobs
+from gateway.neutral.events import Delta, FinishReason, TokenLogprobs
 from gateway.neutral.requests import GenerationRequest
-from gateway.sampling.distribution import Row, best_tokens, log_normaliser
+from gateway.sampling.distribution import Row
 from gateway.sampling.sampler import Sampler
 from gateway.scheduling.sequence import Sequence
-
-LEAST_LOGPROB = -9999.0  # OpenAI's stand-in for minus infinity, which JSON lacks
 
 
 @dataclass(eq=False)
@@ -53,9 +52,7 @@ class Choice:
         """The answer goes on with this token."""
         self.generated += 1
         ended = token in self.vocabulary.end_tokens or token in self.request.stop_tokens
-        logprobs = None
-        if logits is not None and self.request.top_logprobs is not None:
-            logprobs = token_logprobs(self.vocabulary, logits, token, self.request.top_logprobs)
+        logprobs = None if logits is None else self._logprobs(token, logits)
         self._write(b"" if ended else self.vocabulary.piece(token), logprobs)
         if not ended:
             self.sampler.accept(token)
@@ -101,6 +98,15 @@ class Choice:
             )
         return None
 
+    def _logprobs(self, token: int, logits: Row) -> TokenLogprobs | None:
+        """Before the sampler accepts the token, so that it is as it was at the draw."""
+        request, report = self.request, None
+        if request.top_logprobs is None:
+            return None
+        if count := request.top_candidates:
+            report = sampling_report(self.vocabulary, self.sampler.odds(logits), token, count)
+        return token_logprobs(self.vocabulary, logits, token, request.top_logprobs, report)
+
     def _stop_thinking(self) -> list[int]:
         """The closing tokens are not drawn, so they have no logprobs and are not reasoning."""
         self.answer.drop_partial_character()
@@ -130,15 +136,3 @@ class Choice:
     def _write(self, piece: bytes, logprobs: TokenLogprobs | None) -> None:
         if piece:
             self.answer.push(piece, logprobs)
-
-
-def token_logprobs(vocabulary: Vocabulary, logits: Row, chosen: int, count: int) -> TokenLogprobs:
-    normaliser = log_normaliser(logits)
-
-    def describe(token: int) -> Logprob:
-        logprob = max(float(logits[token]) - normaliser, LEAST_LOGPROB)
-        return Logprob(vocabulary.spelling(token), logprob)
-
-    return TokenLogprobs(
-        describe(chosen), [describe(token) for token in best_tokens(logits, count)]
-    )

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from gateway.decoding.choice import Choice, token_logprobs
+from gateway.decoding.choice import Choice
+from gateway.decoding.reports import token_logprobs
 from gateway.neutral.events import Delta, TokenLogprobs
 from gateway.sampling.distribution import Row
 

@@ -15,9 +15,29 @@ class Logprob(Struct, frozen=True):
     """None only for the first token of an echoed prompt."""
 
 
+class Candidate(Struct, frozen=True):
+    piece: bytes
+    rank: int
+    """From 1, over the whole vocabulary."""
+    probability: float
+    """After the grammar, bias, penalties and temperature, and before the filters."""
+    kept: bool
+    drawn: bool
+
+
+class SamplingReport(Struct, frozen=True):
+    """What a token was drawn from."""
+
+    kept: int
+    """How many tokens passed every filter."""
+    kept_probability: float
+    candidates: list[Candidate]
+
+
 class TokenLogprobs(Struct, frozen=True):
     chosen: Logprob
     alternatives: list[Logprob]
+    sampling: SamplingReport | None = None
 
 
 class CallDelta(Struct, frozen=True):

@@ -128,6 +128,8 @@ class GenerationRequest(BaseRequest, frozen=True, kw_only=True):
     """How many of the latest tokens the penalties see. None is all."""
     top_logprobs: int | None = None
     """How many alternatives to report for each token. None asks for no logprobs at all."""
+    top_candidates: int = 0
+    """With logprobs: how many of the sampler's best to report. 0 asks for no report."""
     answer_format: AnswerFormat | None = None
     prediction: str = ""
     cache_salt: str = ""

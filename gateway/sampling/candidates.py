@@ -30,6 +30,11 @@ class Candidates(NamedTuple):
 
 
 def sample_candidates(batch: list[Candidates]) -> list[int]:
+    return draw(*filtered(batch), [row.noise for row in batch])
+
+
+def filtered(batch: list[Candidates]) -> tuple[Tokens, Matrix]:
+    """Each row's tokens and their weights, which are 0 for those that a filter drops."""
     tokens, logits = _padded(batch)
     temperature = np.array([row.settings.temperature for row in batch])
     top_k = np.array([row.settings.top_k for row in batch])
@@ -38,7 +43,7 @@ def sample_candidates(batch: list[Candidates]) -> list[int]:
 
     weights = to_weights(logits, temperature)
     weights *= weights >= np.maximum(cutoffs(weights, top_k, top_p), least)[:, None]
-    return draw(tokens, weights, [row.noise for row in batch])
+    return tokens, weights
 
 
 def to_weights(logits: Matrix, temperature: NDArray[np.float64]) -> Matrix:

@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 import numpy as np
 
 from gateway.errors import GatewayError
-from gateway.sampling.candidates import MOST_CANDIDATES, Candidates, sample_candidates
+from gateway.sampling.candidates import MOST_CANDIDATES, Candidates, filtered, sample_candidates
 from gateway.sampling.constraint import Constraint
 from gateway.sampling.distribution import (
     Row,
@@ -20,6 +20,7 @@ from gateway.sampling.distribution import (
     to_weights,
 )
 from gateway.sampling.noise import NoiseSource
+from gateway.sampling.report import Odds
 from gateway.sampling.settings import Sampling
 from gateway.sampling.usage import Usage
 
@@ -68,6 +69,22 @@ class Sampler:
         finally:
             for tokens, before in reversed(changed):
                 logits[tokens] = before
+
+    def odds(self, logits: Row) -> Odds:
+        """What `sample` draws from, by the same arithmetic. This too changes nothing."""
+        logits = self.constraint.masked(logits) if self.constraint else logits.copy()
+        self._adjust(logits)
+        settings, kept = self._settings, np.zeros(len(logits), np.bool_)
+        if settings.temperature < GREEDY_BELOW:
+            kept[logits.argmax()] = True
+            return Odds(logits, kept.astype(np.float32), kept)
+        weights = to_weights(logits, logits.max(), settings.temperature)
+        if candidates := self._candidates(logits):
+            tokens, passing = filtered([candidates])
+            kept[tokens[passing > 0]] = True
+        else:
+            kept = (weights >= cutoff(weights, settings)) & (weights > 0)
+        return Odds(logits, weights, kept)
 
     def accept(self, token: int) -> None:
         """Record that the answer goes on with this token."""

@@ -242,3 +242,40 @@ def test_a_row_that_fails_lets_go_of_its_sampler_while_its_error_is_kept():
     del sampler
     assert error.code == "invalid_logits"
     assert held() is None
+
+
+@hypothesis_settings(max_examples=200)
+@given(SETTINGS, st.integers(2, 3000), st.booleans(), st.integers(1, 20), st.integers(0, 2**32))
+def test_the_report_is_what_the_draw_is_given(settings, size, ties, best, seed):
+    random = np.random.default_rng(seed)
+    logits = random.normal(0, 3, size).astype(np.float32).round(0 if ties else 6)
+    banned = random.choice(size, size // 2, replace=False).tolist()
+    bias, answer = {int(logits.argmax()): -1.0}, np.argsort(-logits)[1:4].tolist()
+    sampler = Sampler(settings, seed=seed, logit_bias=bias, banned=banned)
+    for token in answer:
+        sampler.accept(token)
+    before, drawn = logits.copy(), sampler.sample(logits)
+
+    odds = sampler.odds(logits)
+    assert np.array_equal(logits, before)
+    assert sampler.sample(logits) == drawn
+    assert odds.kept[drawn]
+    assert np.array_equal(odds.kept, distribution(sampler, logits) > 0)
+    unfiltered = settings.model_copy(
+        update={"sampling_threshold": 0, "top_k": 0, "top_p": 1, "min_p": 0}
+    )
+    chances = reference(logits, unfiltered, bias | dict.fromkeys(banned, -np.inf), [], answer)
+    assert np.allclose(odds.weights / odds.weights.sum(), chances, rtol=1e-3, atol=1e-9)
+
+    order = np.argsort(-odds.logits, kind="stable")[: size - len(banned)].tolist()
+    cut = odds.kept_count
+    wanted = {*range(best), *range(cut - 3, cut + 3), order.index(drawn)}
+    rows = odds.rows(drawn, best)
+    assert list(rows.items()) == [row for row in enumerate(order) if row[0] in wanted]
+    assert all(odds.kept[token] == (rank < cut) for rank, token in rows.items())
+
+
+def test_a_greedy_draw_is_reported_as_certain():
+    odds = Sampler(Sampling(temperature=0), seed=0).odds(logits_of(0.2, 0.4, 0.4))
+    assert odds.weights.tolist() == odds.kept.tolist() == [0, 1, 0]
+    assert odds.rows(1, 1) == {0: 1, 1: 2, 2: 0}

@@ -2,7 +2,7 @@
 
 from gateway.api.core.answers import Events
 from gateway.errors import GatewayError, invalid
-from gateway.neutral.events import Delta
+from gateway.neutral.events import Delta, TokenLogprobs
 from gateway.neutral.requests import ChatRequest, TextRequest
 
 MAX_LOGPROBS = 2**19
@@ -14,7 +14,7 @@ def check_logprobs(request: ChatRequest | TextRequest, context: int) -> None:
         return
     answers = request.choices * (len(request.prompts) if isinstance(request, TextRequest) else 1)
     tokens = context if request.max_tokens is None else min(request.max_tokens, context)
-    most = answers * tokens * (1 + request.top_logprobs)
+    most = answers * tokens * (1 + request.top_logprobs + request.top_candidates)
     if answers > 1 and most > MAX_LOGPROBS * (1 if request.ignore_eos else SLACK):
         raise _too_many()
 
@@ -23,10 +23,14 @@ async def within_bound(events: Events) -> Events:
     count = 0
     async for event in events:
         if isinstance(event, Delta):
-            count += sum(1 + len(token.alternatives) for token in event.logprobs)
+            count += sum(map(_rows, event.logprobs))
         if count > MAX_LOGPROBS:
             raise _too_many()
         yield event
+
+
+def _rows(token: TokenLogprobs) -> int:
+    return 1 + len(token.alternatives) + (len(token.sampling.candidates) if token.sampling else 0)
 
 
 def _too_many() -> GatewayError:

@@ -77,6 +77,9 @@ class ChatCompletionRequest(ConversationBody):
     max_completion_tokens: MaxTokens = None
     logprobs: bool = False
     top_logprobs: TopLogprobs = 0
+    top_candidates: TopLogprobs = Field(
+        0, description="With logprobs: report what each token was drawn from, with so many rows."
+    )
     tools: list[FunctionTool] = Field([], max_length=MAX_TOOLS, fail_fast=True)
     tool_choice: Literal["none", "auto", "required"] | NamedChoice | AllowedChoice = "auto"
     parallel_tool_calls: bool = True
@@ -89,7 +92,7 @@ class ChatCompletionRequest(ConversationBody):
     store: bool = False
     metadata: Metadata = {}
 
-    @field_validator("top_logprobs")
+    @field_validator("top_logprobs", "top_candidates")
     @classmethod
     def _needs_logprobs(cls, count: int, info: ValidationInfo) -> int:
         if count and not info.data.get("logprobs"):
@@ -121,6 +124,7 @@ class ChatCompletionRequest(ConversationBody):
             choices=self.n,
             max_tokens=self.max_completion_tokens or self.max_tokens,
             top_logprobs=self.top_logprobs if self.logprobs else None,
+            top_candidates=self.top_candidates,
             reasoning_effort=self.reasoning_effort or self.reasoning.effort,
             answer_format=self.answer_format(self.response_format.to_format("response_format")),
             prediction=read_content(self.prediction.content, "system", "prediction.content")[0],

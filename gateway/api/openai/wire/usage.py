@@ -1,8 +1,10 @@
 """Token counts and logprobs, as OpenAI writes them."""
 
+from typing import NotRequired
+
 from typing_extensions import TypedDict
 
-from gateway.neutral.events import Finished, Logprob, TokenLogprobs
+from gateway.neutral.events import Candidate, Finished, Logprob, TokenLogprobs
 
 
 class PromptTokensDetails(TypedDict):
@@ -29,8 +31,24 @@ class TopLogprob(TypedDict):
     bytes: list[int]
 
 
+class SampledCandidate(TypedDict):
+    token: str
+    bytes: list[int]
+    rank: int
+    probability: float
+    kept: bool
+    drawn: bool
+
+
+class Sampled(TypedDict):
+    kept: int
+    kept_probability: float
+    candidates: list[SampledCandidate]
+
+
 class TokenLogprob(TopLogprob):
     top_logprobs: list[TopLogprob]
+    sampling: NotRequired[Sampled]
 
 
 def usage(finished: Finished) -> Usage:
@@ -48,10 +66,30 @@ def usage(finished: Finished) -> Usage:
 
 
 def token_logprobs(tokens: list[TokenLogprobs]) -> list[TokenLogprob]:
-    return [
-        {**_logprob(token.chosen), "top_logprobs": [_logprob(each) for each in token.alternatives]}
-        for token in tokens
-    ]
+    return [_token_logprob(token) for token in tokens]
+
+
+def _token_logprob(token: TokenLogprobs) -> TokenLogprob:
+    alternatives = [_logprob(each) for each in token.alternatives]
+    entry: TokenLogprob = {**_logprob(token.chosen), "top_logprobs": alternatives}
+    if report := token.sampling:
+        entry["sampling"] = {
+            "kept": report.kept,
+            "kept_probability": report.kept_probability,
+            "candidates": [_candidate(each) for each in report.candidates],
+        }
+    return entry
+
+
+def _candidate(candidate: Candidate) -> SampledCandidate:
+    return {
+        "token": candidate.piece.decode(errors="replace"),
+        "bytes": list(candidate.piece),
+        "rank": candidate.rank,
+        "probability": candidate.probability,
+        "kept": candidate.kept,
+        "drawn": candidate.drawn,
+    }
 
 
 def _logprob(entry: Logprob) -> TopLogprob:
