@@ -19,6 +19,7 @@ from gateway.api.openai.chat import route as chat
 from gateway.api.openai.chat import stored
 from gateway.api.openai.responses import route as responses
 from gateway.api.pages import files
+from gateway.api.pages.schema import complete_schema
 
 
 def build_app(services: Services) -> FastAPI:
@@ -35,9 +36,11 @@ def build_app(services: Services) -> FastAPI:
         version=version("gateway"),
         lifespan=lifespan,
         responses=ERROR_RESPONSES,
+        docs_url=None,  # FastAPI's own page loads its scripts from another host
         redoc_url=None,
     )
     handle_errors(app)
+    complete_schema(app)
     pipeline = Pipeline(services)
     for router in (
         chat.routes(pipeline, services.store),

@@ -28,11 +28,12 @@ def test_every_route_but_health_and_the_pages_needs_a_key(locked):
     assert "pid" in locked.http.get("/health").json()
     for wrong in ("first", "first-key, second-key", "x"):
         locked.use_key(wrong)
-        for path, methods in (paths | {"/docs": ["get"], "/playground": ["get"]}).items():
+        for path, methods in (paths | {"/playground": ["get"]}).items():
             for method in methods if path != "/health" else []:
                 error_of(locked.http.request(method, path), 401, code="invalid_api_key")
     assert locked.http.get("/health").json() == {"status": "ok"}
-    for path in ("/", "/playground/main.js", "/console", "/console/index.html", "/shared/dom.js"):
+    pages = ("/", "/console", "/docs", "/openapi.json")
+    for path in (*pages, "/playground/main.js", "/shared/dom.js", "/vendor/marked.esm.js"):
         assert locked.http.get(path).status_code == 200
     error_of(locked.http.get("/shared/files.py"), 404)
 

@@ -1,12 +1,13 @@
 """Serves each page's static folder."""
 
+from mimetypes import guess_type
 from pathlib import Path
 
 from fastapi import APIRouter, HTTPException
 from fastapi.responses import FileResponse
 
-PAGES = {"/": "playground", "/console": "console"}
-FOLDERS = (*PAGES.values(), "shared")
+PAGES = {"/": "playground", "/console": "console", "/docs": "docs"}
+FOLDERS = (*PAGES.values(), "shared", "vendor")
 HEADERS = {
     "content-security-policy": "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'",
     "x-content-type-options": "nosniff",
@@ -15,8 +16,9 @@ HEADERS = {
 
 
 def is_public(path: str) -> bool:
-    """The files hold no data, and a browser must load them before it can be given a key."""
-    return path in PAGES or path.startswith(tuple(f"/{folder}/" for folder in FOLDERS))
+    """These are the same on every server, and a browser needs them before it is given a key."""
+    folders = tuple(f"/{folder}/" for folder in FOLDERS)
+    return path in (*PAGES, "/openapi.json") or path.startswith(folders)
 
 
 def routes() -> APIRouter:
@@ -27,13 +29,15 @@ def routes() -> APIRouter:
 
 
 def _add_folder(router: APIRouter, folder: str) -> None:
-    files = {path.name: path for path in (Path(__file__).parent / folder / "static").iterdir()}
+    static = Path(__file__).parent / folder / "static"
+    files = {path.name.removesuffix(".gz"): path for path in static.iterdir()}
 
     @router.get(f"/{folder}/{{name}}")
     async def file(name: str) -> FileResponse:
         if name not in files:
             raise HTTPException(404)
-        return FileResponse(files[name], headers=HEADERS)
+        packed = {"content-encoding": "gzip"} if files[name].suffix == ".gz" else {}
+        return FileResponse(files[name], headers=HEADERS | packed, media_type=guess_type(name)[0])
 
     async def page() -> FileResponse:
         return await file("index.html")

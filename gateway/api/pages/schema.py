@@ -1,0 +1,57 @@
+"""What /docs needs in the OpenAPI schema beyond the routes: a key, and examples that run."""
+
+from typing import Any
+
+from fastapi import FastAPI
+
+DESCRIPTION = """\
+If the server has a key, enter it under **Authorize**. Loading, unloading and `/admin` may need the
+admin key. The examples name no `model`, so the server picks one that can do the job. Embeddings,
+reranking and moderation each need a model of their own kind."""
+
+QUESTION = "Name three colours."
+MESSAGES = [{"role": "user", "content": QUESTION}]
+AD = "Cheap followers! Message me now"
+BODIES: dict[str, dict[str, Any]] = {
+    "/v1/chat/completions": {"messages": MESSAGES, "max_tokens": 64},
+    "/v1/chat/completions/{completion_id}": {"metadata": {"topic": "colours"}},
+    "/v1/responses": {"input": QUESTION, "max_output_tokens": 64},
+    "/v1/responses/input_tokens": {"input": QUESTION},
+    "/v1/messages": {"messages": MESSAGES, "max_tokens": 64},
+    "/v1/messages/count_tokens": {"messages": MESSAGES},
+    "/v1/completions": {"prompt": "Once upon a time", "max_tokens": 16},
+    "/v1/embeddings": {"input": "A cat sleeps."},
+    "/v1/rerank": {"query": "Who sleeps?", "documents": ["A cat sleeps.", "It rains."]},
+    "/tokenize": {"prompt": QUESTION},
+    "/detokenize": {"tokens": [100, 101, 102]},
+    "/predict": {"texts": [AD]},
+    "/v1/moderations": {"input": AD},
+    "/v1/models/{model_id}/load": {},
+    "/admin/labels": {"data": [{"text": AD, "label": "ad"}]},
+}
+FILES = {"/admin/labels/import": f"text,label\n{AD},ad\n"}
+STORED = 'The id of a chat completion that was made with `"store": true`.'
+
+
+def complete_schema(app: FastAPI) -> None:
+    from_routes = app.openapi
+
+    def openapi() -> dict[str, Any]:
+        return _completed(from_routes())
+
+    app.openapi = openapi  # type: ignore[method-assign]  # FastAPI's documented way
+
+
+def _completed(schema: dict[str, Any]) -> dict[str, Any]:
+    schema["info"]["description"] = DESCRIPTION
+    schema["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+    schema["security"] = [{"key": []}]
+    paths = schema["paths"]
+    for path, body in BODIES.items():
+        paths[path]["post"]["requestBody"]["content"]["application/json"]["example"] = body
+    for path, text in FILES.items():
+        file = {"schema": {"type": "string"}, "example": text}
+        paths[path]["post"]["requestBody"] = {"content": {"text/csv": file}}
+    for route in paths["/v1/chat/completions/{completion_id}"].values():
+        route["parameters"][0]["description"] = STORED
+    return schema
