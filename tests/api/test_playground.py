@@ -2,19 +2,25 @@
 
 import re
 
+import psutil
 import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import chromium, open_page
-from tests.support.images import data_url, image_file
 from tests.support.server import echo_entry, serve, wait_until
 
-PASTE = """async (url) => {
-  const bytes = Uint8Array.from(atob(url.split(",")[1]), (each) => each.charCodeAt(0));
-  const clipboardData = new DataTransfer();
-  clipboardData.items.add(new File([bytes], "a.png", { type: "image/png" }));
-  document.activeElement.dispatchEvent(new ClipboardEvent("paste", { clipboardData }));
+GIVE_FILE = """([how, name, type, data]) => {
+  const files = new DataTransfer();
+  files.items.add(new File([Uint8Array.from(atob(data), (c) => c.charCodeAt(0))], name, { type }));
+  document.querySelector("#text").dispatchEvent(
+    how === "paste"
+      ? new ClipboardEvent("paste", { clipboardData: files })
+      : new DragEvent("drop", { dataTransfer: files, bubbles: true, cancelable: true }),
+  );
 }"""
+WIDE_PICTURE = """() => Object.assign(document.createElement("canvas"), { width: 1600, height: 40 })
+  .toDataURL().split(",")[1]"""
+AD = "Buy cheap followers now!!! 50% discount, DM me on Telegram @promo_deals t.me/promo_deals"
 
 
 @pytest.fixture(scope="module")
@@ -29,89 +35,255 @@ def folder(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def site(folder, tiny_hybrid):
+def site(folder, tiny_hybrid, tiny_gguf):
     models = [
-        echo_entry(folder, "echo", step_seconds=0.005),
         echo_entry(folder, "slow"),
-        {"id": "qwen", "threads": 1, **tiny_hybrid},
+        echo_entry(folder, "echo", step_seconds=0.002),
+        {"id": "qwen", "name": "Tiny Qwen", "threads": 1, **tiny_hybrid},
+        {"id": "short", "source": tiny_gguf, "threads": 1, "context": 64},
         {"id": "ads", "engine": "classifier", "source": "builtin:ads"},
     ]
-    with serve(
-        folder, models, env={"GATEWAY_API_KEY": "key"}, moderation={"model": "ads"}
-    ) as server:
+    settings = {"default_model": "echo", "moderation": {"model": "ads", "mode": "block"}}
+    with serve(folder, models, env={"GATEWAY_API_KEY": "key"}, **settings) as server:
         server.use_key("key")
         yield server
 
 
 @pytest.fixture
 def page(browser, site):
-    with open_page(browser, site, height=700) as page:
-        expect(page.get_by_role("status").first).to_contain_text("Enter an API key")
-        page.get_by_label("API key").fill("key")
-        page.keyboard.press("Tab")
-        expect(page.get_by_label("Model", exact=True).get_by_role("option")).to_have_count(3)
+    with open_page(browser, site) as page:
+        expect(page.locator("#key-problem")).to_contain_text("needs a key")
+        enter_key(page, "key")
+        expect(page.locator("#model")).to_have_value("echo")
+        page.keyboard.press("Escape")
         yield page
 
 
+def enter_key(page, key):
+    expect(page.get_by_label("API key")).to_be_focused()
+    expect(page.get_by_label("API key")).to_be_in_viewport()
+    page.get_by_label("API key").fill(key)
+    page.keyboard.press("Enter")
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name, exact=True)
+
+
+def choose(page, model, **fields):
+    page.locator("#model").select_option(model)
+    button(page, "Settings").click()
+    page.get_by_label("Let the model think").set_checked(fields.pop("think", False))
+    for name, value in fields.items():
+        page.locator(f"#{name}").fill(str(value))
+    page.keyboard.press("Escape")
+
+
 def say(page, text):
+    expect(button(page, "Send")).to_be_enabled()
     page.get_by_label("Message").fill(text)
     page.keyboard.press("Enter")
     return page.locator("article.assistant").last
 
 
-def test_an_answer_stays_text_and_shows_what_computed_it(page):
+def exchange(page, text):
+    """The body that was sent, once its answer has ended."""
+    with page.expect_request("**/chat/completions") as sent:
+        expect(say(page, text)).to_have_attribute("aria-busy", "false")
+    return sent.value.post_data_json
+
+
+def test_a_wrong_key_is_called_wrong(browser, site):
+    with open_page(browser, site, width=640, height=360) as page:
+        for key in ("wrong", "ключ"):
+            enter_key(page, key)
+            expect(page.locator("#key-problem")).to_have_text("The server refused this key.")
+        enter_key(page, "key")
+        expect(page.locator("#key-problem")).to_be_empty()
+
+
+def test_html_stays_text_and_an_answer_shows_what_computed_it(page):
     markup = '<img src=x onerror="document.title=1"><b>bold</b>' + "w" * 60
     answer = say(page, markup)
     expect(answer.locator("> .text")).to_have_text(markup)
+    expect(answer.locator(".byline span")).to_have_text("echo")
     expect(answer.locator(".facts")).to_have_text(
         re.compile(r"computed on metal.*ad score 0\.\d\d.*tokens/s.*0 of \d+ cached")
     )
     assert page.locator("#chat img, #chat b").count() == 0
 
 
-def test_stop_frees_the_model(page, site):
-    answer = say(page, "a" * 9000)
-    expect(answer.locator("> .text")).to_contain_text("aaa")
-    page.get_by_role("button", name="Stop").click()
+def test_markdown_is_rendered_and_loads_nothing(page, site):
+    code = "if a < b: " + "x" * 60
+    text = f"Why does it fail?\n```python\n{code}\n```\n3. **one** <i>two</i>\n\n"
+    text += f"![a<b]({site.url}/a.png) [run](javascript:void(0))"
+    exchange(page, text)
+    shown = page.locator(".markdown")
+    expect(shown.locator("pre")).to_have_text(code)
+    expect(shown.locator("pre code")).to_have_css("font-family", re.compile("monospace"))
+    expect(shown.locator("ol[start='3'] li")).to_have_text("one <i>two</i>")
+    expect(shown.locator("a[href]")).to_have_text(["a<b"])
+    assert shown.locator("img, i").count() == 0
+    button(page, "Show tokens").click()
+    expect(page.locator(".assistant > .text")).to_be_visible()
+    expect(shown).to_be_hidden()
+
+
+def test_only_stop_stops_an_answer_and_it_frees_the_model(page, site):
+    page.get_by_label("Message").fill("a" * 9000)
+    button(page, "Send").dblclick()
+    page.keyboard.press("Escape")
+    answer = page.locator("article.assistant")
+    expect(answer).to_contain_text("a" * 100)
+    assert site.occupancy("echo") == [(1, 0)]
+    button(page, "Stop").click()
     expect(answer).to_contain_text("stopped")
     wait_until(lambda: site.occupancy("echo") == [(0, 0)])
 
 
-def test_a_load_shows_its_progress(page, folder):
-    (folder / "slow.hold").touch()
-    page.get_by_label("Model", exact=True).select_option("slow")
-    answer = say(page, "Hello")
-    expect(page.get_by_label("Load progress")).to_have_attribute("value", "0.25")
-    (folder / "slow.hold").unlink()
-    expect(answer).to_contain_text("Hello")
-    expect(page.get_by_label("Load progress")).to_be_hidden()
+def test_a_long_load_is_waited_for_and_the_status_follows_the_server(browser, tmp_path):
+    (tmp_path / "slow.hold").touch()
+    with (
+        serve(tmp_path, [echo_entry(tmp_path, "slow")], load_wait_seconds=0.2) as server,
+        open_page(browser, server) as page,
+    ):
+        page.clock.install()
+        answer = say(page, "Hello")
+        expect(page.get_by_label("Load progress")).to_have_attribute("value", "0.25")
+        wait_until(lambda: server.metric("gateway_requests_total", status="503") > 1)
+        (tmp_path / "slow.hold").unlink()
+        expect(answer).to_contain_text("Hello")
+        expect(page.get_by_label("Load progress")).to_be_hidden()
+
+        def status_becomes(text):
+            def looked():
+                page.clock.fast_forward(3000)
+                return page.locator("#status").text_content().startswith(text)
+
+            wait_until(looked)
+
+        status_becomes("loaded")
+        server.http.post("/v1/models/slow/unload")
+        status_becomes("unloaded")
+        server.http.post("/v1/models/slow/load")
+        status_becomes("loaded")
+        psutil.Process(server.sessions()[0]["pid"]).kill()
+        status_becomes("unloaded")
+        server.process.terminate()
+        status_becomes("The server does not answer.")
 
 
-def test_a_pasted_image_is_sent_and_a_refused_message_is_kept(page):
-    page.get_by_label("Message").focus()
-    page.evaluate(PASTE, data_url(image_file()))
-    expect(page.get_by_label("Remove image")).to_be_visible()
-    expect(say(page, "What?").get_by_role("alert")).to_contain_text("takes no images")
-    expect(page.get_by_label("Message")).to_have_value("What?")
+def test_pictures_are_pasted_or_dropped_and_a_text_model_offers_a_way_on(page):
+    wide = page.evaluate(WIDE_PICTURE)
+    page.evaluate(GIVE_FILE, ["drop", "a.pdf", "application/pdf", wide])
+    expect(page.get_by_role("alert")).to_contain_text("a.pdf is not a PNG")
+    page.evaluate(GIVE_FILE, ["drop", "a.png", "image/png", "AAAA"])
+    expect(page.get_by_role("alert")).to_contain_text("a.png cannot be read")
+    for how in ("paste", "drop"):
+        page.evaluate(GIVE_FILE, [how, "a.png", "image/png", wide])
+    expect(page.get_by_label("Remove picture")).to_have_count(2)
+    expect(button(page, "Send")).to_be_in_viewport(ratio=1)
+    page.get_by_label("Remove picture").first.click()
 
-    page.get_by_label("Model", exact=True).select_option("qwen")
-    page.get_by_label("max_tokens").fill("8")
+    choose(page, "qwen", limit=8, think=True)
     answer = say(page, "What?")
-    expect(answer).to_contain_text("cut off")
+    expect(answer).to_contain_text("cut off by max_tokens")
     expect(answer.get_by_text("Reasoning")).to_be_visible()
     expect(answer.locator("details .text")).to_be_hidden()
 
+    choose(page, "echo")
+    expect(say(page, "And now?").get_by_role("alert")).to_contain_text("echo reads only text")
+    expect(button(page, "Ask Tiny Qwen")).to_be_visible()
+    button(page, "Go on without pictures").click()
+    expect(answer).to_contain_text("And now?")
+    expect(say(page, "More")).to_contain_text(re.compile("More.*pictures left out"))
 
-def test_the_keyboard_walks_the_tokens_and_the_slider_drops_alternatives(page):
-    page.get_by_label("Model", exact=True).select_option("qwen")
-    page.get_by_label("max_tokens").fill("12")
-    page.get_by_label("Let the model think").uncheck()
-    answer = say(page, "Hello")
-    expect(answer).to_contain_text("cached")
-    answer.locator("> .text").press("ArrowRight")
-    for key, kept in [("Home", 20), ("End", 1)]:
-        page.locator("#threshold").press(key)
-        expect(page.get_by_label("Alternatives")).to_contain_text(f"keeps {kept} of")
+
+def test_a_blocked_ad_leaves_the_box_and_the_conversation(page):
+    expect(say(page, AD).get_by_role("alert")).to_contain_text("Blocked")
+    expect(page.get_by_label("Message")).to_have_value("")
+    assert exchange(page, "Hello")["messages"] == [{"role": "user", "content": "Hello"}]
+
+
+def test_a_full_context_is_called_that(page):
+    steer(page, ignore_eos=True)
+    choose(page, "short", temperature=0)
+    expect(say(page, "Hello")).to_contain_text("the context is full at 64 tokens")
+    expect(say(page, "More").get_by_role("alert")).to_contain_text("The context is full")
+    button(page, "Forget old turns").click()
+    expect(page.locator(".facts").last).to_contain_text("2 old messages left out")
+
+
+def test_a_reload_and_back_keep_the_chat_and_the_settings(page):
+    choose(page, "qwen", limit=6, temperature=0.35, threshold=0)
+    exchange(page, "Hello")
+    before = page.locator("#chat").inner_text()
+    page.reload()
+    expect(page.locator("#chat")).to_have_text(before, use_inner_text=True)
+    page.get_by_role("link", name="Console").click()
+    page.go_back()
+    expect(page.locator("output")).to_have_text(["0", "0.35"])
+    body = exchange(page, "More")
+    assert (body["model"], body["temperature"], body["sampling_threshold"]) == ("qwen", 0.35, 0)
+    assert len(body["messages"]) == 3
+    button(page, "New chat").click()
+    page.reload()
+    expect(button(page, "Send")).to_be_enabled()
+    expect(page.locator("#chat")).to_be_empty()
+
+
+def steer(page, **fields):
+    """Add to the page's requests what it has no control for."""
+    page.route(
+        "**/chat/completions",
+        lambda route: route.continue_(post_data=route.request.post_data_json | fields),
+    )
+
+
+def test_the_inspector_shows_the_servers_cut_and_only_true_suppositions(page, site):
+    letters = site.http.post("/tokenize", json={"model": "qwen", "prompt": "q1z2j3x4"}).json()
+    bias = {str(token): 12 - place / 4 for place, token in enumerate(letters["tokens"])}
+    steer(page, logit_bias=bias)
+    choose(page, "qwen", limit=3)
+    body = exchange(page, "Hello") | {"logit_bias": bias, "stream": False}
+
+    def kept(threshold):
+        answer = site.chat(**body | {"sampling_threshold": threshold})
+        return answer["choices"][0]["logprobs"]["content"][0]["sampling"]["kept"]
+
+    page.locator(".assistant > .text").press("ArrowRight")
+    expect(page.locator("#verdict")).to_contain_text(f"from {kept(0.05)} tokens")
+    expect(page.locator("tr.kept")).to_have_count(kept(0.05))
+    expect(page.locator("tr.cut + tr")).to_have_class(re.compile("dropped"))
+    for size in ({"width": 640, "height": 360}, {"width": 360, "height": 640}):
+        page.set_viewport_size(size)
+        expect(button(page, "Send")).to_be_in_viewport(ratio=1)
+        expect(button(page, "Close the inspector")).to_be_in_viewport(ratio=1)
+        assert page.locator("#chat").bounding_box()["height"] > 140
+
+    page.set_viewport_size({"width": 1000, "height": 700})
+    page.locator("#threshold").fill("0.15")
+    expect(page.locator("#what-if")).to_contain_text(f"would keep {kept(0.15)} token")
+    page.locator("#threshold").fill("0")
+    expect(page.locator("#what-if")).to_contain_text("would keep at least")
+    page.locator("#temperature").fill("1.5")
+    expect(page.locator("#what-if")).to_have_text("Ask again to see temperature 1.5.")
+    expect(page.locator("#verdict")).to_contain_text("at temperature 0.7")
+    button(page, "Close the inspector").click()
+    expect(page.get_by_label("Token inspector")).to_be_hidden()
+    expect(page.locator(".assistant > .text")).to_be_focused()
+
+
+def test_a_character_of_several_tokens_is_whole_and_each_can_be_inspected(page):
+    steer(page, guided_choice=["a🦩b"])
+    choose(page, "qwen")
+    exchange(page, "Hello")
+    expect(page.locator(".assistant > .text .token")).to_have_text(["a", "🦩", "b"])
+    page.get_by_text("🦩").click()
+    for byte in "🦩".encode():
+        expect(page.locator("#verdict")).to_contain_text(f'"\\x{byte:X}"')
+        button(page, "Next token").click()
+    expect(page.locator(".picked")).to_have_text("b")
 
 
 def test_dark_mode(page):

@@ -39,6 +39,7 @@ class ModelCard(TypedDict):
 class Models(TypedDict):
     object: Literal["list"]
     data: list[ModelCard]
+    default_model: str | None
 
 
 class LoadedModel(ModelCard, Provenance):
@@ -109,7 +110,8 @@ def routes(services: Services) -> APIRouter:
     async def list_models() -> Models:
         entries = manager.config.models
         details = await manager.catalogue.describe(entries)
-        return {"object": "list", "data": list(map(model, entries, details))}
+        data = list(map(model, entries, details))
+        return {"object": "list", "data": data, "default_model": manager.config.default_model}
 
     @router.get("/models/{model_id:path}")
     async def retrieve_model(model_id: str) -> ModelCard:

@@ -1,85 +1,101 @@
-// Each token's probability, and the alternatives that sampling_threshold drops.
+// Text whose tokens can be picked, with a click or the arrow keys.
 import { byId, element } from "../shared/dom.js";
+import { showReport } from "./inspector.js";
+import { drawnRow, percent, supposed, survives } from "./odds.js";
+import { currentSettings } from "./settings.js";
 
-export const ALTERNATIVES = 20;
-const SHOWN = 6;
-const logprobsOf = new WeakMap();
+const STEPS = { ArrowLeft: -1, ArrowRight: 1 };
+const texts = new WeakMap();
 let picked = null;
 
-const percent = (share) => `${(100 * share).toFixed(1)}%`;
+export class TokenText {
+  node = element("p", { className: "text" });
+  #turn;
+  #pieces = [];
 
-// The threshold applies after the temperature. Exact at 1; below it, the unseen tail fades away.
-function distribution(entry) {
-  const temperature = byId("temperature").valueAsNumber;
-  const options = entry.top_logprobs.map((each) => ({ ...each, drawn: `${each.bytes}` === `${entry.bytes}` }));
-  if (!options.some((each) => each.drawn)) options.push({ ...entry, drawn: true });
-  const weight = (each) => Math.exp((each.logprob - options[0].logprob) / temperature);
-  const total = options.reduce((sum, each) => sum + weight(each), 0);
-  return options.map((each, rank) => {
-    const share = temperature === 1 ? Math.exp(each.logprob) : weight(each) / total;
-    return { ...each, share, dropped: rank > 0 && share < byId("threshold").valueAsNumber };
-  });
-}
-
-function paint(span) {
-  const drawn = distribution(logprobsOf.get(span)).find((each) => each.drawn);
-  span.style.setProperty("--doubt", 1 - drawn.share);
-  span.classList.toggle("dropped", drawn.dropped);
-  span.title = percent(drawn.share);
-}
-
-// A chunk may hold several tokens, or end a character that earlier ones began.
-export function tokenSpans(text, entries) {
-  if (entries.map((entry) => entry.token).join("") === text) {
-    return entries.map((entry) => tokenSpan(entry.token, entry));
+  constructor(turn) {
+    this.#turn = turn;
+    texts.set(this.node, this);
+    this.node.onkeydown = (event) => {
+      if (!STEPS[event.key] || event.altKey || event.metaKey || !this.node.querySelector(".token")) return;
+      event.preventDefault();
+      if (picked?.text === this) step(STEPS[event.key]);
+      else pick(this, this.#pieces[0].first);
+    };
   }
-  return [entries.length ? tokenSpan(text, entries.at(-1)) : text];
+
+  // An answer grows at its end, so the spans before that stay.
+  show(pieces) {
+    const differs = (old, at) => ["text", "first", "last"].some((key) => old[key] !== pieces[at]?.[key]);
+    const changed = this.#pieces.findIndex(differs);
+    const same = changed < 0 ? this.#pieces.length : changed;
+    while (this.node.childNodes.length > same) this.node.lastChild.remove();
+    const now = currentSettings();
+    for (const piece of pieces.slice(same)) this.node.append(this.#span(piece, now));
+    this.#pieces = pieces;
+    if (this.node.firstElementChild) this.node.tabIndex = 0;
+  }
+
+  spanOf(index) {
+    return this.node.childNodes[this.#pieces.findIndex(({ first, last }) => first <= index && index <= last)];
+  }
+
+  inspect(index) {
+    showReport(this.#turn.tokens[index].sampling, this.#turn.settings, currentSettings());
+  }
+
+  repaint(now) {
+    if (!this.node.firstElementChild) return;
+    this.#pieces.forEach((piece, at) => this.#paint(this.node.childNodes[at], piece, now));
+  }
+
+  #reports({ first, last }) {
+    return this.#turn.tokens.slice(first, last + 1).map((token) => token.sampling);
+  }
+
+  #span(piece, now) {
+    if (!this.#turn.tokens[piece.first]?.sampling) return piece.text;
+    const shares = this.#reports(piece).map((report) => drawnRow(report).probability);
+    const span = element("span", { className: "token", title: shares.map(percent).join(", ") }, piece.text);
+    span.onclick = () => pick(this, piece.first);
+    span.style.setProperty("--doubt", 1 - Math.min(...shares));
+    this.#paint(span, piece, now);
+    return span;
+  }
+
+  #paint(span, piece, now) {
+    const threshold = supposed(this.#turn.settings, now);
+    const doomed = (report) => !survives(drawnRow(report), report, threshold);
+    span.classList.toggle("doomed", threshold !== null && this.#reports(piece).some(doomed));
+  }
 }
 
-function tokenSpan(text, entry) {
-  const span = element("span", { className: "token", onclick: () => pick(span) }, text);
-  logprobsOf.set(span, entry);
-  paint(span);
-  return span;
+function pick(text, index) {
+  picked?.span.classList.remove("picked");
+  picked = { text, index, span: text.spanOf(index) };
+  picked.span.classList.add("picked");
+  byId("inspector").hidden = false;
+  text.inspect(index);
+  picked.span.scrollIntoView({ block: "nearest" });
 }
 
-export function pick(span) {
-  picked?.classList.remove("picked");
-  picked = span;
-  byId("inspector").hidden = !span;
-  if (!span) return;
-  span.classList.add("picked");
-  const options = distribution(logprobsOf.get(span));
-  const kept = options.filter((each) => !each.dropped).length;
-  const [caption, list] = byId("inspector").children;
-  caption.textContent = `sampling_threshold ${byId("threshold").value} keeps ${kept} of the best ${options.length} tokens here.`;
-  list.replaceChildren(...options.filter((each, rank) => rank < SHOWN || each.drawn).map(row));
+function step(by) {
+  if (picked.text.spanOf(picked.index + by)) pick(picked.text, picked.index + by);
 }
 
-function row({ token, share, drawn, dropped }) {
-  const notes = [drawn && "drawn", dropped && "dropped"].filter(Boolean);
-  return element(
-    "li",
-    { className: notes.join(" ") },
-    element("code", {}, JSON.stringify(token)),
-    element("meter", { value: share, ariaHidden: "true" }),
-    element("span", {}, percent(share)),
-    element("span", {}, notes.join(", ")),
-  );
+export function closeInspector() {
+  if (byId("inspector").contains(document.activeElement)) picked.text.node.focus();
+  picked?.span.classList.remove("picked");
+  picked = null;
+  byId("inspector").hidden = true;
 }
 
-export function repaint() {
-  document.querySelectorAll(".token").forEach(paint);
-  pick(picked);
+export function repaintTokens() {
+  const now = currentSettings();
+  for (const node of document.querySelectorAll(".text")) texts.get(node)?.repaint(now);
+  picked?.text.inspect(picked.index);
 }
 
-export function moveByKey(event) {
-  const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
-  if (!step) return;
-  const spans = [...event.currentTarget.querySelectorAll(".token")];
-  const next = spans[spans.includes(picked) ? spans.indexOf(picked) + step : 0];
-  if (!next) return;
-  event.preventDefault();
-  pick(next);
-  next.scrollIntoView({ block: "nearest" });
-}
+byId("previous").onclick = () => step(-1);
+byId("next").onclick = () => step(1);
+byId("close").onclick = closeInspector;
