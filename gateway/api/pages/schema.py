@@ -27,9 +27,17 @@ BODIES: dict[str, dict[str, Any]] = {
     "/predict": {"texts": [AD]},
     "/v1/moderations": {"input": AD},
     "/v1/models/{model_id}/load": {},
+    "/admin/scores": {"text": AD},
     "/admin/labels": {"data": [{"text": AD, "label": "ad"}]},
 }
 FILES = {"/admin/labels/import": f"text,label\n{AD},ad\n"}
+SECTIONS = {
+    "Generation": ("/v1/chat", "/v1/responses", "/v1/messages", "/v1/completions"),
+    "Retrieval": ("/v1/embeddings", "/v1/rerank"),
+    "Tokens": ("/tokenize", "/detokenize"),
+    "Ad filter": ("/predict", "/v1/moderations"),
+    "Admin": ("/admin",),
+}
 STORED = 'The id of a chat completion that was made with `"store": true`.'
 
 
@@ -47,11 +55,18 @@ def _completed(schema: dict[str, Any]) -> dict[str, Any]:
     schema["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
     schema["security"] = [{"key": []}]
     paths = schema["paths"]
-    for path, body in BODIES.items():
-        paths[path]["post"]["requestBody"]["content"]["application/json"]["example"] = body
+    for path, methods in paths.items():
+        for route in methods.values():
+            route["tags"] = [_section(path)]
+        if path in BODIES:
+            methods["post"]["requestBody"]["content"]["application/json"]["example"] = BODIES[path]
     for path, text in FILES.items():
         file = {"schema": {"type": "string"}, "example": text}
         paths[path]["post"]["requestBody"] = {"content": {"text/csv": file}}
     for route in paths["/v1/chat/completions/{completion_id}"].values():
         route["parameters"][0]["description"] = STORED
     return schema
+
+
+def _section(path: str) -> str:
+    return next((name for name, starts in SECTIONS.items() if path.startswith(starts)), "Server")

@@ -1,6 +1,6 @@
 """Token counts and logprobs, as OpenAI writes them."""
 
-from typing import NotRequired
+from typing import NotRequired, cast
 
 from typing_extensions import TypedDict
 
@@ -71,7 +71,7 @@ def token_logprobs(tokens: list[TokenLogprobs]) -> list[TokenLogprob]:
 
 def _token_logprob(token: TokenLogprobs) -> TokenLogprob:
     alternatives = [_logprob(each) for each in token.alternatives]
-    entry: TokenLogprob = {**_logprob(token.chosen), "top_logprobs": alternatives}
+    entry = cast(TokenLogprob, {**_logprob(token.chosen), "top_logprobs": alternatives})
     if report := token.sampling:
         entry["sampling"] = {
             "kept": report.kept,

@@ -46,5 +46,5 @@ function whatIf(asked, now, other) {
   if (!other) return "";
   const { threshold, least, most } = other;
   const range = most === Infinity ? `at least ${tokens(least)}` : `${count(least)} to ${tokens(most)}`;
-  return `A threshold of ${threshold} would keep ${least === most ? tokens(least) : range}. It would drop any with a wavy line.`;
+  return `A threshold of ${threshold} would keep ${least === most ? tokens(least) : range} here. Wavy lines mark what it would rule out.`;
 }
