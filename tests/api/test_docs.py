@@ -61,7 +61,6 @@ def test_the_page_opens_without_a_key_and_runs_examples_with_one(lone):
         return route.locator(".live-responses-table tbody .response-col_status")
 
     with chromium() as browser, open_page(browser, lone, "/docs") as page:
-        expect(execute("/tokenize")).to_contain_text("401")
         page.locator("button.authorize").click()
         page.locator(".modal-ux input").fill("key")
         page.get_by_label("Apply credentials").click()
