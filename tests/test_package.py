@@ -25,7 +25,7 @@ def test_a_wheel_built_from_the_source_package_serves(tmp_path, tiny_checkpoint)
     with run_server(command, tmp_path, {"PYTHONPATH": str(site)}) as server:
         answer = server.sdk.chat.completions.create(model="модель 1", messages=HELLO, max_tokens=2)
         assert answer.usage.completion_tokens == 2
-        for path in ("/", "/playground/main.js"):
+        for path in ("/", "/console", "/docs", "/playground/main.js", "/vendor/marked.esm.js"):
             assert server.http.get(path).status_code == 200
 
 
