@@ -58,18 +58,20 @@ def _lark(shape: AnswerShape, check: Check, ignored: list[str]) -> str | None:
 
 
 def _start(shape: AnswerShape) -> list[str]:
+    if shape.thinking not in (Thinking.OPEN, Thinking.POSSIBLE):
+        return ["start: answer"]
     free, tags = shape.is_free, shape.tags
-    thought = "thought answer" if free else r"thought /\n\n?/? answer"
+    in_block = "thought answer" if free else r"thought /\n\n?/? answer"
+    # A call in a block that never closes is outside the grammar, so a strict one must close.
+    if free and shape.tools and not any(tool.strict for tool in shape.tools.by_name.values()):
+        in_block += " | TEXT"
+    thought = f"thought[lazy]: TEXT {literal(tags.end)}"
     if shape.thinking is Thinking.OPEN:
-        # A call in a block that never closes is outside the grammar, so a strict one must close.
-        lax = free and shape.tools and not any(t.strict for t in shape.tools.by_name.values())
-        start = f"start: {thought} | TEXT" if lax else f"start: {thought}"
-        return [start, f"thought[lazy]: TEXT {literal(tags.end)}"]
-    if shape.thinking is Thinking.POSSIBLE and not free:
-        space = tags.opening.partition(tags.start)[0]
-        opening = f"{literal(space)}? {literal(tags.start)}" if space else literal(tags.start)
-        return [f"start: {thought} | answer", f"thought[lazy]: {opening} TEXT {literal(tags.end)}"]
-    return ["start: answer"]
+        return [f"start: {in_block}", thought]
+    space = r"/\s*/" if free else f"{literal(tags.opening.partition(tags.start)[0])}?"
+    # Being lazy, the tag wins over free text. So no call is held inside a thought.
+    opening = f"opening[lazy]: {space} {literal(tags.start)}"
+    return [f"start: opening ({in_block}) | answer", opening, thought]
 
 
 def _value_rule(wanted: AnswerFormat, check: Check, ignored: list[str]) -> str:

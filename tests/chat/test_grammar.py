@@ -87,6 +87,22 @@ def test_tool_choice_and_parallel_calls_are_enforced(allows, form, thought, stri
     assert not permits("Hi", answer_format=NUMBER)
 
 
+@pytest.mark.parametrize("form", FORMATS_IN_TEXT)
+@pytest.mark.parametrize("strict", [False, True])
+def test_a_block_that_the_model_opened_can_close_in_the_middle_of_a_call(allows, form, strict):
+    tools = form([tool(strict=strict, a={"type": "integer"})])
+    call = call_text(form, "f", a=1)
+
+    def permits(text):
+        return allows(text, thinking=Thinking.POSSIBLE, tools=tools)
+
+    for thought in ("", f"<think>{call[:14]}\n</think>\n\n", f"\n<think>{form.opener}?</think>"):
+        assert permits(thought + "Hi")
+        assert permits(thought + call)
+        assert not permits(thought + call_text(form, "f", a="x"))
+    assert permits(f"<think>{call}") != strict
+
+
 @pytest.mark.parametrize("strict", [False, True])
 @pytest.mark.parametrize(
     ("schema", "good", "bad"),
