@@ -4,7 +4,10 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
+from gateway.chat.vocabulary import Vocabulary
 from gateway.neutral.requests import ChatRequest, Message
+
+QUESTION = "?"  # stands for the user's next message
 
 
 def next_turn(request: ChatRequest) -> Callable[[str], ChatRequest]:
@@ -18,6 +21,18 @@ def next_turn(request: ChatRequest) -> Callable[[str], ChatRequest]:
 
     def after(answer: str) -> ChatRequest:
         whole = replace(begun, content=begun.content + answer)
-        return replace(bare, messages=[*history, whole, Message("user", "?")])
+        return replace(bare, messages=[*history, whole, Message("user", QUESTION)])
 
     return after
+
+
+def before_question(tokens: list[int], vocabulary: Vocabulary) -> list[int]:
+    """That request's prompt, up to the last marker before its made-up message."""
+    markers = {marker.encode() for marker in vocabulary.control_markers + vocabulary.text_markers}
+    is_past_question = False
+    for index, token in reversed(list(enumerate(tokens))):
+        spelling = vocabulary.spelling(token) if token >= 0 else b""  # or it is an image's
+        if is_past_question and spelling in markers:
+            return tokens[:index]
+        is_past_question |= QUESTION.encode() in spelling
+    return []

@@ -49,6 +49,7 @@ class Case:
     text: str = "It is sunny."
     end: str = "<|im_end|>"
     shows_thinking: bool = True
+    built_markers: str = ""  # which its template puts together from parts
 
 
 QWEN_XML = Case("qwen-xml", f"<tool_call>¦\n<function=weather>{XML}\n¦</tool_call>", THINKING)
@@ -88,7 +89,9 @@ MAKERS = {
     "meta-llama-Llama-3.1-8B-Instruct": Case("llama3", LLAMA, end="<|eot_id|>"),
     "mistralai-Ministral-3-14B-Reasoning-2512": Case("mistral", MISTRAL, MISTRAL_THINK, end="</s>"),
     "openai-gpt-oss-120b": GPT_OSS,
-    "tencent-Hy3": Case("generic", JSON, "Hm.¦</think:opensource>¦"),
+    "tencent-Hy3": Case(
+        "generic", JSON, "Hm.¦</think:opensource>¦", built_markers="<｜hy_User:opensource｜>"
+    ),
 }
 
 
@@ -123,6 +126,10 @@ class Scripted:
         request = self._request(messages, fields)
         return self.spelled(self._caller._prompts.render(request, []).tokens)
 
+    def prefilled_ahead(self, messages, answer):
+        generation = self._caller.prepare(self._request(messages, {"reasoning_effort": "none"}))
+        return self.spelled(generation.next_history(answer))
+
     def spelled(self, tokens):
         vocabulary = self._caller._vocabulary
         return [vocabulary.spelling(token).decode(errors="replace") for token in tokens]
@@ -152,7 +159,7 @@ def model(request, tokenizer, tmp_path_factory):
     key, folder = request.param, tmp_path_factory.mktemp("scripted")
     case = (SMALL | MAKERS)[key]
     source = key if key in SMALL else material(f"templates/{key}.jinja").read_text()
-    markers = CONTROL.findall(source + case.call + case.end)
+    markers = CONTROL.findall(source + case.call + case.end + case.built_markers)
     control = [marker for marker in dict.fromkeys(markers) if "{" not in marker]
     control += ["<|call|>"] * (case is GPT_OSS)
     with ExitStack() as stack:
@@ -247,6 +254,13 @@ def test_a_final_message_is_carried_on_from_its_last_character(model):
     assert prompt.startswith("".join(model.prompt(messages[:-1])))
     reasoning, text, _ = model.ask(messages, continue_final_message=True, max_tokens=8)
     assert (reasoning, bool(text)) == ("", True)
+
+
+def test_what_is_prefilled_ahead_has_the_answer_and_begins_the_next_prompt(model):
+    ahead = model.prefilled_ahead(turns("user"), "Text1")
+    assert "Text1" in "".join(ahead)
+    following = model.prompt(turns("user assistant user"), reasoning_effort="none")
+    assert following[: len(ahead)] == ahead
 
 
 def test_a_template_that_only_mentions_a_format_is_not_taken_for_it():

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
 
-from gateway.chat.next_turn import next_turn
+from gateway.chat.next_turn import before_question, next_turn
 from gateway.chat.prompt import PromptBuilder
 from gateway.config.cache import CacheLimits
 from gateway.decoding.copier import Cacheable
@@ -118,7 +118,8 @@ class Generator:
         self, after: Callable[[str], ChatRequest], images: list[list[int]], answer: str
     ) -> list[int]:
         assert self._prompts
-        return self._builder.without_last_turn(self._prompts.build(after(answer), images).tokens)
+        tokens = self._prompts.build(after(answer), images).tokens
+        return before_question(tokens, self._builder.vocabulary)
 
     def _encode(self, images: list[PendingImage], generation: Generation) -> Slices[Generation]:
         assert self._vision
