@@ -20,6 +20,8 @@ class Roles:
     repeated_user: bool
     repeated_assistant: bool
     user_after_result: bool
+    lone_result: bool
+    """A result that follows no call, as in a history that a client has trimmed."""
 
     @classmethod
     def of(cls, render: Callable[[Messages], str]) -> Self:
@@ -39,12 +41,15 @@ class Roles:
             repeated_user=takes("user user", "user"),
             repeated_assistant=takes("user assistant assistant user", "user assistant user"),
             user_after_result=takes("user call tool user", "user call tool assistant user"),
+            lone_result=takes("user assistant tool", "user assistant user"),
         )
 
     def fitted(self, messages: Messages) -> Messages:
         """All text stays, in its order. Turns are joined, or an empty one is put between."""
         if not self.system:
             messages = [m | {"role": "user"} if m["role"] == "system" else m for m in messages]
+        if not self.lone_result:
+            messages = _lone_results_as_user(messages)
         result: Messages = []
         speaker: str | None = None  # of the latest turn that is neither a call nor a result
         repeats = {"user": self.repeated_user, "assistant": self.repeated_assistant}
@@ -67,6 +72,15 @@ class Roles:
 
 def _kind(message: dict[str, Any]) -> str:
     return "call" if "tool_calls" in message else str(message["role"])
+
+
+def _lone_results_as_user(messages: Messages) -> Messages:
+    result: Messages = []
+    for message in messages:
+        follows_call = result and _kind(result[-1]) in ("call", "tool")
+        is_lone = message["role"] == "tool" and not follows_call
+        result.append({"role": "user", "content": message["content"]} if is_lone else message)
+    return result
 
 
 def _joined(run: Messages) -> dict[str, Any]:

@@ -232,6 +232,12 @@ def test_a_whole_history_reaches_the_prompt_in_order(model):
         assert prompt.index("City2") < prompt.index("Result2") < prompt.index("Text7")
 
 
+@pytest.mark.parametrize("roles", ["tool user", "user assistant tool"])
+def test_a_result_whose_call_was_trimmed_away_is_kept(model, roles):
+    prompt = "".join(model.prompt(turns(roles), tools=WEATHER))
+    assert all(message.content in prompt for message in turns(roles))
+
+
 def test_typed_markers_stay_text(model):
     found = CONTROL.findall(model.source + model.case.call)
     markers = sorted({marker for marker in found if marker.isascii()} | {model.case.end})
