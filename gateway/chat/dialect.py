@@ -9,6 +9,7 @@ from gateway.chat.families.generic import GENERIC
 from gateway.chat.recognition import Render, recognised
 from gateway.chat.roles import Roles
 from gateway.chat.samples import THOUGHT, TOOL, TOOLS, conversation, text_at
+from gateway.chat.schema_repairs import Repair, needed_repairs
 from gateway.chat.template import ChatTemplate
 from gateway.errors import GatewayError
 
@@ -29,6 +30,7 @@ class Dialect:
     """What `tools` is in a request without any."""
     needs_whole_tools: bool
     """It fails on a tool with no description or no parameters."""
+    schema_repairs: list[Repair]
     before_text: str
     """The last of what it writes before an assistant's text."""
 
@@ -61,6 +63,7 @@ class Dialect:
             takes_thoughts=text_at(1) in thought or text_at(1) not in answered,
             no_tools=no_tools,
             needs_whole_tools=bool(render(asked, TOOLS)) and not render(asked, bare),
+            schema_repairs=needed_repairs(render),
             before_text=answered.partition(text_at(1))[0][-8:],
         )
 

@@ -8,6 +8,7 @@ from gateway.chat.dialect import Dialect
 from gateway.chat.families.family import Messages
 from gateway.chat.families.generic import taught
 from gateway.chat.quoting import IMAGE, Quote
+from gateway.chat.schemas import rewritten
 from gateway.neutral.requests import Message, Tool
 
 
@@ -41,11 +42,10 @@ class History:
     def _tools(self, tools: list[Tool]) -> list[dict[str, Any]]:
         described = []
         for tool in tools:
-            fields = {
-                "name": tool.name,
-                "description": tool.description,
-                "parameters": tool.parameters,
-            }
+            parameters = tool.parameters
+            for repair in self._dialect.schema_repairs:
+                parameters = rewritten(parameters, repair)
+            fields = {"name": tool.name, "description": tool.description, "parameters": parameters}
             function = {
                 key: self._quoted(value) for key, value in fields.items() if value is not None
             }

@@ -238,6 +238,13 @@ def test_a_result_whose_call_was_trimmed_away_is_kept(model, roles):
     assert all(message.content in prompt for message in turns(roles))
 
 
+def test_optional_parameters_and_defaults_reach_the_prompt(model):
+    properties = {"Maybe": {"type": ["string", "null"]}, "Level": {"enum": [1, 2], "default": 1}}
+    tools = [Tool("f", parameters={"type": "object", "properties": properties})]
+    prompt = "".join(model.prompt(None, tools=tools))
+    assert all(name in prompt for name in properties)
+
+
 def test_typed_markers_stay_text(model):
     found = CONTROL.findall(model.source + model.case.call)
     markers = sorted({marker for marker in found if marker.isascii()} | {model.case.end})

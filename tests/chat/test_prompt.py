@@ -242,6 +242,16 @@ def test_a_template_that_needs_a_list_of_whole_tools_gets_one(build):
     assert "OFFERED" in build(loop + JSON_CALLS, tools=[function("OFFERED")])[1]
 
 
+def test_a_schema_is_rewritten_only_for_a_template_that_fails_on_it(build):
+    tools = [function("f", a={"type": "integer", "enum": [1, 2], "default": 1})]
+    adds_default = (
+        "{% for t in tools or [] %}{% for p in t.function.parameters.properties.values() %}"
+        "{{ 'Default: ' + p.default if p.enum }}{% endfor %}{% endfor %}"
+    )
+    assert "Default: 1" in build(adds_default + JSON_CALLS, tools=tools)[1]
+    assert '"default": 1' in build(JSON_CALLS, tools=tools)[1]
+
+
 def test_mistral_gets_ids_that_pair_a_result_with_its_call(build):
     template = MISTRAL_CALLS.replace("[ARGS]", "[CALL_ID]{{ c.id }}[ARGS]")
     template = template.replace("[/INST]", "{{ m.tool_call_id }}[/INST]")
