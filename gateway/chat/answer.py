@@ -29,6 +29,7 @@ class Answer:
         self.shape, self._stop = shape, stop
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._reader = Reader()
+        self._written: list[str] = []
         self._parts = Parts()
         self._text = _Trimmed(self._add_text)
         self._logprobs: deque[tuple[int, TokenLogprobs]] = deque()  # by offset in the output
@@ -40,7 +41,7 @@ class Answer:
         reader, was_thinking = self._reader, self._thinking
         if logprobs:
             self._logprobs.append((reader.consumed + len(reader.unread), logprobs))
-        reader.unread += self._decoder.decode(piece)
+        self._write(self._decoder.decode(piece))
         next(self._parser, None)
         self.reasoning_tokens += was_thinking or self._thinking
 
@@ -62,7 +63,7 @@ class Answer:
 
     def end(self, *, cut_off: bool) -> None:
         self._cut_off = cut_off
-        self._reader.unread += self._decoder.decode(b"", final=True)
+        self._write(self._decoder.decode(b"", final=True))
         self._reader.ended = True
         next(self._parser, None)
 
@@ -73,6 +74,10 @@ class Answer:
         while self._logprobs and self._logprobs[0][0] < given:
             parts.logprobs.append(self._logprobs.popleft()[1])
         return parts
+
+    def _write(self, text: str) -> None:
+        self._written.append(text)
+        self._reader.unread += text
 
     def _parse(self) -> Reading[None]:
         framing = self.shape.framing
@@ -87,8 +92,11 @@ class Answer:
         if shape.thinking is Thinking.POSSIBLE:
             self._thinking = yield from reader.skip(shape.tags.start, after_space=True)
         if self._thinking:
-            yield from self._read_thinking()
+            closed = yield from self._read_thinking()
             self._thinking = False
+            if shape.doubts_thinking and not (closed or self._cut_off or self.calls):
+                reader.put_back("".join(self._written))
+                return (yield from reader.until(self._stop, self._add_text))
             yield from reader.skip_space()
         elif shape.thinking is Thinking.CLOSED and shape.is_free:
             yield from reader.skip_space()
@@ -137,7 +145,8 @@ class Answer:
         yield from tools.read_call(self._reader, self._begin_call, self._add_arguments)
         yield from self._reader.skip_space()
 
-    def _read_thinking(self) -> Reading[None]:
+    def _read_thinking(self) -> Reading[bool]:
+        """Whether the block was closed."""
         reader, reasoning = self._reader, _Trimmed(self._add_reasoning)
         end, tools = self.shape.tags.end, self.shape.tools
         yield from reader.skip_space()
@@ -148,6 +157,8 @@ class Answer:
             closed = yield from reader.until([end], held.append)
             if closed or self._cut_off or not self._add_whole_calls("".join(held)):
                 reasoning("".join(held))
+            return bool(closed)
+        return bool(marker)
 
     def _add_whole_calls(self, text: str) -> bool:
         """No grammar has checked these, so all of them count or none does."""

@@ -82,7 +82,11 @@ class Opening:
         }
         self.ignored = [name for name in unmet if unmet[name]]
         return replace(
-            shape, thinking=self._thinking, thinking_budget=budget, in_text=self._in_text
+            shape,
+            thinking=self._thinking,
+            doubts_thinking=self._thinking is Thinking.POSSIBLE and not thinks,
+            thinking_budget=budget,
+            in_text=self._in_text,
         )
 
     @property

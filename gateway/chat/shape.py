@@ -54,6 +54,8 @@ class Framing(Protocol):
 @dataclass(frozen=True)
 class AnswerShape:
     thinking: Thinking = Thinking.NONE
+    doubts_thinking: bool = False
+    """Nothing shows that the model thinks, so a block that never closes may be plain text."""
     thinking_budget: int | None = None
     tools: ToolFormat | None = None
     """Those that may be called."""

@@ -71,6 +71,14 @@ def test_the_stop_string_that_ends_first_wins(text, stop, cuts):
     assert parse(text, stop, cuts)[1] == expected
 
 
+@given(CUTS)
+def test_an_unclosed_block_is_text_where_nothing_shows_that_the_model_thinks(cuts):
+    shape = {"cuts": cuts, "thinking": Thinking.POSSIBLE, "doubts_thinking": True}
+    assert parse("<think> is a tag. Yes", [" Yes"], **shape)[1] == "<think> is a tag."
+    assert parse("<think>Hm</think>Yes", **shape) == ("Hm", "Yes", [])
+    assert parse("<think>Hm", cut_off=True, **shape) == ("Hm", "", [])
+
+
 def test_only_a_possible_stop_is_held_back():
     sent = stream([b"one E", b"N", b"d. EN"], ["END"])
     assert [parts.text for parts in sent] == ["one ", "", "ENd. ", "EN"]

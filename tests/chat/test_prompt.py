@@ -91,6 +91,11 @@ def test_the_prompt_tells_whether_the_answer_starts_in_thought(build, template, 
     assert build(template, **body)[0].shape.thinking is thinking
 
 
+def test_thinking_is_doubted_only_where_the_template_shows_none(build):
+    assert build(CHATML)[0].shape.doubts_thinking
+    assert not build(JSON_CALLS)[0].shape.doubts_thinking
+
+
 @pytest.mark.parametrize(("asked", "given"), [("low", "low"), ("high", "xhigh"), ("max", "xhigh")])
 def test_an_effort_becomes_the_nearest_that_the_template_takes(build, asked, given):
     assert f"Effort: {given}" in build(XML_CALLS, reasoning_effort=asked)[1]
