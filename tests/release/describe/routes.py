@@ -18,7 +18,8 @@ def describe(document):
                 for each in operation.get("parameters", [])
                 if each["in"] != "path"
             ]
-            if body := operation.get("requestBody"):
+            body = operation.get("requestBody")
+            if body and "application/json" in body["content"]:  # an uploaded file has no fields
                 schema = body["content"]["application/json"]["schema"]
                 inputs.append(("body", schema, body.get("required")))
             for place, schema, required in inputs:
