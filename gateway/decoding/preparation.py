@@ -40,11 +40,6 @@ class GenerationBuilder:
         choices = list(self._choices(Choice, request, prompt, checkpoints, constraint))
         return Generation(request.id, len(prompt.tokens), choices, [*prompt.ignored, *relaxed])
 
-    def without_last_turn(self, tokens: list[int]) -> list[int]:
-        """A prompt up to its last message."""
-        starts = self._turn_starts(tokens)
-        return tokens[: starts[-2]] if len(starts) > 2 else []
-
     def for_text(self, request: TextRequest) -> Generation:
         vocabulary, most = self.vocabulary, self.context - (request.max_tokens != 0)
         texts = request.prompts
