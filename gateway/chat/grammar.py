@@ -28,7 +28,7 @@ class Grammar:
 def answer_grammar(shape: AnswerShape, check: Check) -> Grammar:
     ignored: list[str] = []
     lark = _lark(shape, check, ignored)
-    return Grammar(lark, ignored if len(ignored) <= MOST_IGNORED else ["tools"])
+    return Grammar(lark, ignored if len(ignored) <= MOST_IGNORED else ["tools[*].parameters"])
 
 
 def _lark(shape: AnswerShape, check: Check, ignored: list[str]) -> str | None:

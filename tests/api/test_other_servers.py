@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from gateway.api.openai.wire.other_servers import UNSUPPORTED
+from gateway.api.core.other_servers import UNSUPPORTED
 from tests.support.server import HELLO, error_of
 
 GREEDY = {"temperature": 0, "max_tokens": 40}
@@ -162,3 +162,13 @@ def test_a_tool_loses_only_the_keyword_that_cannot_be_held(server):
     (call,) = answer["choices"][0]["message"]["tool_calls"]
     assert json.loads(call["function"]["arguments"]).keys() == {"a", "to"}
     assert answer["meta"]["ignored"] == ["tools[0].function.parameters.properties.to.pattern"]
+
+
+@pytest.mark.parametrize("name", ["grammar", "guided_json", "mirostat"])
+def test_messages_refuses_what_it_would_not_honour(server, name):
+    response = server.http.post("/v1/messages", json={"messages": HELLO, "max_tokens": 1, name: 1})
+    assert (response.status_code, response.json()["error"]["message"].split(":")[0]) == (400, name)
+
+
+def test_a_response_has_one_answer(server):
+    error_of(server.http.post("/v1/responses", json={"input": "a", "n": 2}), 400, param="n")

@@ -8,6 +8,7 @@ from pydantic import Field
 
 from gateway.api.anthropic.blocks import Given, Texts
 from gateway.api.anthropic.history import HistoryReader, InputMessage
+from gateway.api.core import other_servers
 from gateway.api.core.bodies import Name, RequestBody, WireModel
 from gateway.api.core.content import MAX_MESSAGES
 from gateway.api.core.generation import SamplingBody, StopStrings
@@ -179,6 +180,10 @@ class PromptBody(RequestBody):
 
 
 class MessagesBody(PromptBody, SamplingBody):
+    UNSUPPORTED = (
+        PromptBody.UNSUPPORTED | other_servers.UNSUPPORTED | other_servers.ONLY_ON_OPENAI_ROUTES
+    )
+
     max_tokens: int = Field(ge=0, lt=2**63, description="0 only fills the cache.")
     stop_sequences: StopStrings = []
     truncation: Literal["auto", "disabled"] | None = None

@@ -77,6 +77,8 @@ class ResponseRequest(ConversationBody):
     )
     UNSUPPORTED = ConversationBody.UNSUPPORTED | {
         "background": [False],
+        "n": [1],
+        "n_cmpl": [1],
         "conversation": [],
         "prompt": [],
         "context_management": [[]],

@@ -5,11 +5,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
+from gateway.api.core import other_servers
 from gateway.api.core.bodies import WireModel, as_list
 from gateway.api.core.generation import SamplingBody, StopStrings
 from gateway.api.core.pipeline import Options
 from gateway.api.core.tools import JsonObject
-from gateway.api.openai.wire import other_servers
 from gateway.api.openai.wire.formats import FormatFields
 from gateway.api.openai.wire.texts import TokenId
 from gateway.config.entry import Effort

@@ -70,3 +70,13 @@ _ALIBABA: dict[str, list[Any]] = {
     "vl_high_resolution_images": [False],
 }
 UNSUPPORTED = _LLAMA_SERVER | _VLLM | _ALIBABA
+
+# These are honoured on OpenAI's routes, where those servers document them.
+ONLY_ON_OPENAI_ROUTES: dict[str, list[Any]] = {
+    name: []
+    for name in (
+        *("guided_json", "guided_regex", "guided_choice", "guided_grammar"),
+        *("structured_outputs", "json_schema", "grammar", "response_format"),
+        *("repeat_penalty", "repeat_last_n", "stop_token_ids", "enable_thinking"),
+    )
+}
