@@ -1,4 +1,4 @@
-"""A Llama or Qwen checkpoint's config.json, and its GGUF metadata."""
+"""A checkpoint's config.json and its GGUF metadata: what all have, and Llama's and Qwen's."""
 
 from pathlib import Path
 from typing import Any, Self
@@ -19,8 +19,8 @@ def cannot_import(what: str) -> GatewayError:
     return GatewayError(f"{what} cannot be imported. Use a GGUF of this model instead")
 
 
-class Architecture(BaseModel):
-    """The defaults are transformers' own."""
+class TransformerConfig(BaseModel):
+    """What a decoder's config.json and an encoder's have in common."""
 
     architectures: list[str]
     vocab_size: PositiveInt
@@ -29,6 +29,31 @@ class Architecture(BaseModel):
     num_hidden_layers: PositiveInt
     num_attention_heads: PositiveInt
     max_position_embeddings: PositiveInt
+    quantization_config: dict[str, Any] | None = None
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        config = read_json(path, cls)
+        config._refuse_variants()
+        return config
+
+    def _dimensions(self) -> dict[str, int]:
+        return {
+            "embedding_length": self.hidden_size,
+            "feed_forward_length": self.intermediate_size,
+            "block_count": self.num_hidden_layers,
+            "attention.head_count": self.num_attention_heads,
+        }
+
+    def _refuse_variants(self) -> None:
+        """These would convert without complaint, and then compute something else."""
+        if self.quantization_config:
+            raise cannot_import("a checkpoint that is already quantised")
+
+
+class Architecture(TransformerConfig):
+    """The defaults are transformers' own."""
+
     num_key_value_heads: PositiveInt | None = None
     head_dim: PositiveInt | None = None
     hidden_act: str = "silu"
@@ -39,13 +64,6 @@ class Architecture(BaseModel):
     partial_rotary_factor: float | None = None
     use_sliding_window: bool = False
     tie_word_embeddings: bool = False
-    quantization_config: dict[str, Any] | None = None
-
-    @classmethod
-    def read(cls, path: Path) -> Self:
-        architecture = read_json(path, cls)
-        architecture._refuse_variants()
-        return architecture
 
     @property
     def name(self) -> str:
@@ -60,10 +78,7 @@ class Architecture(BaseModel):
         values = {
             "vocab_size": self.vocab_size,
             "context_length": self.max_position_embeddings,
-            "embedding_length": self.hidden_size,
-            "feed_forward_length": self.intermediate_size,
-            "block_count": self.num_hidden_layers,
-            "attention.head_count": self.num_attention_heads,
+            **self._dimensions(),
             "attention.head_count_kv": self.num_key_value_heads or self.num_attention_heads,
             "attention.key_length": self.head_size,
             "attention.value_length": self.head_size,
@@ -78,7 +93,6 @@ class Architecture(BaseModel):
         return {**(self.rope_parameters or {}), **(self.rope_scaling or {})}
 
     def _refuse_variants(self) -> None:
-        """These would convert without complaint, and then compute something else."""
         for key in ("rope_type", "type"):
             if (scaling := self._rope.get(key, "default")) != "default":
                 raise cannot_import(f"RoPE scaling of type {scaling!r}")
@@ -88,5 +102,4 @@ class Architecture(BaseModel):
             raise cannot_import(f"the activation {self.hidden_act!r}")
         if self.use_sliding_window:
             raise cannot_import("sliding-window attention")
-        if self.quantization_config:
-            raise cannot_import("a checkpoint that is already quantised")
+        super()._refuse_variants()
