@@ -149,9 +149,17 @@ class LlamaModel:
             if (token := self.metadata(key)) and 0 <= int(token) < size
         }
 
+    @property
+    def tokenizer_config(self) -> dict[str, str]:
+        source = self._template_source
+        return self.special_tokens | ({"chat_template": source} if source else {})
+
+    @property
+    def _template_source(self) -> str | None:
+        return self._chat_template or self.metadata("tokenizer.chat_template")
+
     def chat_template(self) -> ChatTemplate | None:
-        source = self._chat_template or self.metadata("tokenizer.chat_template")
-        if not source:
+        if not (source := self._template_source):
             return None
         template = PartsTemplate(source, self.special_tokens)
         if self._chat_template and template.drops_messages:

@@ -67,7 +67,6 @@ def survey(entry: ModelEntry, files: ModelFiles, device: Device, *, offloaded: b
         companions += draft_memory(files.draft, described, pools[0]) if files.draft else 0
         layers, embeddings, tied = _layers(header, model.layers - 1, buffers)
         process = PROCESS_BYTES + model.vocabulary_size * (BYTES_A_VOCABULARY_TOKEN + 4 * outputs)
-        template = model.chat_template()
         process += own_tokenizer_memory(model)
         details = ModelDetails(
             weights=files.label,
@@ -76,8 +75,7 @@ def survey(entry: ModelEntry, files: ModelFiles, device: Device, *, offloaded: b
             sampling=recommended_sampling(model.metadata),
             family=described.dialect.family.name if described.dialect else None,
             tool_format=described.dialect.tool_format if described.dialect else None,
-            tokenizer=model.special_tokens
-            | ({"chat_template": template.source} if template else {}),
+            tokenizer=model.tokenizer_config,
         )
     footprint = Footprint(layers, embeddings, tied, buffers.compute, process, companions)
     return Survey(files, details, footprint, pools, model.is_repacked, projector)
