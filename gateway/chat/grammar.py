@@ -12,9 +12,9 @@ from gateway.chat.schemas import Unenforceable, rewritten
 from gateway.chat.shape import AnswerShape, Thinking
 from gateway.chat.tools.format import ToolFormat
 from gateway.errors import GatewayError, invalid
+from gateway.neutral.events import MOST_IGNORED
 from gateway.neutral.requests import AnswerFormat, Schema, Tool
 
-MOST_IGNORED = 64  # every chunk repeats them
 
 
 @dataclass(frozen=True)

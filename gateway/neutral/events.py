@@ -8,6 +8,8 @@ from gateway.errors import GatewayError
 
 FinishReason = Literal["stop", "length", "tool_calls"]
 
+MOST_IGNORED = 64  # paths in meta.ignored, which every chunk repeats
+
 
 class Logprob(Struct, frozen=True):
     piece: bytes

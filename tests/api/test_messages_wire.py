@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gateway.api.anthropic.answer import BlockWriter
-from gateway.api.anthropic.request import MAX_NAMED, PromptBody
+from gateway.api.anthropic.request import PromptBody
+from gateway.api.core.provenance import shortened
 from gateway.config.entry import Defaults
 from gateway.neutral.events import CallDelta, Delta
 from tests.support.server import HELLO, user
@@ -93,7 +94,10 @@ def test_what_is_left_out_is_named_up_to_a_limit():
         "messages[1].content[0]",
         "messages[1].content[1]",
     ]
-    assert len(translate([turn, *HELLO] * 100)[1]) == MAX_NAMED
+    assert shortened(translate([turn, *HELLO] * 100, speed="fast")[1]) == [
+        "speed",
+        "messages[*].content[*]",
+    ]
 
 
 PIECES = st.lists(st.text("ab", min_size=1), min_size=1, max_size=3)

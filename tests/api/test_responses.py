@@ -154,6 +154,7 @@ def test_hosted_tools_are_left_out_and_namespaces_are_called(server):
     namespace["description"] = "All about the sky."
     assert create(server, **body)["usage"]["input_tokens"] > response["usage"]["input_tokens"]
     assert create(server, input="Hi", tools=tools[:1])["meta"]["ignored_tools"] == ["web_search"]
+    assert create(server, input="Hi", tools=tools[:1] * 65)["meta"]["ignored"] == ["tools[*]"]
 
 
 @pytest.mark.parametrize(

@@ -25,7 +25,6 @@ from gateway.config.entry import Defaults, Effort
 from gateway.errors import invalid, missing, unsupported
 from gateway.neutral.requests import AnswerFormat, ChatRequest, Message, Tool
 
-MAX_NAMED = 64  # every event of a stream repeats meta.ignored
 HINTS = (
     "container",
     "context_management",
@@ -134,7 +133,7 @@ class PromptBody(RequestBody):
             thinking_budget="thinking.budget_tokens",
             continue_final_message=f"messages[{len(self.messages) - 1}]",
         )
-        return request, replace(options, ignored=tuple(ignored[:MAX_NAMED]))
+        return request, replace(options, ignored=tuple(ignored))
 
     def _thinking_fields(self, defaults: Defaults, ignored: list[str]) -> dict[str, Any]:
         thinking, effort = self.thinking, self.output_config.effort

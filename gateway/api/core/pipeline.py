@@ -17,7 +17,7 @@ from gateway.api.core.defaults import with_defaults, with_sampling
 from gateway.api.core.images import with_images, with_newest_images
 from gateway.api.core.logprobs import check_logprobs, within_bound
 from gateway.api.core.meter import Meter
-from gateway.api.core.provenance import Provenance, provenance
+from gateway.api.core.provenance import Provenance, provenance, shortened
 from gateway.api.core.services import Services
 from gateway.api.core.transport.disconnect import while_connected
 from gateway.api.core.visit import Visit, visit
@@ -109,7 +109,7 @@ class Pipeline:
             if passage.asks_truncation(request):
                 origin["meta"]["truncated_messages"] = accepted.truncated_messages
             by_engine = [options.field_names.get(name, name) for name in accepted.ignored]
-            if ignored := [*options.ignored, *by_engine]:
+            if ignored := shortened(options.ignored) + by_engine:
                 origin["meta"]["ignored"] = ignored
             created = int(time.time())
             envelope: Envelope = {"id": request.id, "created": created, "model": entry.id, **origin}

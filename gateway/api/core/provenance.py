@@ -1,9 +1,12 @@
 """What computed an answer: the fields that every response and every chunk carries."""
 
+import re
+from collections.abc import Sequence
 from typing import NotRequired
 
 from typing_extensions import TypedDict
 
+from gateway.neutral.events import MOST_IGNORED
 from gateway.sessions.session import Session
 
 
@@ -42,3 +45,10 @@ def provenance(session: Session, preferred_backend: str | None) -> Provenance:
     if not session.backend:
         meta["backend_verified"] = False
     return {"engine": session.entry.engine, "backend": backend, "meta": meta}
+
+
+def shortened(ignored: Sequence[str]) -> list[str]:
+    """Where there are too many paths, those that differ only in their indexes become one."""
+    if len(ignored) <= MOST_IGNORED:
+        return list(ignored)
+    return list(dict.fromkeys(re.sub(r"\[\d+\]", "[*]", path) for path in ignored))
