@@ -14,7 +14,11 @@ from gateway.chat.samples import conversation
 class Roles:
     """What it neither refuses nor drops."""
 
+    nothing: bool
+    """No message at all, as before a continued greeting."""
     system: bool
+    system_mid_turn: bool
+    """Mistral Nemo's writes it into the last message, and only if that is the user's."""
     late_system: bool
     greeting: bool
     repeated_user: bool
@@ -35,7 +39,9 @@ class Roles:
             return keeps(roles) or not keeps(fitted)
 
         return cls(
+            nothing=bool(render([])),
             system=takes("system user", "user"),
+            system_mid_turn=takes("system user assistant", "user assistant"),
             late_system=keeps("system system user system"),
             greeting=takes("assistant user", "user assistant user"),
             repeated_user=takes("user user", "user"),
@@ -46,7 +52,9 @@ class Roles:
 
     def fitted(self, messages: Messages) -> Messages:
         """All text stays, in its order. Turns are joined, or an empty one is put between."""
-        if not self.system:
+        if not messages:
+            return [] if self.nothing else [{"role": "user", "content": ""}]
+        if not (self.system and (self.system_mid_turn or messages[-1]["role"] == "user")):
             messages = [m | {"role": "user"} if m["role"] == "system" else m for m in messages]
         if not self.lone_result:
             messages = _lone_results_as_user(messages)

@@ -269,6 +269,11 @@ def test_a_final_message_is_carried_on_from_its_last_character(model):
     assert (reasoning, bool(text)) == ("", True)
 
 
+def test_a_greeting_alone_can_be_carried_on(model):
+    prompt = model.prompt([Message("assistant", "Welcome, ")], continue_final_message=True)
+    assert "".join(prompt).endswith("Welcome, ")
+
+
 def test_what_is_prefilled_ahead_has_the_answer_and_begins_the_next_prompt(model):
     ahead = model.prefilled_ahead(turns("user"), "Text1")
     assert "Text1" in "".join(ahead)

@@ -225,6 +225,21 @@ def test_turns_that_a_template_refuses_are_joined_with_their_images(vocabulary):
     ]
 
 
+@pytest.mark.parametrize(
+    "later",
+    [[], [*HELLO, assistant("Hi")], [*HELLO, calling("{}"), {"role": "tool", "content": "Noon"}]],
+    ids=["alone", "answered", "result"],
+)
+def test_instructions_are_kept_where_only_a_final_question_would_carry_them(build, later):
+    rules = "{{ messages[0].content if messages[0].role == 'system' and loop.last and ASKS }}"
+    template = MISTRAL_CALLS.replace("[INST]{{ m.content }}", f"[INST]{rules}{{{{ OWN }}}}")
+    template = template.replace("ASKS", "m.role == 'user'")
+    template = template.replace("OWN", "m.content if m.role != 'system'")
+    system = {"role": "system", "content": "Rules"}
+    assert build(template, [system, *later])[1].startswith("[INST]Rules")
+    assert "Hi</s>[INST]Rules" in build(template, [system, *HELLO, assistant("Hi"), *HELLO])[1]
+
+
 def test_a_template_that_takes_any_order_gets_the_messages_as_they_are(build):
     messages = [assistant("a"), assistant("b"), *user("c"), *user("d")]
     assert build(CHATML, messages)[1] == ChatTemplate(CHATML, {}).render(messages, {})
