@@ -12,6 +12,7 @@ from gateway.chat.samples import THOUGHT, TOOL, TOOLS, conversation, text_at
 from gateway.chat.schema_repairs import Repair, needed_repairs
 from gateway.chat.template import ChatTemplate
 from gateway.errors import GatewayError
+from gateway.neutral.requests import Message
 
 EFFORTS = ["minimal", "low", "medium", "high", "xhigh", "max"]
 
@@ -26,6 +27,7 @@ class Dialect:
     """The levels of reasoning_effort that it does not refuse."""
     takes_thoughts: bool
     """It neither refuses an earlier answer that has reasoning, nor drops its text."""
+    shows_text_beside_call: bool
     no_tools: list[Any] | None
     """What `tools` is in a request without any."""
     needs_whole_tools: bool
@@ -53,6 +55,8 @@ class Dialect:
         family = recognised(render)
         answered = render(family.history(conversation("user assistant user")))
         thought = render(family.history(conversation("user assistant user", thinking=True)))
+        called = conversation("user call tool")
+        called[1]["content"] = text_at(1)
         efforts = [level for level in EFFORTS if render(asked, reasoning_effort=level)]
         bare = [{"type": "function", "function": {"name": TOOL.name}}]
         return cls(
@@ -61,6 +65,7 @@ class Dialect:
             thinks=_thinks(family, render, thought),
             efforts=list(family.efforts) or efforts,
             takes_thoughts=text_at(1) in thought or text_at(1) not in answered,
+            shows_text_beside_call=text_at(1) in render(family.history(called), TOOLS),
             no_tools=no_tools,
             needs_whole_tools=bool(render(asked, TOOLS)) and not render(asked, bare),
             schema_repairs=needed_repairs(render),
@@ -88,6 +93,16 @@ class Dialect:
         if self.has_native_tools:
             return family.history(roles.fitted(messages))
         return roles.fitted(family.history(messages))  # results have become the user's turns
+
+    def left_out(self, messages: list[Message]) -> list[str]:
+        """The paths of texts that it has no place for.
+
+        As turns of their own, they would teach the model to end its turn where it should call.
+        """
+        if self.shows_text_beside_call:
+            return []
+        both = [each for each in messages if each.tool_calls and each.content.strip()]
+        return [each.param if each.index is None else f"{each.param}.content" for each in both]
 
     def thinking_arguments(self, effort: str | None) -> dict[str, Any]:
         if effort == "none":

@@ -16,7 +16,6 @@ from gateway.neutral.events import MOST_IGNORED
 from gateway.neutral.requests import AnswerFormat, Schema, Tool
 
 
-
 @dataclass(frozen=True)
 class Grammar:
     lark: str | None

@@ -64,7 +64,8 @@ class PromptBuilder:
         shape = opening.finish()
         if opening.prompt.count(IMAGE) != len(images):
             raise GatewayError("This model's chat template dropped an image.", param="messages")
-        return Prompt(self._tokens(opening.prompt, images, limit), shape, tuple(opening.ignored))
+        ignored = (*opening.ignored, *self.dialect.left_out(request.messages))
+        return Prompt(self._tokens(opening.prompt, images, limit), shape, ignored)
 
     def count_between_images(self, request: ChatRequest, most_characters: int) -> list[int]:
         """The tokens before, between and after a prompt's images. A longer prompt gives none."""

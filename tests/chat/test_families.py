@@ -232,6 +232,15 @@ def test_a_whole_history_reaches_the_prompt_in_order(model):
         assert prompt.index("City2") < prompt.index("Result2") < prompt.index("Text7")
 
 
+def test_text_beside_an_earlier_call_is_in_the_prompt_or_named(model):
+    call = ToolCall("call_1", "weather", {"city": "Oslo"})
+    both = Message("assistant", "Looking", tool_calls=[call], param="messages[1]", index=1)
+    messages = [*turns("user"), both, Message("tool", "Rain", tool_call_id="call_1")]
+    is_shown = "Looking" in "".join(model.prompt(messages, tools=WEATHER))
+    model.ask(messages, tools=WEATHER, max_tokens=1, reasoning_effort=None)
+    assert model.ignored == ([] if is_shown else ["messages[1].content"])
+
+
 @pytest.mark.parametrize("roles", ["tool user", "user assistant tool"])
 def test_a_result_whose_call_was_trimmed_away_is_kept(model, roles):
     prompt = "".join(model.prompt(turns(roles), tools=WEATHER))

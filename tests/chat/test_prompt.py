@@ -240,6 +240,14 @@ def test_instructions_are_kept_where_only_a_final_question_would_carry_them(buil
     assert "Hi</s>[INST]Rules" in build(template, [system, *HELLO, assistant("Hi"), *HELLO])[1]
 
 
+def test_text_that_a_template_leaves_out_beside_a_call_is_named(build):
+    template = LLAMA_CALLS.replace("{{ m.content }}", "{{ m.content if not m.tool_calls }}")
+    result = {"role": "tool", "content": "Noon"}
+    messages = [*HELLO, calling("{}"), result, calling("{}") | {"content": "Looking"}, result]
+    assert build(template, messages)[0].ignored == ("messages[3].content",)
+    assert build(LLAMA_CALLS, messages)[0].ignored == ()
+
+
 def test_a_template_that_takes_any_order_gets_the_messages_as_they_are(build):
     messages = [assistant("a"), assistant("b"), *user("c"), *user("d")]
     assert build(CHATML, messages)[1] == ChatTemplate(CHATML, {}).render(messages, {})

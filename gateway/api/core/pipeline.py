@@ -109,7 +109,7 @@ class Pipeline:
             if passage.asks_truncation(request):
                 origin["meta"]["truncated_messages"] = accepted.truncated_messages
             by_engine = [options.field_names.get(name, name) for name in accepted.ignored]
-            if ignored := shortened(options.ignored) + by_engine:
+            if ignored := shortened([*options.ignored, *by_engine]):
                 origin["meta"]["ignored"] = ignored
             created = int(time.time())
             envelope: Envelope = {"id": request.id, "created": created, "model": entry.id, **origin}

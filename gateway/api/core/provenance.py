@@ -50,5 +50,5 @@ def provenance(session: Session, preferred_backend: str | None) -> Provenance:
 def shortened(ignored: Sequence[str]) -> list[str]:
     """Where there are too many paths, those that differ only in their indexes become one."""
     if len(ignored) <= MOST_IGNORED:
-        return list(ignored)
+        return list(dict.fromkeys(ignored))
     return list(dict.fromkeys(re.sub(r"\[\d+\]", "[*]", path) for path in ignored))
