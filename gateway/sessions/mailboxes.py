@@ -44,7 +44,7 @@ class Mailboxes:
             return True
         mailbox = self._open[event.request_id][0]
         if behind := mailbox.qsize() >= MAX_UNREAD_EVENTS:
-            message = f"The client fell {MAX_UNREAD_EVENTS:,} tokens behind its answer."
+            message = f"The client fell {MAX_UNREAD_EVENTS:,} chunks behind its answer."
             event = Failed(event.request_id, GatewayError(message, 408, code="client_too_slow"))
         mailbox.put_nowait(event)
         if isinstance(event, Ending):

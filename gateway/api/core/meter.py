@@ -66,7 +66,9 @@ class Meter:
                 else:
                     self.charge(event.tokens)
                     if (seconds := self.stopwatch.lap(timed=event.choice == 0)) is not None:
-                        waits.observe(seconds)
+                        tokens = event.tokens if waits is between else 1
+                        for _ in range(tokens):  # those that came together share the wait
+                            waits.observe(seconds / tokens)
                         waits = between
                 yield event
         except GatewayError as error:
