@@ -2,12 +2,14 @@
 
 import os
 import tempfile
-import zlib
 from dataclasses import dataclass
+from io import BufferedReader
 from pathlib import Path
 from typing import BinaryIO, Literal
 
 import msgspec
+import numpy as np
+from zlib_ng import zlib_ng
 
 from gateway.scheduling.tier import Block, block_name
 
@@ -54,7 +56,8 @@ def read_block(folder: Path, block: Block) -> memoryview | None:
             header = _header(file, block.name)
             if not header or header.tokens != block.tokens:
                 return None
-            data = memoryview(file.read(header.size))
+            data = np.empty(header.size, np.uint8).data  # NumPy asks for huge pages
+            file.readinto(data)
     except OSError:
         return None
     return data if _checksum(block, data) == header.checksum else None
@@ -76,7 +79,7 @@ def list_blocks(folder: Path) -> list[Listed]:
     return listed
 
 
-def _open(path: Path) -> BinaryIO:
+def _open(path: Path) -> BufferedReader:
     """A pipe of that name would block an ordinary open for ever."""
     return open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK))
 
@@ -92,4 +95,5 @@ def _header(file: BinaryIO, name: str) -> Header | None:
 
 
 def _checksum(block: Block, data: memoryview) -> int:
-    return zlib.crc32(data, zlib.crc32(block.name.encode()))
+    """zlib's own CRC-32 takes three times as long, which is longer than the read."""
+    return zlib_ng.crc32(data, zlib_ng.crc32(block.name.encode()))
