@@ -13,6 +13,7 @@ from typing import Self
 from gateway.sessions import protocol
 
 KILL_AFTER_SECONDS = 5
+HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
 
 
 def python_module(name: str) -> list[str]:
@@ -25,9 +26,12 @@ def worker_environment() -> dict[str, str]:
 
     They meet hundreds of times a token. At libgomp's default, when another process takes a core,
     the thread that waits spins through a time slice each time, and a token can take seconds.
+
+    glibc also asks for huge pages, which spare the weights and the caches most TLB misses and
+    page faults.
     """
     brief_spin = {} if "OMP_WAIT_POLICY" in os.environ else {"GOMP_SPINCOUNT": "1000"}
-    return {**brief_spin, **os.environ}
+    return {**brief_spin, **HUGE_PAGES, **os.environ}
 
 
 class WorkerProcess:

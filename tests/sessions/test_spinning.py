@@ -23,3 +23,10 @@ def test_compute_threads_spin_briefly_unless_the_operator_chooses(monkeypatch, c
     if not (shown := re.search(r"GOMP_SPINCOUNT = '(\d+)'", run.stderr)):
         pytest.skip("this llama.cpp is built without libgomp")
     assert int(shown[1]) == spins
+
+
+def test_workers_get_huge_pages_unless_the_operator_tunes_glibc(monkeypatch):
+    monkeypatch.delenv("GLIBC_TUNABLES", raising=False)
+    assert "hugetlb=1" in worker_environment()["GLIBC_TUNABLES"]
+    monkeypatch.setenv("GLIBC_TUNABLES", "")
+    assert worker_environment()["GLIBC_TUNABLES"] == ""

@@ -118,8 +118,6 @@ def _carry_out(
     threads, first = entry.threads or usable_cores(), devices[0]
     if first.backend == "metal":
         gather_rows(plan.pool.gathers_rows)
-    # Repacked weights would be resident twice if their file were mapped.
-    mapped = not surveyed.is_repacked or entry.gpu_layers is not None
     with ExitStack() as stack:
         model = LlamaModel(
             files.model,
@@ -127,7 +125,7 @@ def _carry_out(
             layers,
             report,
             cpu_experts=plan.cpu_experts,
-            mapped=mapped,
+            mapped=_maps_its_file(entry, surveyed, plan),
             chat_template=files.chat_template,
         )
         stack.callback(model.close)
@@ -166,6 +164,15 @@ def _carry_out(
         stack.callback(runner.close)
         details = structs.replace(details, caches_prefixes=described.caches_prefixes)
         return Loaded(details, described, vocabulary, prompts, vision, runner, stack.pop_all())
+
+
+def _maps_its_file(entry: ModelEntry, surveyed: Survey, plan: Plan) -> bool:
+    """A CPU is quicker on weights in its own memory. Mapped ones can be paged if that is short."""
+    if entry.gpu_layers is not None:
+        return True
+    if surveyed.is_repacked:  # they would be resident twice
+        return False
+    return bool(any(plan.layers) or plan.shortfall)
 
 
 def _vision(

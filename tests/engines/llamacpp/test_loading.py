@@ -16,6 +16,7 @@ from gateway.engines.llamacpp import loading
 from gateway.engines.llamacpp.adapter import LlamaCppAdapter
 from gateway.engines.llamacpp.model import LlamaModel
 from gateway.engines.llamacpp.planner import Gpu
+from gateway.engines.llamacpp.quantizer import quantize
 from gateway.engines.memory import Memory
 from gateway.weights.prepare import prepare_files
 from tests.support.engine import load, request, run
@@ -121,10 +122,19 @@ def test_a_plan_that_does_not_fit_after_all_is_made_smaller(tiny_gguf):
 
 
 @pytest.mark.skipif(not psutil.LINUX, reason="only Linux lists what is mapped")
-def test_repacked_weights_are_not_also_mapped(tiny_checkpoint):
-    entry = ModelEntry(id="a", source=str(tiny_checkpoint), quantization="Q4_0")
-    with load(tiny_checkpoint, quantization="Q4_0"):
-        path = prepare_files(entry, lambda _: None).model
-        is_mapped = str(path) in [each.path for each in psutil.Process().memory_maps()]
-    with closing(LlamaModel(path, [], None, lambda _: None, header_only=True)) as model:
-        assert is_mapped != model.is_repacked
+@pytest.mark.parametrize("quantization", ["Q8_0", "Q4_0"])
+def test_weights_are_mapped_only_if_memory_is_short(tiny_checkpoint, quantization, tmp_path):
+    entry = ModelEntry(id="a", source=str(tiny_checkpoint), quantization=quantization)
+    path = tmp_path / "own.gguf"  # no other test has it open
+    shutil.copy(prepare_files(entry, lambda _: None, quantize).model, path)
+
+    def is_mapped():
+        with load(path):
+            return str(path) in [each.path for each in psutil.Process().memory_maps()]
+
+    assert not is_mapped()
+    with (
+        closing(LlamaModel(path, [], None, lambda _: None, header_only=True)) as model,
+        patch.object(loading, "host_memory", return_value=Memory(free=0, total=2**40)),
+    ):
+        assert is_mapped() != model.is_repacked  # repacked ones would be resident twice
