@@ -3,14 +3,12 @@
 import logging
 import sys
 from concurrent.futures import Future
-from functools import partial
 from typing import cast
 
 from msgspec import structs
 
 from gateway.chat.length import check_characters
 from gateway.chat.raw_text import check_ids, encoded, spelled
-from gateway.chat.truncation import Truncation
 from gateway.config.cache import CacheLimits
 from gateway.config.entry import ModelEntry
 from gateway.decoding.generation import Generation
@@ -36,7 +34,6 @@ from gateway.neutral.requests import (
     ChatRequest,
     DetokenizeRequest,
     EmbedRequest,
-    Image,
     Request,
     RerankRequest,
     TextRequest,
@@ -87,7 +84,7 @@ class LlamaCppAdapter(Adapter[Request, Job]):
         loaded = load(entry, surveyed, devices, report)
         self._backend, self._details = devices[0].backend, loaded.details
         self._described, self._vocabulary = loaded.described, loaded.vocabulary
-        self._prompts, self._vision = loaded.prompts, loaded.vision
+        self._prompts = loaded.prompts
         self._runner, self._resources = loaded.runner, loaded.resources
         if self._described.context > (trained := self._described.model.trained_context):
             logger.warning(
@@ -104,8 +101,6 @@ class LlamaCppAdapter(Adapter[Request, Job]):
         return self._details
 
     def prepare(self, request: Request) -> Job | Future[Job] | Ending:
-        if isinstance(request, ChatRequest) and request.truncation == "auto":
-            request = self._truncated(request)
         match request, self._runner:
             case ChatRequest() | TextRequest() as asked, Generator() as generator:
                 # A future is only read, but its type is invariant.
@@ -162,19 +157,12 @@ class LlamaCppAdapter(Adapter[Request, Job]):
     def close(self) -> None:
         self._resources.close()
 
-    def _truncated(self, request: ChatRequest) -> ChatRequest:
-        assert self._prompts
-        return Truncation(request, self._prompts, partial(self._image_tokens, request)).fitted()
-
-    def _image_tokens(self, request: ChatRequest, image: Image) -> list[int]:
-        assert self._vision
-        return self._vision.measure(image, request.namespace).tokens
-
     def _tokenize(self, request: TokenizeRequest) -> list[int]:
         source, vocabulary = request.source, self._vocabulary
         if not isinstance(source, str):
             assert self._prompts
-            images = [self._image_tokens(source, image) for image in source.images]
+            assert isinstance(self._runner, Generator)
+            images = [self._runner.image_tokens(source, image) for image in source.images]
             return [max(token, -1) for token in self._prompts.render(source, images).tokens]
         check_characters(len(source), self._described.context, "prompt")
         if request.framed:

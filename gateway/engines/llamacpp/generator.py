@@ -4,8 +4,11 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
 
+from msgspec.structs import replace
+
 from gateway.chat.next_turn import before_question, next_turn
 from gateway.chat.prompt import PromptBuilder
+from gateway.chat.truncation import Truncation
 from gateway.config.cache import CacheLimits
 from gateway.decoding.copier import Cacheable
 from gateway.decoding.generation import Generation
@@ -21,7 +24,7 @@ from gateway.engines.llamacpp.vision import PendingImage, Vision
 from gateway.engines.llamacpp.vocabulary import LlamaVocabulary
 from gateway.fairness.executor import FairExecutor, Slices
 from gateway.neutral.events import Event
-from gateway.neutral.requests import ChatRequest, TextRequest
+from gateway.neutral.requests import ChatRequest, Image, TextRequest
 from gateway.sampling.constraint import GrammarCompiler
 from gateway.scheduling.budget import Limits
 from gateway.scheduling.pool import KvPool
@@ -68,18 +71,24 @@ class Generator:
         if isinstance(request, TextRequest):
             return self._builder.for_text(request)
         assert self._prompts
-        vision = self._vision
+        whole, request, vision = request, self._fitted(request), self._vision
         images = (
             [vision.measure(each, request.namespace) for each in request.images] if vision else []
         )
         prompt = self._prompts.build(request, [image.tokens for image in images])
         generation = self._builder.for_chat(request, prompt)
         if self._prefills_ahead and request.choices == 1:
+            # The next cut depends on all the messages, and on images, which are not kept.
+            basis = replace(request, truncation="disabled") if whole.images else whole
             tokens = [image.tokens for image in images]
-            generation.next_history = partial(self._history, next_turn(request), tokens)
+            generation.next_history = partial(self._history, next_turn(basis), tokens)
         if not images:
             return generation
         return self._image_threads.submit_slices(request.owner, self._encode(images, generation))
+
+    def image_tokens(self, request: ChatRequest, image: Image) -> list[int]:
+        assert self._vision
+        return self._vision.measure(image, request.namespace).tokens
 
     def submit(self, generation: Generation) -> None:
         self._loop.submit(generation)
@@ -114,11 +123,17 @@ class Generator:
         self._image_threads.close()
         self._loop.close()
 
+    def _fitted(self, request: ChatRequest) -> ChatRequest:
+        assert self._prompts
+        if request.truncation != "auto":
+            return request
+        return Truncation(request, self._prompts, partial(self.image_tokens, request)).fitted()
+
     def _history(
         self, after: Callable[[str], ChatRequest], images: list[list[int]], answer: str
     ) -> list[int]:
         assert self._prompts
-        tokens = self._prompts.build(after(answer), images).tokens
+        tokens = self._prompts.build(self._fitted(after(answer)), images).tokens
         return before_question(tokens, self._builder.vocabulary)
 
     def _encode(self, images: list[PendingImage], generation: Generation) -> Slices[Generation]:

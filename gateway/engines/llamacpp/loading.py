@@ -42,7 +42,6 @@ class Loaded:
     described: Description
     vocabulary: LlamaVocabulary
     prompts: PromptBuilder | None
-    vision: Vision | None
     runner: Generator | Embedder
     resources: ExitStack
 
@@ -135,7 +134,7 @@ def _carry_out(
         if described.pooling:
             embedder = stack.enter_context(closing(Embedder(described, vocabulary, threads)))
             embedder.prove(None if layers else CPU_PROOF_TOKENS)
-            return Loaded(details, described, vocabulary, None, None, embedder, stack.pop_all())
+            return Loaded(details, described, vocabulary, None, embedder, stack.pop_all())
 
         prompts = draft = None
         if template := model.chat_template():
@@ -163,7 +162,7 @@ def _carry_out(
         )
         stack.callback(runner.close)
         details = structs.replace(details, caches_prefixes=described.caches_prefixes)
-        return Loaded(details, described, vocabulary, prompts, vision, runner, stack.pop_all())
+        return Loaded(details, described, vocabulary, prompts, runner, stack.pop_all())
 
 
 def _maps_its_file(entry: ModelEntry, surveyed: Survey, plan: Plan) -> bool:

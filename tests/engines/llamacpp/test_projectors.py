@@ -174,7 +174,7 @@ def test_images_are_encoded_once_shared_and_restored(models, kind, tmp_path):
 def test_an_image_keeps_to_its_limit_or_takes_the_least_there_is(models, kind, most, cells, low):
     def taken(size, **fields):
         (image,) = about(noise(1, size), **fields).images
-        return sum(token < 0 for token in engine._vision.measure(image, "").tokens)
+        return sum(token < 0 for token in engine._runner.image_tokens(request(), image))
 
     with load(**models[kind], image_max_tokens=most, drafts=False) as engine:
         assert 0.8 * cells <= taken((500, 500)) <= cells

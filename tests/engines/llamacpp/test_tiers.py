@@ -28,9 +28,9 @@ def model(request, tiny_gguf, tiny_hybrid):
     return tiny_hybrid if request.param == "hybrid" else {"source": tiny_gguf}
 
 
-def cold(model, asked):
+def cold(model, asked, tolerance=ROUNDING):
     with load(**model, prefix_cache=False) as adapter:
-        return pytest.approx(run(adapter, asked)[0].logprobs, abs=ROUNDING)
+        return pytest.approx(run(adapter, asked)[0].logprobs, abs=tolerance)
 
 
 def push_out(engine):
@@ -193,3 +193,25 @@ def test_a_request_takes_over_from_prefill_ahead_which_then_goes_on(model):
         rest(engine)
 
     assert two_turns(model, interrupt) < 35
+
+
+def test_a_pause_is_used_to_prefill_what_the_next_cut_keeps(model):
+    def computed_after_cuts(**settings):
+        turns, counts, dropped = [], [], 0
+        with load(**model, context=512, **settings) as engine:
+            while len(counts) < 2:
+                turns.append(f"{len(turns)}?")
+                asked = request(*turns, truncation="auto", max_tokens=40)
+                cut = engine.count_truncated_messages(engine.prepare(asked))
+                (answer,) = run(engine, asked)
+                if cut > dropped:
+                    counts.append(answer.end.prompt_tokens - answer.end.cached_tokens)
+                    # Rounding grows over 40 tokens. Another cut would move them by 0.5 or more.
+                    assert answer.logprobs == cold(model | {"context": 512}, asked, tolerance=0.08)
+                turns.append(answer.text)
+                dropped = cut
+                rest(engine)
+        return counts
+
+    assert min(computed_after_cuts()) < 35
+    assert min(computed_after_cuts(prefill_ahead=False)) > 100
