@@ -10,10 +10,11 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchmarks.peer_settings import SETTINGS, SETUPS
+from benchmarks.peer_settings import OWN_MEMORY, SETTINGS, SETUPS
 from benchmarks.serving import Served, gateway, running
 from gateway.bench.client import Client, connect
 from gateway.engines.cores import usable_cores
+from gateway.sessions.process import HUGE_PAGES
 
 
 @dataclass(frozen=True)
@@ -87,11 +88,15 @@ async def contenders(
         for name in settings:
             words = SETTINGS[name].split()
             flags = [word.format(folder=folder, draft_model=files.draft_model) for word in words]
-            servers[name] = stack.enter_context(running(command + flags))
+            if name == "defaults":
+                servers[name] = stack.enter_context(running(command))
+            else:
+                tuned = running(command + flags + OWN_MEMORY, **HUGE_PAGES)
+                servers[name] = stack.enter_context(tuned)
 
         clients = []
         for name, served in servers.items():
             client = await stack.enter_async_context(connect(served.url, None, None))
-            kind = SlotSaver if name == "saved-slot" else Contender
+            kind = SlotSaver if name.startswith("saved-slot") else Contender
             clients.append(kind(client.url, client.model, client.http, name, served))
         yield clients

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+# Every setting but the defaults holds its weights as the gateway does: unmapped, on huge pages.
+OWN_MEMORY = ["--load-mode", "none"]
 NGRAMS = "--spec-type ngram-simple"
 ALONE = "--parallel 1 --cache-ram 0"
 DRAFT_MODEL = f"{ALONE} --spec-type draft-simple --spec-draft-model {{draft_model}}"
@@ -11,6 +13,7 @@ SAMPLED_DRAFTS = f"{DRAFT_MODEL} --spec-draft-sampling probabilistic"
 # llama-server's flags. Its defaults are 4 slots in one KV cache, and 8 GB for idle prompts.
 SETTINGS = {
     "defaults": "",
+    "own-memory": "",
     "1-slot": "--parallel 1",
     "8-slots": "--parallel 8 --kv-unified",
     "8-slots-apart": "--parallel 8",
@@ -21,7 +24,6 @@ SETTINGS = {
     "eager-ngrams": f"{NGRAMS} --spec-ngram-simple-size-n 4 --spec-ngram-simple-size-m 15",
     # By default, a slot that shares the system prompt is overwritten and not saved first.
     "keep-all": "--parallel 8 --slot-prompt-similarity 0",
-    "keep-all-1-slot": "--parallel 1 --slot-prompt-similarity 0",
     # It moves cached cells over the text that was cut out, so its logits are not the prompt's own.
     "cache-reuse": f"{ALONE} --cache-reuse 8",
     # The server does neither by itself: the harness asks it to save the slot, and to restore it.
@@ -31,6 +33,19 @@ SETTINGS = {
     "draft-1": f"{SAMPLED_DRAFTS} --spec-draft-n-max 1",
     "draft-3": f"{SAMPLED_DRAFTS} --spec-draft-n-max 3",
     "draft-3-sure": f"{DRAFT_MODEL} --spec-draft-n-max 3 --spec-draft-p-min 0.6",
+}
+# On a CPU, plain attention is quicker over a long conversation that has a cache to itself.
+ALSO_WITHOUT_FLASH = [
+    "1-slot",
+    "8-slots",
+    "8-slots-apart",
+    "eager-ngrams",
+    "keep-all",
+    "cache-reuse",
+    "saved-slot",
+]
+SETTINGS |= {
+    f"{name}-no-flash": f"{SETTINGS[name]} --flash-attn off" for name in ALSO_WITHOUT_FLASH
 }
 
 
@@ -47,21 +62,23 @@ class Setup:
 SETUPS = {
     "solo": Setup(["1-slot"]),
     "crowd": Setup(["8-slots", "8-slots-apart"]),
-    "shared": Setup(["8-slots", "1-slot"]),
+    "shared": Setup(["8-slots", "1-slot", "1-slot-no-flash"]),
     "schema": Setup(["ngrams", "eager-ngrams"]),
-    "schema-text": Setup(["ngrams"]),
-    "edit": Setup(["ngrams", "eager-ngrams"]),
-    "rewrite": Setup(["ngrams", "eager-ngrams"]),
-    "chat": Setup(["8-slots", "8-slots-apart"]),
+    "schema-text": Setup(["own-memory", "ngrams"]),
+    "edit": Setup(["ngrams", "eager-ngrams", "eager-ngrams-no-flash"]),
+    "rewrite": Setup(["own-memory", "ngrams", "1-slot-no-flash"]),
+    "chat": Setup(["8-slots", "8-slots-no-flash", "8-slots-apart-no-flash"]),
     "long-prompt": Setup([]),
     "behind": Setup(["8-slots", "small-batches"]),
-    "full-cache": Setup([]),
-    "returning": Setup(["8-slots", "8-slots-apart", "keep-all"]),
-    "returning-shared": Setup(["8-slots-apart", "keep-all", "keep-all-1-slot"]),
-    "long-chats": Setup(["8-slots", "8-slots-apart"]),
-    "restart": Setup(["saved-slot"], 4096, {"context": 4096}, {"cache_disk": "2GB"}),
-    "follow-up": Setup(["cache-reuse"], 1024, {"context": 1024}),
-    "outgrown": Setup(["cache-reuse"], 512, {"context": 512}),
+    "full-cache": Setup(["own-memory"]),
+    "returning": Setup(["keep-all", "keep-all-no-flash"]),
+    "returning-shared": Setup(["keep-all", "keep-all-no-flash"]),
+    "long-chats": Setup(["8-slots-apart", "8-slots-apart-no-flash"]),
+    "restart": Setup(
+        ["saved-slot", "saved-slot-no-flash"], 4096, {"context": 4096}, {"cache_disk": "2GB"}
+    ),
+    "follow-up": Setup(["cache-reuse", "cache-reuse-no-flash"], 1024, {"context": 1024}),
+    "outgrown": Setup(["cache-reuse", "cache-reuse-no-flash"], 512, {"context": 512}),
     "one": Setup(["1-slot", "backend-sampling"], entry={"drafts": False}),
     "many": Setup(
         ["32-slots", "32-slots-apart", "32-backend-sampling"],
