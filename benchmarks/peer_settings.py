@@ -37,7 +37,6 @@ SETTINGS = {
 # On a CPU, plain attention is quicker over a long conversation that has a cache to itself.
 ALSO_WITHOUT_FLASH = [
     "1-slot",
-    "8-slots",
     "8-slots-apart",
     "eager-ngrams",
     "keep-all",
@@ -62,12 +61,12 @@ class Setup:
 SETUPS = {
     "solo": Setup(["1-slot"]),
     "crowd": Setup(["8-slots", "8-slots-apart"]),
-    "shared": Setup(["8-slots", "1-slot", "1-slot-no-flash"]),
+    "shared": Setup(["1-slot", "1-slot-no-flash"]),
     "schema": Setup(["ngrams", "eager-ngrams"]),
     "schema-text": Setup(["own-memory", "ngrams"]),
     "edit": Setup(["ngrams", "eager-ngrams", "eager-ngrams-no-flash"]),
     "rewrite": Setup(["own-memory", "ngrams", "1-slot-no-flash"]),
-    "chat": Setup(["8-slots", "8-slots-no-flash", "8-slots-apart-no-flash"]),
+    "chat": Setup(["8-slots", "8-slots-apart-no-flash"]),
     "long-prompt": Setup([]),
     "behind": Setup(["8-slots", "small-batches"]),
     "full-cache": Setup(["own-memory"]),
