@@ -5,6 +5,8 @@ import os
 import shutil
 import stat
 import time
+from itertools import cycle
+from string import ascii_letters
 from unittest.mock import patch
 
 import PIL.Image
@@ -28,9 +30,9 @@ def model(request, tiny_gguf, tiny_hybrid):
     return tiny_hybrid if request.param == "hybrid" else {"source": tiny_gguf}
 
 
-def cold(model, asked, tolerance=ROUNDING):
+def cold(model, asked):
     with load(**model, prefix_cache=False) as adapter:
-        return pytest.approx(run(adapter, asked)[0].logprobs, abs=tolerance)
+        return pytest.approx(run(adapter, asked)[0].logprobs, abs=ROUNDING)
 
 
 def push_out(engine):
@@ -198,20 +200,23 @@ def test_a_request_takes_over_from_prefill_ahead_which_then_goes_on(model):
 def test_a_pause_is_used_to_prefill_what_the_next_cut_keeps(model):
     def computed_after_cuts(**settings):
         turns, counts, dropped = [], [], 0
+        questions = cycle(ascii_letters)  # a longer one could itself cause a cut, unforeseen
         with load(**model, context=512, **settings) as engine:
             while len(counts) < 2:
-                turns.append(f"{len(turns)}?")
+                turns.append(next(questions))
                 asked = request(*turns, truncation="auto", max_tokens=40)
                 cut = engine.count_truncated_messages(engine.prepare(asked))
                 (answer,) = run(engine, asked)
                 if cut > dropped:
                     counts.append(answer.end.prompt_tokens - answer.end.cached_tokens)
-                    # Rounding grows over 40 tokens. Another cut would move them by 0.5 or more.
-                    assert answer.logprobs == cold(model | {"context": 512}, asked, tolerance=0.08)
+                    with load(**model, context=512, prefix_cache=False) as uncached:
+                        (expected,) = run(uncached, asked)
+                    # The first alone: within 40 tokens, rounding can break a tie the other way.
+                    assert answer.logprobs[0] == pytest.approx(expected.logprobs[0], abs=0.05)
                 turns.append(answer.text)
                 dropped = cut
                 rest(engine)
         return counts
 
-    assert min(computed_after_cuts()) < 35
+    assert max(computed_after_cuts()) < 35
     assert min(computed_after_cuts(prefill_ahead=False)) > 100
