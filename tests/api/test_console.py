@@ -99,8 +99,9 @@ def test_keys_label_and_undo_restores_what_was_there(browser, bot):
         page.keyboard.type("anka")  # faster than the server answers
         wait_until(lambda: labels(bot) == {FIRST: "ad", SECOND: "ad"})
         page.keyboard.press("u")
-        expect(page.locator("#wrongly-blocked")).to_have_text("Blocks 1 of 1 labelled non-ad.")
+        expect(page.locator("#toast")).to_contain_text("“Not an ad” again")
         assert labels(bot) == {FIRST: "ad", SECOND: "normal"}
+        expect(page.locator("#wrongly-blocked")).to_have_text("Blocks 1 of 1 labelled non-ad.")
         with page.expect_download() as download:
             page.get_by_role("button", name="CSV").click()
         assert download.value.path().read_bytes() == bot.http.get("/admin/labels/export").content
