@@ -168,6 +168,23 @@ def test_models_load_fail_and_unload_and_traffic_shows_their_use(browser, bot):
     assert bot.metric("gateway_requests_total", route="/admin/traffic") == 0
 
 
+def test_a_late_answer_does_not_replace_a_newer_one(browser, bot):
+    overtake = """async () => {
+        const main = document.querySelector("script[type=module]").src;
+        const { look } = await import(new URL("server.js", main));
+        const [own, answer] = [fetch, []];
+        fetch = (path, options) =>
+            path === "count" ? new Promise((resolve) => answer.push(resolve)) : own(path, options);
+        const [earlier, later] = [look("count"), look("count")];
+        answer[1](Response.json("new"));
+        await later;
+        answer[0](Response.json("old"));
+        return Promise.all([earlier, later]);
+    }"""
+    with console(browser, bot) as page:
+        assert page.evaluate(overtake) == ["new", "new"]
+
+
 def test_a_hidden_tab_asks_nothing(browser, bot):
     hide = """hidden => {
         Object.defineProperty(document, "hidden", {value: hidden, configurable: true});

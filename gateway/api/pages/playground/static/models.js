@@ -1,5 +1,5 @@
 // The model picker, and the chosen model's state, which it keeps asking for.
-import { callJson } from "../shared/api.js";
+import { callJson, readNewest } from "../shared/api.js";
 import { byId, element } from "../shared/dom.js";
 import { changeSetting, remember, remembered, showKeyProblem } from "./settings.js";
 
@@ -16,7 +16,7 @@ export const chooseModel = (id) => changeSetting("model", id);
 export async function refreshModels(expecting = () => false) {
   const look = ++looks;
   try {
-    const list = await callJson("v1/models", { signal: AbortSignal.timeout(PATIENCE_MS) });
+    const list = await readNewest("v1/models", { signal: AbortSignal.timeout(PATIENCE_MS) });
     models = list.data.filter((model) => model.capabilities?.includes("chat") ?? model.engine !== "classifier");
     offer(byId("model"), models.map((model) => [model.id, model.name]), list.default_model);
     showKeyProblem(null);

@@ -39,3 +39,14 @@ export async function call(path, { json, ...options } = {}) {
 }
 
 export const callJson = async (path, options) => (await call(path, options)).json();
+
+const newest = new Map(); // a path's {turn, answer}
+let turns = 0;
+
+// For reads that can overlap: one that was overtaken gives the newer one's answer.
+export async function readNewest(path, options) {
+  const turn = ++turns;
+  const answer = await callJson(path, options);
+  if (turn > (newest.get(path)?.turn ?? 0)) newest.set(path, { turn, answer });
+  return newest.get(path).answer;
+}
