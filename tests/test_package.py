@@ -23,7 +23,9 @@ def test_a_wheel_built_from_the_source_package_serves(tmp_path, tiny_checkpoint)
     script = f"import gateway.cli; assert {str(site)!r} in gateway.__file__; gateway.cli.main()"
     command = [sys.executable, "-c", script, "serve", "--model", "модель 1"]
     with run_server(command, tmp_path, {"PYTHONPATH": str(site)}) as server:
-        answer = server.sdk.chat.completions.create(model="модель 1", messages=HELLO, max_tokens=2)
+        answer = server.sdk.chat.completions.create(
+            model="модель 1", messages=HELLO, max_tokens=2, extra_body={"ignore_eos": True}
+        )
         assert answer.usage.completion_tokens == 2
         for path in ("/", "/console", "/docs", "/playground/main.js", "/vendor/marked.esm.js"):
             assert server.http.get(path).status_code == 200

@@ -185,6 +185,7 @@ def test_pictures_are_pasted_or_dropped_and_a_text_model_offers_a_way_on(page):
     expect(button(page, "Send")).to_be_in_viewport(ratio=1)
     page.get_by_label("Remove picture").first.click()
 
+    steer(page, ignore_eos=True, seed=1)  # random weights may end the thought or the answer
     choose(page, "qwen", limit=8, think=True)
     answer = say(page, "What?")
     expect(answer).to_contain_text("cut off by max_tokens")

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.server import HELLO
 
-BODY = json.dumps({"messages": HELLO, "max_tokens": 2}).encode()
+BODY = json.dumps({"messages": HELLO, "max_tokens": 2, "ignore_eos": True}).encode()
 HEAD = (
     b"POST /v1/chat/completions HTTP/1.1\r\nHost: localhost\r\nHTTP2-Settings: AAMAAABk\r\n"
     b"Connection: Upgrade, HTTP2-Settings\r\nUpgrade: h2c\r\n"
