@@ -156,11 +156,8 @@ def test_a_long_load_is_waited_for_and_the_status_follows_the_server(browser, tm
         expect(page.get_by_label("Load progress")).to_be_hidden()
 
         def status_becomes(text):
-            def looked():
-                page.clock.fast_forward(3000)
-                return page.locator("#status").text_content().startswith(text)
-
-            wait_until(looked)
+            page.clock.fast_forward(3000)  # once, or a slow poll would time out
+            expect(page.locator("#status")).to_have_text(re.compile(f"^{text}"))
 
         status_becomes("loaded")
         server.http.post("/v1/models/slow/unload")
