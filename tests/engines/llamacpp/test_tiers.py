@@ -30,9 +30,13 @@ def model(request, tiny_gguf, tiny_hybrid):
     return tiny_hybrid if request.param == "hybrid" else {"source": tiny_gguf}
 
 
-def cold(model, asked):
+def uncached_logprobs(model, asked):
     with load(**model, prefix_cache=False) as adapter:
-        return pytest.approx(run(adapter, asked)[0].logprobs, abs=ROUNDING)
+        return run(adapter, asked)[0].logprobs
+
+
+def cold(model, asked):
+    return pytest.approx(uncached_logprobs(model, asked), abs=ROUNDING)
 
 
 def push_out(engine):
@@ -209,10 +213,9 @@ def test_a_pause_is_used_to_prefill_what_the_next_cut_keeps(model):
                 (answer,) = run(engine, asked)
                 if cut > dropped:
                     counts.append(answer.end.prompt_tokens - answer.end.cached_tokens)
-                    with load(**model, context=512, prefix_cache=False) as uncached:
-                        (expected,) = run(uncached, asked)
+                    expected = uncached_logprobs(model | {"context": 512}, asked)
                     # The first alone: within 40 tokens, rounding can break a tie the other way.
-                    assert answer.logprobs[0] == pytest.approx(expected.logprobs[0], abs=0.05)
+                    assert answer.logprobs[0] == pytest.approx(expected[0], abs=0.05)
                 turns.append(answer.text)
                 dropped = cut
                 rest(engine)
