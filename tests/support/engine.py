@@ -5,6 +5,8 @@ from concurrent.futures import Future
 from contextlib import closing
 from itertools import count
 
+import pytest
+
 from gateway import ChatRequest, Delta, Message, ModelEntry
 from gateway.config.cache import CacheLimits, DiskLimits
 from gateway.engines.llamacpp.adapter import LlamaCppAdapter
@@ -50,3 +52,13 @@ def run(adapter, *requests):
             else:
                 answer.end = event
     return [answers[each.id] for each in requests]
+
+
+def uncached_logprobs(model, asked):
+    """From a new engine, with no cache and no drafts."""
+    with load(**model, prefix_cache=False, drafts=False) as adapter:
+        return run(adapter, asked)[0].logprobs
+
+
+def cold(model, asked, rounding=0.01):
+    return pytest.approx(uncached_logprobs(model, asked), abs=rounding)

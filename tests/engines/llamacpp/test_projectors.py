@@ -17,7 +17,7 @@ from gateway.engines.llamacpp.context import LlamaContext
 from gateway.engines.llamacpp.model import LlamaModel
 from gateway.engines.llamacpp.vision import Vision
 from gateway.neutral.requests import Image
-from tests.support.engine import load, request, run
+from tests.support.engine import cold, load, request, run
 from tests.support.gguf_models import make_siglip, make_windowed
 from tests.support.images import image_file
 
@@ -89,11 +89,6 @@ def by_mtmd(model, pictures):
         mtmd.mtmd_free(projector)
         llama_cpp.llama_free(context)
     return length, row.max() - np.logaddexp.reduce(row)
-
-
-def cold(model, asked):
-    with load(**model, prefix_cache=False, drafts=False) as engine:
-        return pytest.approx(run(engine, asked)[0].logprobs, abs=ROUNDING)
 
 
 @pytest.mark.parametrize("kind", KINDS)

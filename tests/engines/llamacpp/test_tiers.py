@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from gateway import Message
 from gateway.engines.llamacpp.context import LlamaContext
 from gateway.neutral.requests import Image
-from tests.support.engine import load, request, run
+from tests.support.engine import cold, load, request, run, uncached_logprobs
 from tests.support.images import image_file
 
 STORY = "The quick brown fox jumps over the lazy dog. " * 20
@@ -28,15 +28,6 @@ ROUNDING = 0.01
 @pytest.fixture(params=["dense", "hybrid"])
 def model(request, tiny_gguf, tiny_hybrid):
     return tiny_hybrid if request.param == "hybrid" else {"source": tiny_gguf}
-
-
-def uncached_logprobs(model, asked):
-    with load(**model, prefix_cache=False) as adapter:
-        return run(adapter, asked)[0].logprobs
-
-
-def cold(model, asked):
-    return pytest.approx(uncached_logprobs(model, asked), abs=ROUNDING)
 
 
 def push_out(engine):

@@ -14,7 +14,7 @@ from gateway.engines.llamacpp.window import SlidingWindow
 from gateway.scheduling.plan import Rewind, Share, Span, Truncate
 from gateway.scheduling.tier import Block, Piece
 from tests.engines.llamacpp.test_drafts import spoilt, watched
-from tests.support.engine import load, request, run
+from tests.support.engine import cold, load, request, run
 from tests.support.gguf_models import make_windowed
 
 STORY = "The quick brown fox jumps over the lazy dog. " * 20
@@ -76,11 +76,6 @@ def test_without_twins_the_logits_would_be_wrong_with_no_error(source):
         assert worst_error(source, 0) > 10 * ROUNDING
 
 
-def cold(source, asked):
-    with load(source, prefix_cache=False, drafts=False) as adapter:
-        return pytest.approx(run(adapter, asked)[0].logprobs, abs=ROUNDING)
-
-
 def test_an_early_edit_is_shared_in_the_pool(source):
     asked = request(STORY[:400] + "Why?")
     with load(source, memory=0) as engine:
@@ -88,7 +83,7 @@ def test_an_early_edit_is_shared_in_the_pool(source):
         run(engine, request("1 2 3 " * 100))
         (answer,) = run(engine, asked)
     assert answer.end.cached_tokens > 80
-    assert answer.logprobs == cold(source, asked)
+    assert answer.logprobs == cold({"source": source}, asked, ROUNDING)
 
 
 def test_a_conversation_comes_back_from_memory_and_from_disk(source, tmp_path):
@@ -102,7 +97,7 @@ def test_a_conversation_comes_back_from_memory_and_from_disk(source, tmp_path):
         answers += run(engine, asked)
     for answer in answers:
         assert answer.end.cached_tokens > 140
-        assert answer.logprobs == cold(source, asked)
+        assert answer.logprobs == cold({"source": source}, asked, ROUNDING)
 
 
 def test_preempted_answers_and_a_draft_model_change_nothing(source):
@@ -115,7 +110,9 @@ def test_preempted_answers_and_a_draft_model_change_nothing(source):
         answers = engine.run(*requests)
     assert loads.called
     assert any(span.outputs > 2 for spans in engine.passes("real") for span in spans)
-    assert [answer.logprobs for answer in answers] == [cold(source, each) for each in requests]
+    assert [answer.logprobs for answer in answers] == [
+        cold({"source": source}, each, ROUNDING) for each in requests
+    ]
 
 
 def test_the_most_parallel_entry_loads(source):
