@@ -3,6 +3,7 @@
 import json
 import os
 import socket
+import subprocess
 import sys
 import tempfile
 import time
@@ -77,6 +78,10 @@ def gateway(models: list[dict[str, Any]], **settings: Any) -> Iterator[Served]:
     with tempfile.TemporaryDirectory() as folder:
         config = Path(folder, "models.json")
         config.write_text(json.dumps({"version": 1, "models": models, **settings}))
-        command = [sys.executable, "-m", "gateway", "serve", "--config", str(config)]
-        with running(command, GATEWAY_DATA_DIR=folder) as served:
+        program, options = [sys.executable, "-m", "gateway"], ["--config", str(config)]
+        for model in models:
+            # While its encoder downloads, a classifier answers with the quicker n-grams alone.
+            if model.get("engine") == "classifier":
+                subprocess.run([*program, "pull", model["id"], *options], check=True)
+        with running([*program, "serve", *options], GATEWAY_DATA_DIR=folder) as served:
             yield served
