@@ -13,6 +13,7 @@ from gateway.engines.llamacpp.adapter import LlamaCppAdapter
 from gateway.sampling.settings import Sampling
 
 GREEDY = Sampling(temperature=0)
+ROUNDING = 0.01
 _ids = count()
 
 
@@ -60,5 +61,5 @@ def uncached_logprobs(model, asked):
         return run(adapter, asked)[0].logprobs
 
 
-def cold(model, asked, rounding=0.01):
+def cold(model, asked, rounding=ROUNDING):
     return pytest.approx(uncached_logprobs(model, asked), abs=rounding)

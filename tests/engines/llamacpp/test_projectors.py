@@ -17,7 +17,7 @@ from gateway.engines.llamacpp.context import LlamaContext
 from gateway.engines.llamacpp.model import LlamaModel
 from gateway.engines.llamacpp.vision import Vision
 from gateway.neutral.requests import Image
-from tests.support.engine import cold, load, request, run
+from tests.support.engine import ROUNDING, cold, load, request, run
 from tests.support.gguf_models import make_siglip, make_windowed
 from tests.support.images import image_file
 
@@ -29,7 +29,6 @@ MARKERS = [
     "\n\n",
 ]
 KINDS = ["tiled", "non-causal", "unmarked"]
-ROUNDING = 0.01
 
 
 @pytest.fixture(scope="module")

@@ -16,13 +16,12 @@ from msgspec.structs import replace
 from gateway import Message
 from gateway.engines.llamacpp.context import LlamaContext
 from gateway.neutral.requests import Image
-from tests.support.engine import cold, load, request, run, uncached_logprobs
+from tests.support.engine import ROUNDING, cold, load, request, run, uncached_logprobs
 from tests.support.images import image_file
 
 STORY = "The quick brown fox jumps over the lazy dog. " * 20
 HISTORY = [STORY, "Yes.", "Why?"]
 SMALL_POOL = {"parallel": 1, "context": 700, "kv_tokens": 700}
-ROUNDING = 0.01
 
 
 @pytest.fixture(params=["dense", "hybrid"])
