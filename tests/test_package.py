@@ -1,5 +1,6 @@
 """What is installed runs outside the checkout."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -12,11 +13,28 @@ from tests.support.server import HELLO, run_server
 ROOT = Path(gateway.__file__).parents[1]
 
 
+def build_and_unpack(folder, **environment):
+    build = [sys.executable, "-m", "build", "--no-isolation", "--outdir", folder, ROOT]
+    subprocess.run(build, check=True, capture_output=True, env=os.environ | environment)
+    zipfile.ZipFile(next(folder.glob("*.whl"))).extractall(folder / "site")
+    return folder / "site"
+
+
+def doctors_report(site, *arguments):
+    command = [sys.executable, "-m", "gateway", "doctor", *arguments]
+    environment = os.environ | {"PYTHONPATH": str(site), "HF_HUB_OFFLINE": "1"}
+    return subprocess.check_output(command, cwd=site.parent, env=environment, text=True)
+
+
+def test_with_no_compiler_it_still_installs_and_answers(tmp_path, tiny_gguf):
+    site = build_and_unpack(tmp_path, CXX=str(tmp_path / "missing"))
+    assert next(tmp_path.glob("*.whl")).name.endswith("py3-none-any.whl")
+    assert "Install a C++ compiler" in doctors_report(site, str(tiny_gguf))  # its checks pass
+
+
 def test_a_wheel_built_from_the_source_package_serves(tmp_path, tiny_checkpoint):
-    build = [sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, ROOT]
-    subprocess.run(build, check=True, capture_output=True)
-    site = tmp_path / "site"
-    zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(site)
+    site = build_and_unpack(tmp_path)
+    assert "the gateway's own for" in doctors_report(site)
     assert (site / "gateway/models.json").read_text() == (ROOT / "models.json").read_text()
 
     shutil.copytree(tiny_checkpoint, tmp_path / "модель 1")

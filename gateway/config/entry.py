@@ -82,6 +82,7 @@ class ModelEntry(Section):
     sampling: Sampling = Sampling()
     defaults: Defaults = Defaults()
     image_max_tokens: int = Field(1024, ge=16, le=16_384)
+    cpu_kernels: bool = True
     prefix_cache: bool = True
     prefill_ahead: bool = True
     forced_tokens: bool = True

@@ -23,6 +23,7 @@ from gateway.engines.llamacpp.devices import (
 )
 from gateway.engines.llamacpp.embedder import Embedder
 from gateway.engines.llamacpp.generator import Generator
+from gateway.engines.llamacpp.kernels.choice import machine_choice
 from gateway.engines.llamacpp.loading import load, plan_details
 from gateway.engines.llamacpp.planner import make_plan
 from gateway.engines.llamacpp.quantizer import quantize
@@ -77,7 +78,7 @@ class LlamaCppAdapter(Adapter[Request, Job]):
 
     @classmethod
     def describe_machine(cls) -> list[tuple[str, str]]:
-        return describe_build()
+        return [*describe_build(), ("CPU kernels", str(machine_choice()))]
 
     def __init__(self, entry: ModelEntry, backend: str, report: Report) -> None:
         surveyed, devices = _surveyed(entry, backend, report)

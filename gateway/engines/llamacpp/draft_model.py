@@ -15,12 +15,10 @@ from gateway.decoding.model_drafter import ModelDrafter
 from gateway.engines.llamacpp.calibration import step_costs
 from gateway.engines.llamacpp.context import ContextSize, LlamaContext
 from gateway.engines.llamacpp.description import Description
-from gateway.engines.llamacpp.devices import Device
 from gateway.engines.llamacpp.dry_run import dry_run
 from gateway.engines.llamacpp.model import LlamaModel
 from gateway.engines.llamacpp.planner import Pool
 from gateway.errors import GatewayError
-from gateway.progress import Report
 from gateway.sampling.distribution import Row
 from gateway.scheduling.plan import PoolEdit, Span
 from gateway.scheduling.pool import KvPool
@@ -141,7 +139,6 @@ class DraftModel:
 
     def close(self) -> None:
         self._context.close()
-        self._described.model.close()
 
     def _resized(self, row: Row) -> Row:
         if len(row) >= self._real_size:
@@ -163,17 +160,6 @@ def draft_memory(path: Path, real: Description, pool: Pool) -> int:
             + buffers.state * (size.slots + 1)
             + buffers.compute
         )
-
-
-def load_draft(
-    path: Path, real: Description, pool: Pool, device: Device, threads: int, report: Report
-) -> DraftModel:
-    model = LlamaModel(path, [device], None, report)
-    try:
-        return DraftModel(DraftDescription(model, real, pool), threads)
-    except GatewayError:
-        model.close()
-        raise
 
 
 def _spellings(model: LlamaModel) -> dict[int, str]:

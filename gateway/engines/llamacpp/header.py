@@ -28,6 +28,8 @@ class Tensor:
     shape: tuple[int, ...]
     """Four lengths, a row's first."""
     size: int
+    kind: int
+    """Its ggml_type."""
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,9 @@ def _read_part(path: Path) -> Header:
             name = call("gguf_get_tensor_name", c_char_p, file, index)
             tensor = call("ggml_get_tensor", ctypes.POINTER(_TensorStart), shapes, name).contents
             size = call("gguf_get_tensor_size", c_size_t, file, index)
-            header.tensors[name.decode(errors="replace")] = Tensor(tuple(tensor.ne), size)
+            header.tensors[name.decode(errors="replace")] = Tensor(
+                tuple(tensor.ne), size, tensor.type
+            )
             end = call("gguf_get_tensor_offset", c_size_t, file, index) + size
         if end and path.stat().st_size < call("gguf_get_data_offset", c_size_t, file) + end:
             raise GatewayError(f"{path} is cut short: its header promises more data")

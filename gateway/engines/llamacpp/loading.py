@@ -15,10 +15,12 @@ from gateway.engines.llamacpp.cacheable import cacheable
 from gateway.engines.llamacpp.context import ContextSize, LlamaContext
 from gateway.engines.llamacpp.description import Description
 from gateway.engines.llamacpp.devices import Device, Kind
-from gateway.engines.llamacpp.draft_model import load_draft
+from gateway.engines.llamacpp.draft_model import DraftDescription, DraftModel
 from gateway.engines.llamacpp.embedder import Embedder
 from gateway.engines.llamacpp.encoder_vocabulary import vocabulary_of
 from gateway.engines.llamacpp.generator import Generator
+from gateway.engines.llamacpp.kernels.binding import InstructionSet
+from gateway.engines.llamacpp.kernels.choice import switch_on
 from gateway.engines.llamacpp.model import LlamaModel
 from gateway.engines.llamacpp.planner import Gpu, Plan, make_plan
 from gateway.engines.llamacpp.survey import Survey, gather_rows
@@ -117,6 +119,7 @@ def _carry_out(
     threads, first = entry.threads or usable_cores(), devices[0]
     if first.backend == "metal":
         gather_rows(plan.pool.gathers_rows)
+    mapped, packed_for = _weight_memory(entry, surveyed, plan, switch_on(entry))
     with ExitStack() as stack:
         model = LlamaModel(
             files.model,
@@ -124,7 +127,8 @@ def _carry_out(
             layers,
             report,
             cpu_experts=plan.cpu_experts,
-            mapped=_maps_its_file(entry, surveyed, plan),
+            mapped=mapped,
+            packed_for=packed_for,
             chat_template=files.chat_template,
         )
         stack.callback(model.close)
@@ -145,7 +149,11 @@ def _carry_out(
         elif surveyed.projector:
             details = structs.replace(details, capabilities=described.capabilities(sees=False))
         if files.draft:
-            draft = load_draft(files.draft, described, plan.pool, first, threads, report)
+            guesser = LlamaModel(
+                files.draft, [first], None, report, mapped=mapped, packed_for=packed_for
+            )
+            stack.callback(guesser.close)
+            draft = DraftModel(DraftDescription(guesser, described, plan.pool), threads)
             stack.callback(draft.close)
         limits = described.limits(plan.pool, offloaded=bool(layers))
         image_tokens = surveyed.projector.batch_tokens if surveyed.projector else 0
@@ -165,13 +173,22 @@ def _carry_out(
         return Loaded(details, described, vocabulary, prompts, runner, stack.pop_all())
 
 
-def _maps_its_file(entry: ModelEntry, surveyed: Survey, plan: Plan) -> bool:
-    """A CPU is quicker on weights in its own memory. Mapped ones can be paged if that is short."""
+def _weight_memory(
+    entry: ModelEntry, surveyed: Survey, plan: Plan, isa: InstructionSet | None
+) -> tuple[bool, InstructionSet | None]:
+    """Whether the file is mapped, and the instruction set, if any, to pack its weights for.
+
+    A CPU is quickest on packed weights in its own memory, but only mapped ones can be paged.
+    """
     if entry.gpu_layers is not None:
-        return True
-    if surveyed.is_repacked:  # they would be resident twice
-        return False
-    return bool(any(plan.layers) or plan.shortfall)
+        mapped = True
+    elif surveyed.is_repacked:  # by llama.cpp, so they would be resident twice
+        mapped = False
+    else:
+        mapped = bool(any(plan.layers) or plan.shortfall)
+    if not (isa and surveyed.is_packable) or (mapped and plan.shortfall):
+        return mapped, None
+    return mapped and any(plan.layers), isa
 
 
 def _vision(

@@ -13,6 +13,7 @@ from gateway.chat.template import ChatTemplate
 from gateway.engines.llamacpp import library
 from gateway.engines.llamacpp.devices import Device, Kind
 from gateway.engines.llamacpp.header import read_header
+from gateway.engines.llamacpp.kernels.binding import InstructionSet, packing
 from gateway.engines.llamacpp.window import SEQUENCE_IDS
 from gateway.errors import GatewayError
 from gateway.progress import Progress, Report
@@ -35,6 +36,7 @@ class LlamaModel:
         *,
         cpu_experts: int = 0,
         mapped: bool = True,
+        packed_for: InstructionSet | None = None,
         header_only: bool = False,
         chat_template: str | None = None,
     ) -> None:
@@ -64,7 +66,7 @@ class LlamaModel:
         if header_only or not mapped:
             params.load_mode = llama_cpp.LLAMA_LOAD_MODE_NONE
         log: list[str] = []
-        with library.listening(log.append):
+        with library.listening(log.append), packing(packed_for, embeddings=not gpus):
             handle = llama_cpp.llama_model_load_from_file(os.fsencode(path), params)
         if not handle:
             raise GatewayError(f"llama.cpp cannot read {path}: {library.take_errors()}")

@@ -18,6 +18,7 @@ from gateway.engines.llamacpp.dry_run import Buffers, dry_run
 from gateway.engines.llamacpp.embedder import embedding_params
 from gateway.engines.llamacpp.encoder_vocabulary import own_tokenizer_memory
 from gateway.engines.llamacpp.header import Header, read_header
+from gateway.engines.llamacpp.kernels.binding import PACKED_KINDS
 from gateway.engines.llamacpp.lora import lora_memory
 from gateway.engines.llamacpp.model import EXPERTS, LlamaModel
 from gateway.engines.llamacpp.planner import Footprint, Layer, Pool
@@ -41,6 +42,8 @@ class Survey:
     footprint: Footprint
     pools: list[Pool]
     is_repacked: bool
+    is_packable: bool
+    """Whether it has weights of a type that the gateway's kernels multiply."""
     projector: Projector | None
 
 
@@ -78,7 +81,8 @@ def survey(entry: ModelEntry, files: ModelFiles, device: Device, *, offloaded: b
             tokenizer=model.tokenizer_config,
         )
     footprint = Footprint(layers, embeddings, tied, buffers.compute, process, companions)
-    return Survey(files, details, footprint, pools, model.is_repacked, projector)
+    is_packable = any(tensor.kind in PACKED_KINDS for tensor in header.tensors.values())
+    return Survey(files, details, footprint, pools, model.is_repacked, is_packable, projector)
 
 
 def gather_rows(wanted: bool) -> None:

@@ -6,6 +6,7 @@ TRAITS = EngineTraits(
     keys=(
         "chat_template",
         "context",
+        "cpu_kernels",
         "defaults",
         "draft_model",
         "drafts",

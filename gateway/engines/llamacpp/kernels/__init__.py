@@ -1,0 +1,1 @@
+"""The gateway's own CPU kernels. Their source is in `kernels/`, at the root of the project."""
