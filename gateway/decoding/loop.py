@@ -100,15 +100,11 @@ class StepLoop:
 
     def _forward(self, plan: Plan) -> dict[Sequence, list[Row]]:
         self.copier.apply(plan.before)
-        logits: dict[Sequence, list[Row]] = {}
-        for spans in plan.passes:
-            # A pass overwrites the logits of the one before it.
-            logits = {sequence: [row.copy() for row in rows] for sequence, rows in logits.items()}
-            logits.update(zip(spans, self._model.forward(list(spans.values())), strict=True))
+        rows = self._model.forward(list(plan.spans.values())) if plan.spans else []
         self.copier.apply(plan.after)
-        if not plan.passes:
+        if not plan.spans:
             self.copier.await_disk()
-        return logits
+        return dict(zip(plan.spans, rows, strict=True))
 
     def _sample(self, logits: dict[Sequence, list[Row]], drafts: Drafts) -> list[Draw]:
         draws = []

@@ -16,8 +16,6 @@ class Limits:
     sharing: bool = True
     lockstep: int = 0
     """For a recurrent model: the longest draft that it can take back."""
-    tiled_attention: bool = False
-    """Whether a prompt pays for the cells of the streams in its pass. See `passes.py`."""
 
 
 @dataclass(slots=True)

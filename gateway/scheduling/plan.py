@@ -1,4 +1,4 @@
-"""What one step asks of the model: edits to the KV pool, a forward pass or two, then copies."""
+"""What one step asks of the model: edits to the KV pool, a forward pass, then copies."""
 
 from dataclasses import dataclass
 
@@ -69,9 +69,5 @@ class Span:
 @dataclass(frozen=True, slots=True)
 class Plan:
     before: list[Edit]
-    passes: list[dict[Sequence, Span]]
+    spans: dict[Sequence, Span]
     after: list[Edit]
-
-    @property
-    def spans(self) -> dict[Sequence, Span]:
-        return {sequence: span for spans in self.passes for sequence, span in spans.items()}

@@ -51,10 +51,6 @@ class KvPool:
             tokens += node.tokens
         return tokens
 
-    def distinct_cells(self, slots: list[int]) -> int:
-        nodes = {node for slot in slots for node in self._tips[slot].path()}
-        return sum(len(node.tokens) for node in nodes)
-
     def longest_prefix(self, tokens: list[int], namespace: str, *, resumable: bool) -> Prefix:
         """The most of `tokens` that any slot can supply, short of the last, which gives logits.
 

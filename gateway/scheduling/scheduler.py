@@ -7,7 +7,6 @@ from gateway.fairness.shares import FairShares
 from gateway.scheduling.budget import Budget, Limits
 from gateway.scheduling.cache import PrefixCache, Reuse
 from gateway.scheduling.lockstep import in_lockstep
-from gateway.scheduling.passes import TILE_TOKENS, is_worth_a_second_pass
 from gateway.scheduling.plan import Plan, Span
 from gateway.scheduling.pool import KvPool
 from gateway.scheduling.preemption import Capacity, heaviest, victim_for
@@ -94,16 +93,14 @@ class Scheduler:
             drafts = in_lockstep(drafts, pending, limits.lockstep, drafted)
         budget = Budget(tokens=limits.prefill_alone, drafted=drafted, scored=limits.scored)
         decodes = self._plan_decode(decoding, drafts, budget)
-        apart = self._prefills_apart(decoding)
         if decoding:
             # Kernels work in tiles, so the size is for the whole pass, if that leaves enough.
-            size, taken = limits.prefill_beside_streams, 0 if apart else _size(decodes)
+            size, taken = limits.prefill_beside_streams, _size(decodes)
             budget.tokens = min(budget.tokens, size - taken if 2 * taken <= size else size)
         if background:
             budget.tokens = max(1, limits.prefill_beside_streams // 4)
         prefills = self._plan_prefill(budget)
         spans = decodes | prefills
-        passes = [decodes, prefills] if apart and _size(spans) >= TILE_TOKENS else [spans]
 
         before = self.pool.take_edits()
         for sequence, span in spans.items():
@@ -111,7 +108,7 @@ class Scheduler:
                 self.cache.checkpoint(span.slot)
         if not any(span.outputs for span in prefills.values()):  # a first token never waits
             self.spill_ahead()
-        return Plan(before, [each for each in passes if each], after=self.pool.take_edits())
+        return Plan(before, spans, after=self.pool.take_edits())
 
     def spill_ahead(self) -> None:
         """At twice the pace of prefill, half a pool is copied before its last quarter fills."""
@@ -159,13 +156,6 @@ class Scheduler:
             budget.drafted -= len(draft)
             spans[sequence] = self._extend(sequence, tokens + draft, caught_up + len(draft))
         return spans
-
-    def _prefills_apart(self, decoding: list[Sequence]) -> bool:
-        if not (self.limits.tiled_attention and decoding):
-            return False
-        streams = [self.running[sequence] for sequence in decoding]
-        prompts = [self.running[sequence] for sequence in self.in_phase(Phase.PREFILL)]
-        return bool(prompts) and is_worth_a_second_pass(self.pool, streams, prompts)
 
     def _plan_prefill(self, budget: Budget) -> dict[Sequence, Span]:
         spans: dict[Sequence, Span] = {}

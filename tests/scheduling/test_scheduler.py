@@ -1,7 +1,5 @@
 from itertools import count
-from unittest.mock import patch
 
-import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -23,8 +21,6 @@ ARRIVALS = st.tuples(
 )
 
 
-@patch("gateway.scheduling.passes.PASS_COST", 0)  # so that small pools get second passes too
-@patch("gateway.scheduling.scheduler.TILE_TOKENS", 4)
 @settings(max_examples=600)
 @given(
     st.builds(
@@ -36,7 +32,6 @@ ARRIVALS = st.tuples(
         hybrid=st.booleans(),
         memory=st.sampled_from([0, 20_000, 60_000, PLENTY]),
         shortcuts=st.booleans(),
-        tiled=st.booleans(),
     ),
     st.lists(ARRIVALS, max_size=15),
     st.sets(st.integers(0, 12), max_size=3),
@@ -73,26 +68,6 @@ def test_a_long_prompt_never_stalls_a_stream():
     for _ in range(9):
         spans = simulation.step().spans.values()
         assert [(len(span.tokens), span.outputs) for span in spans] == [(1, 1), (63, 0)]
-
-
-@pytest.mark.parametrize(
-    ("tiled", "history", "prompt", "passes"),
-    [
-        pytest.param(True, [1] * 2000, [2] * 200, [[1], [64]], id="beside a long conversation"),
-        pytest.param(True, [1] * 100, [2] * 200, [[1, 63]], id="beside a short one"),
-        pytest.param(True, [1] * 2000, [1] * 2000 + [2] * 200, [[1, 63]], id="behind its prefix"),
-        pytest.param(True, [1] * 2000, [2] * 20, [[1, 20]], id="smaller than a tile"),
-        pytest.param(False, [1] * 2000, [2] * 200, [[1, 63]], id="without tiles"),
-    ],
-)
-def test_a_prompt_gets_its_own_pass_only_where_that_saves_attention(tiled, history, prompt, passes):
-    simulation = Simulation(cells=3000, tiled=tiled)
-    stream = simulation.add(history, answer_length=100)
-    while stream.phase is not Phase.DECODE:
-        simulation.step()
-    simulation.add(prompt)
-    plan = simulation.step()
-    assert [[len(span.tokens) for span in spans.values()] for spans in plan.passes] == passes
 
 
 @given(st.booleans())

@@ -98,17 +98,9 @@ class Simulation:
         memory=0,
         disk=None,
         shortcuts=False,
-        tiled=False,
     ):
         self.pool = KvPool(cells, parallel + spare, rewindable=not hybrid)
-        self.limits = Limits(
-            parallel,
-            2 * budget,
-            budget,
-            drafted=5,
-            lockstep=2 * hybrid,
-            tiled_attention=tiled and not hybrid,
-        )
+        self.limits = Limits(parallel, 2 * budget, budget, drafted=5, lockstep=2 * hybrid)
         self.scheduler = Scheduler(self.pool, self.limits)
         self.model = ModelPool(parallel + spare, not hybrid)
         self.copier = Copier(self.model, self.scheduler)

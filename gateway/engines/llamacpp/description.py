@@ -60,8 +60,6 @@ class Description:
         alone, beside = (512, 512) if offloaded else (128, 64)
         drafts = self.entry.drafts if self.model.rewindable else pool.rewind_depth
         drafted = MOST_DRAFTED if drafts else 0
-        # A hybrid's sequences get attention apart anyway, and quantized cells are never tiled.
-        tiled = not offloaded and self.model.rewindable and self.entry.kv_type == "f16"
         return Limits(
             pool.parallel,
             alone,
@@ -69,7 +67,6 @@ class Description:
             drafted,
             sharing=self.entry.prefix_cache,
             lockstep=pool.rewind_depth,
-            tiled_attention=tiled,
         )
 
     def _rewind_depth(self, state_bytes: float, slots: int) -> int:

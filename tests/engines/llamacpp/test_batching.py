@@ -39,21 +39,6 @@ def test_eight_streams_share_each_forward_pass(engine):
     assert spy.call_count <= 22
 
 
-def test_a_prompts_own_pass_changes_no_answer(engine, assert_as_if_alone):
-    requests = [request("Hello", max_tokens=20), request(STORY)]
-    with (
-        patch("gateway.scheduling.passes.PASS_COST", 0),
-        patch("gateway.scheduling.scheduler.TILE_TOKENS", 1),  # the slice that gives logits, too
-        patch.object(engine, "step", wraps=engine.step) as steps,
-        patch.object(
-            LlamaContext, "forward", autospec=True, side_effect=LlamaContext.forward
-        ) as passes,
-    ):
-        answers = run(engine, *requests)
-    assert passes.call_count > steps.call_count + 2
-    assert_as_if_alone(requests, answers)
-
-
 def test_each_request_in_a_batch_keeps_its_own_settings(engine, assert_as_if_alone):
     settings = [
         Sampling(temperature=0),
