@@ -51,6 +51,13 @@ MODELS = {
 
 
 def write_model(path: Path, model: Dimensions, tokenizer: dict[str, Any] | None = None) -> Path:
+    metadata, shapes = layout(model)
+    metadata |= tokenizer or {"tokenizer.ggml.model": "no_vocab"}
+    return _write(path, model.architecture, metadata, shapes, model.kind)
+
+
+def layout(model: Dimensions) -> tuple[dict[str, Any], Shapes]:
+    """Its metadata, without a tokenizer, and the shape of each tensor."""
     settings = {
         "block_count": model.layers,
         "context_length": 40_960,
@@ -69,8 +76,7 @@ def write_model(path: Path, model: Dimensions, tokenizer: dict[str, Any] | None 
     shapes |= {} if model.tied else {"output.weight": words}
     for index in range(model.layers):
         shapes |= {f"blk.{index}.{name}": shape for name, shape in _layer(model, index).items()}
-    metadata |= tokenizer or {"tokenizer.ggml.model": "no_vocab"}
-    return _write(path, model.architecture, metadata, shapes, model.kind)
+    return metadata, shapes
 
 
 def write_projector(path: Path, model: Dimensions) -> Path:
@@ -134,13 +140,18 @@ def _layer(model: Dimensions, index: int) -> Shapes:
     return {f"{name}.weight": shape for name, shape in shapes.items()} | bare
 
 
-def _write(path: Path, name: str, metadata: dict[str, Any], shapes: Shapes, kind: Kind) -> Path:
-    writer, total = gguf.GGUFWriter(path, name), 0
+def writer_with(path: Path, architecture: str, metadata: dict[str, Any]) -> gguf.GGUFWriter:
+    writer = gguf.GGUFWriter(path, architecture)
     for key, value in metadata.items():
         value_type = gguf.GGUFValueType.get_type(value)
         writer.add_key_value(
             key, value, gguf.GGUFValueType.UINT32 if type(value) is int else value_type
         )
+    return writer
+
+
+def _write(path: Path, name: str, metadata: dict[str, Any], shapes: Shapes, kind: Kind) -> Path:
+    writer, total = writer_with(path, name, metadata), 0
     for tensor, shape in shapes.items():
         is_matrix = len(shape) in (2, 3) and shape[-1] > 16 and "position" not in tensor
         own = kind if is_matrix else Kind.F32

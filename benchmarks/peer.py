@@ -98,8 +98,10 @@ def main(argv: list[str] | None = None) -> None:
     )
     parser.add_argument("--template", type=existing_file, help="a chat template for follow-up")
     parser.add_argument("--draft-model", type=existing_file, help="a smaller GGUF for assist")
+    parser.add_argument("--ik", type=existing_file, help="ik_llama.cpp's server, to run as well")
     arguments = parser.parse_args(argv)
-    files = Files(arguments.llama_server, arguments.gguf, arguments.template, arguments.draft_model)
+    companions = arguments.template, arguments.draft_model, arguments.ik
+    files = Files(arguments.llama_server, arguments.gguf, *companions)
 
     plan = {}
     for name in arguments.workload or [*DEFAULT_WORKLOADS, "full-cache"]:

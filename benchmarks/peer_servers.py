@@ -10,7 +10,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchmarks.peer_settings import OWN_MEMORY, SETTINGS, SETUPS
+from benchmarks.peer_settings import IK_FLAGS, OWN_MEMORY, SETTINGS, SETUPS
 from benchmarks.serving import Served, gateway, running
 from gateway.bench.client import Client, connect
 from gateway.engines.cores import usable_cores
@@ -23,6 +23,7 @@ class Files:
     gguf: Path
     template: Path | None = None
     draft_model: Path | None = None
+    ik_server: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -93,6 +94,9 @@ async def contenders(
             else:
                 tuned = running(command + flags + OWN_MEMORY, **HUGE_PAGES)
                 servers[name] = stack.enter_context(tuned)
+        if files.ik_server:
+            ik = running([str(files.ik_server), *command[1:], *IK_FLAGS], **HUGE_PAGES)
+            servers["ik_llama.cpp"] = stack.enter_context(ik)
 
         clients = []
         for name, served in servers.items():

@@ -47,6 +47,9 @@ SETTINGS |= {
     f"{name}-no-flash": f"{SETTINGS[name]} --flash-attn off" for name in ALSO_WITHOUT_FLASH
 }
 
+# ik_llama.cpp's server, with its weights repacked. A slot for each of eight users.
+IK_FLAGS = ["--run-time-repack", "--jinja", "--parallel", "8"]
+
 
 @dataclass(frozen=True)
 class Setup:
@@ -59,8 +62,10 @@ class Setup:
 
 # One conversation gets a small cache, since moving cells costs llama-server a pass over all of it.
 SETUPS = {
-    "solo": Setup(["1-slot"]),
-    "crowd": Setup(["8-slots", "8-slots-apart"]),
+    "solo": Setup(["1-slot", "1-slot-no-flash"]),
+    "crowd": Setup(["8-slots", "8-slots-apart", "8-slots-apart-no-flash"]),
+    "bot": Setup(["8-slots", "8-slots-apart", "8-slots-apart-no-flash"]),
+    "prompt": Setup(["1-slot", "1-slot-no-flash"]),
     "shared": Setup(["1-slot", "1-slot-no-flash"]),
     "schema": Setup(["ngrams", "eager-ngrams"]),
     "schema-text": Setup(["own-memory", "ngrams"]),

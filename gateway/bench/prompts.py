@@ -71,6 +71,11 @@ def advice(chance: Random, rules: int) -> str:
     return " ".join(lines)
 
 
+def remark(chance: Random) -> str:
+    """20 words."""
+    return " ".join(chance.choices(WORDS, k=20))
+
+
 def handbook(chance: Random, rules: int) -> str:
     return f"Handbook {chance.randrange(10**6)}. {advice(chance, rules)}"
 

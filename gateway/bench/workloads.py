@@ -64,6 +64,29 @@ async def _chat(client: Client, chance: Random) -> list[Trace]:
     return [trace for turns in await asyncio.gather(*map(converse, openings)) for trace in turns]
 
 
+async def _bot(client: Client, chance: Random) -> list[Trace]:
+    """The system prompt is sent once beforehand, so the timed requests find it cached."""
+    system = {"role": "system", "content": prompts.handbook(chance, rules=33)}
+
+    def opening(chance: Random) -> prompts.Request:
+        messages = [system, prompts.user(prompts.remark(chance))]
+        return {"messages": messages, "temperature": 0.7, "max_tokens": 32, "ignore_eos": True}
+
+    async def converse(chance: Random) -> list[Trace]:
+        request = opening(chance)
+        first = await client.ask(request)
+        second = prompts.next_turn(request, first.text, prompts.remark(chance))
+        return [first, await client.ask(second)]
+
+    await client.ask(opening(chance) | {"max_tokens": 1})
+    chats = [converse(Random(chance.random())) for _ in range(USERS)]
+    return [trace for turns in await asyncio.gather(*chats) for trace in turns]
+
+
+async def _prompt(client: Client, chance: Random) -> list[Trace]:
+    return [await client.ask(prompts.question(chance, prompts.advice(chance, rules=26), 1))]
+
+
 async def _long_prompt(client: Client, chance: Random) -> list[Trace]:
     """Two streams, which a prompt of 2,000 tokens joins once they have begun."""
     essays = [prompts.essay(chance, topic, 96) for topic in chance.sample(TOPICS, 2)]
@@ -155,6 +178,8 @@ class Workload:
 DEFAULT_WORKLOADS = {
     "solo": Workload(_solo, tokens_per_second, "tokens/s"),
     "crowd": Workload(_crowd, tokens_per_second, "tokens/s"),
+    "bot": Workload(_bot, _requests_per_second, "turns/s"),
+    "prompt": Workload(_prompt, _last_wait_ms, "ms to the first token"),
     "shared": Workload(_shared, _requests_per_second, "requests/s"),
     "schema": Workload(_schema, _requests_per_second, "records/s"),
     "schema-text": Workload(_schema_text, tokens_per_second, "tokens/s"),
