@@ -150,7 +150,7 @@ class TileWork {
 
 bool supports_head_size(int size) { return size % MAX_LANES == 0 && size <= MAX_HEAD_SIZE; }
 
-size_t attention_workspace(int team_size) { return team_size * sizeof(QueryRow*); }
+size_t attention_workspace(int team_size) { return team_size * sizeof(void*); }
 
 bool attend(const Isa& isa, const Attention& attention, const Team& team) {
     thread_local Scratch scratch;

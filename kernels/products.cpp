@@ -16,6 +16,15 @@ constexpr size_t SPAN_BYTES = 400'000;
 struct alignas(CACHE_LINE) Queue {
     std::atomic<int64_t> next;
     int64_t end;
+
+    // A share of what is left, since each claim waits for all of the thread's pending writes.
+    Range claim() {
+        const int64_t left = end - next.load(std::memory_order_relaxed);
+        if (left <= 0) return {end, end};
+        const int64_t count = (left + 2) / 3;
+        const int64_t first = next.fetch_add(count, std::memory_order_relaxed);
+        return {std::min(first, end), std::min(first + count, end)};
+    }
 };
 
 // Rows of one expert that are neighbours once sorted.
@@ -77,6 +86,26 @@ void quantize_my_rows(const Isa& isa, const PackedMatrix& weights, const SortedR
     }
 }
 
+// An item is one panel for one span.
+void multiply_panels(const Isa& isa, const PackedMatrix& weights, const SortedRows& sorted,
+                     const char* inputs, Range items) {
+    const size_t row_bytes = weights.blocks() * input_block_bytes(weights.format);
+    const int64_t panels = weights.panels();
+    for (int64_t item = items.begin; item < items.end; item++) {
+        const Span& span = sorted.spans[item / panels];
+        const int64_t panel = item % panels, first_row = panel * isa.panel_rows;
+        isa.products[static_cast<int>(weights.format)].multiply({
+            weights.expert(span.expert).words + panel * weights.panel_words(),
+            weights.blocks(),
+            inputs + span.first * row_bytes,
+            span.count,
+            &sorted.outputs[span.first],
+            first_row,
+            static_cast<int>(std::min<int64_t>(isa.panel_rows, weights.rows - first_row)),
+        });
+    }
+}
+
 }  // namespace
 
 size_t product_workspace(const PackedMatrix& weights, int64_t rows, int team_size) {
@@ -105,23 +134,10 @@ void multiply(const Isa& isa, const PackedMatrix& weights, const std::vector<Pro
     for (int64_t i = my_rows.begin; i < my_rows.end; i++) {
         if (rows[i].expert < 0) std::fill_n(rows[i].output, weights.rows, 0.0F);
     }
-    const auto multiply_panel = isa.products[static_cast<int>(weights.format)].multiply;
     for (int offset = 0; offset < team.size; offset++) {
         Queue& queue = queues[(team.member + offset) % team.size];
-        while (queue.next.load(std::memory_order_relaxed) < queue.end) {
-            const int64_t item = queue.next.fetch_add(1, std::memory_order_relaxed);
-            if (item >= queue.end) break;
-            const Span& span = sorted.spans[item / panels];
-            const int64_t panel = item % panels, first_row = panel * isa.panel_rows;
-            multiply_panel({
-                weights.expert(span.expert).words + panel * weights.panel_words(),
-                weights.blocks(),
-                inputs + span.first * row_bytes,
-                span.count,
-                &sorted.outputs[span.first],
-                first_row,
-                static_cast<int>(std::min<int64_t>(isa.panel_rows, weights.rows - first_row)),
-            });
+        for (Range items = queue.claim(); items.begin < items.end; items = queue.claim()) {
+            multiply_panels(isa, weights, sorted, inputs, items);
         }
     }
 }

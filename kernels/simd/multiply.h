@@ -9,7 +9,7 @@ namespace kernels::ISA {
 constexpr int PANEL_VECTORS = 2;
 constexpr int PANEL_ROWS = PANEL_VECTORS * LANES;
 constexpr int WORD_BYTES = 4 * PANEL_ROWS;  // of one word of all rows
-constexpr int PREFETCH_BYTES = 4096;
+constexpr int PREFETCH_BYTES = 8192;
 #ifdef HAS_VNNI
 constexpr bool WIDE_SUMS = true;
 #else
@@ -120,13 +120,13 @@ INLINE Ints kept_in_order(Ints sums) {
 class Prefetcher {
   public:
     Prefetcher(const void* start, int tiles)
-        : next_(reinterpret_cast<uintptr_t>(start)), step_(64 / least(tiles, 64)) {}
+        : next_(reinterpret_cast<uintptr_t>(start)), step_((64 + tiles - 1) / tiles) {}
 
-    // The tile at hand has used this many bytes of weights.
-    template <int BYTES>
-    INLINE void advance() {
-        UNROLL for (int i = 0; i < BYTES / 64; i++) {
-            __builtin_prefetch(reinterpret_cast<const void*>(next_), 0, 2);
+    // The tile at hand is at this part of its use of so many words. A burst would stall it.
+    INLINE void advance(int words, int part, int parts = 8) {
+        const int lines = words * WORD_BYTES / 64;
+        UNROLL for (int i = lines * part / parts; i < lines * (part + 1) / parts; i++) {
+            __builtin_prefetch(reinterpret_cast<const void*>(next_));
             next_ += step_;
         }
     }
@@ -148,15 +148,14 @@ INLINE void add_block(Weights, const uint32_t* words, const InputK* inputs, Tile
     UNROLL for (int v = 0; v < PANEL_VECTORS; v++) {
         Weights::read_scales({words + v * LANES}, blocks[v]);
     }
-    prefetcher.advance<Weights::HEADER_WORDS * WORD_BYTES>();
     words += Weights::HEADER_WORDS * PANEL_ROWS;
 
     Ints totals[TOKENS][PANEL_VECTORS] = {};
-    _Pragma("GCC unroll 1") for (int strip = 0; strip < 8; strip++) {
-        prefetcher.advance<Weights::STRIP_WORDS * WORD_BYTES>();
+    NO_UNROLL for (int strip = 0; strip < 8; strip++) {
         UNROLL for (int first = 0; first < 8; first += RUN) {
             Ints sums[TOKENS][PANEL_VECTORS] = {};
             UNROLL for (int quad = first; quad < first + RUN; quad++) {
+                prefetcher.advance(Weights::STRIP_WORDS, quad);
                 FOR_TILE {
                     const Ints weights = Ints(Weights::quad({words + v * LANES}, quad));
                     const Ints values = broadcast_word(inputs[t].values + 32 * strip + 4 * quad);
@@ -164,12 +163,16 @@ INLINE void add_block(Weights, const uint32_t* words, const InputK* inputs, Tile
                 }
             }
             const int group = (8 * strip + first) / GROUP_QUADS;
-            FOR_TILE totals[t][v] = add_scaled(totals[t][v], sums[t][v], blocks[v].scales[group]);
+            FOR_TILE {
+                const Ints scale = blocks[v].scales[group];
+                totals[t][v] = kept_in_order(add_scaled(totals[t][v], sums[t][v], scale));
+            }
         }
         words += Weights::STRIP_WORDS * PANEL_ROWS;
     }
 
     FOR_TILE {
+        if (v == 0) prefetcher.advance(Weights::HEADER_WORDS, t, TOKENS);
         Ints offsets = {};
         UNROLL for (int pair = 0; pair < Weights::GROUPS / 2; pair++) {
             const Ints sums = broadcast_word(Weights::group_sums(inputs[t]) + 2 * pair);
@@ -184,16 +187,16 @@ INLINE void add_block(Weights, const uint32_t* words, const InputK* inputs, Tile
 template <class Weights, int TOKENS>
 INLINE void add_block(Q8, const uint32_t* words, const Input8* inputs, Tile<TOKENS>& tile,
                       Prefetcher& prefetcher) {
-    prefetcher.advance<WORD_BYTES>();
-    _Pragma("GCC unroll 1") for (int half = 0; half < 2; half++) {
-        prefetcher.advance<8 * WORD_BYTES>();
+    prefetcher.advance(1, 0, 1);
+    NO_UNROLL for (int half = 0; half < 2; half++) {
         Ints totals[TOKENS][PANEL_VECTORS];
         FOR_TILE totals[t][v] = broadcast_word(&inputs[t].corrections[half]);
         // Whole bytes would overflow sums of 16 bits, so those take each nibble in its own pass.
-        UNROLL for (int shift = 0; shift < (WIDE_SUMS ? 1 : 8); shift += 4) {
+        NO_UNROLL for (int shift = 0; shift < (WIDE_SUMS ? 1 : 8); shift += 4) {
             Ints sums[TOKENS][PANEL_VECTORS];
             FOR_TILE sums[t][v] = WIDE_SUMS ? totals[t][v] : Ints{};
             UNROLL for (int quad = 0; quad < 8; quad++) {
+                prefetcher.advance(WIDE_SUMS ? 8 : 4, quad);
                 FOR_TILE {
                     Words weights = RowWords{words + v * LANES}[1 + 8 * half + quad];
                     if (!WIDE_SUMS) weights = weights >> shift & each_byte(15);
@@ -202,6 +205,7 @@ INLINE void add_block(Q8, const uint32_t* words, const Input8* inputs, Tile<TOKE
                         kept_in_order(add_byte_products(sums[t][v], Ints(weights), values));
                 }
             }
+            asm volatile("" ::: "memory");  // or the second pass would keep the first's loads
             const Ints place = as_scale(Ints{} + (1 << shift));
             FOR_TILE {
                 totals[t][v] = WIDE_SUMS ? sums[t][v] : add_scaled(totals[t][v], sums[t][v], place);
@@ -223,6 +227,10 @@ void multiply_tile(const PanelProduct& product, int first, int count, Prefetcher
         }
     }
     constexpr int BLOCK_WORDS = BLOCK_SHAPES[static_cast<int>(FORMAT)].words * PANEL_ROWS;
+    for (int t = 0; t < TOKENS; t++) {  // another core may hold these lines
+        const float* output = product.outputs[first + t] + product.first_row;
+        for (int row = 0; row < product.rows; row += 16) __builtin_prefetch(output + row, 1);
+    }
     const Input* inputs = static_cast<const Input*>(product.inputs) + first * product.blocks;
     Prefetcher prefetcher = shared;
     Tile<TOKENS> tile = {};

@@ -8,6 +8,7 @@
 #define INLINE inline __attribute__((always_inline))
 // Tiles stay in registers only when their loops are unrolled. Sanitizers would take minutes on
 // that.
+#define NO_UNROLL _Pragma("GCC unroll 1")
 #ifdef __SANITIZE_ADDRESS__
 #define UNROLL
 #else
