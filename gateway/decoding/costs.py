@@ -1,4 +1,4 @@
-"""What a forward pass costs, by its number of tokens."""
+"""What a forward pass costs, by its number of tokens and the length of their contexts."""
 
 from bisect import bisect_left
 from dataclasses import dataclass, replace
@@ -13,16 +13,18 @@ class StepCosts:
 
     sizes: list[int]
     seconds: list[float]
+    attention: float = 0.0
+    """Seconds for one token to attend to one cell. The measured steps had next to no cells."""
+    context: float = 0.0
+    """The mean number of cells that a token of the next step attends to."""
     scale: float = 1.0
-    surcharge: float = 0.0
-    """Seconds for each token. Calibration has no long context for them to attend to."""
 
     def of(self, tokens: int) -> float:
         high = min(max(bisect_left(self.sizes, tokens), 1), len(self.sizes) - 1)
         left, right = self.sizes[high - 1], self.sizes[high]
         less, more = self.seconds[high - 1], self.seconds[high]
         measured = less + (more - less) * (tokens - left) / (right - left)
-        return self.scale * measured + self.surcharge * tokens
+        return self.scale * (measured + self.attention * self.context * tokens)
 
     def most_within(self, seconds: float) -> int:
         """The largest measured step that takes no longer, or else the smallest."""
@@ -32,14 +34,3 @@ class StepCosts:
         """After work that should have taken `expected` took `seconds`."""
         ratio = min(seconds / expected, OUTLIER)
         return replace(self, scale=self.scale * (1 + LEARNING * (ratio - 1)))
-
-    def corrected(self, tokens: int, seconds: float) -> "StepCosts":
-        """After a timed step. What it took beyond calibration is laid on its tokens.
-
-        That is true of attention, and for any other cause it errs against drafting.
-        """
-        expected = self.of(tokens)
-        error = LEARNING * (min(seconds, OUTLIER * expected) - expected)
-        if self.surcharge or (error > 0 and self.scale >= 1):
-            return replace(self, surcharge=max(self.surcharge + error / tokens, 0))
-        return self.rescaled(expected, seconds)

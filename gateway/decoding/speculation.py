@@ -4,7 +4,7 @@ A guess is never trusted: each position is drawn as it would be without one. A r
 means that the next position's logits are already there.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from time import perf_counter
 
 from gateway.decoding.choice import Choice
@@ -65,6 +65,8 @@ class Speculator:
             most = limits.drafted
         if not self._costs:
             return [offer.tokens for offer in offers.values()]
+        context = sum(len(choice.sequence.tokens) for choice in choices) / max(len(choices), 1)
+        self._costs = replace(self._costs, context=context)
         budget = DraftBudget(self._costs, max(streams, 1), most, limits.lockstep)
         drafts = self._without_model = _allotted(offers, budget)
         if self._model:
@@ -80,7 +82,7 @@ class Speculator:
             return
         seconds = perf_counter() - self._proposed_at
         if seconds and size == sum(len(draw.rows) for draw in draws):  # it read no prompt
-            self._costs = self._costs.corrected(size, seconds)
+            self._costs = self._costs.rescaled(self._costs.of(size), seconds)
         draws = [draw for draw in draws if draw.tokens and draw.choice in self._without_model]
         copied = [common_length(self._without_model[each.choice], each.tokens) for each in draws]
         for draw, count in zip(draws, copied, strict=True):

@@ -107,16 +107,21 @@ def test_n_grams_grow_surer_as_their_match_grows():
     assert guesses.rates[0] < guesses.rates[-1]
 
 
-@pytest.mark.parametrize(("faster", "attention"), [(0.3, 0.1), (0.9, 0.01)])
-def test_costs_follow_the_clock_both_ways(faster, attention):
+@pytest.mark.parametrize("pace", [0.3, 1.8])
+def test_costs_follow_the_clock_both_ways(pace):
     costs = CPU
     for size in [1, 4] * 100:
-        costs = costs.corrected(size, CPU.of(size) + attention * size)
-    assert costs.of(2) == pytest.approx(CPU.of(2) + 2 * attention, rel=0.02)
-    for size in [1, 4] * 100:
-        costs = costs.corrected(size, faster * CPU.of(size))
-    assert costs.of(2) == pytest.approx(faster * CPU.of(2), rel=0.02)
+        costs = costs.rescaled(costs.of(size), pace * CPU.of(size))
+    assert costs.of(2) == pytest.approx(pace * CPU.of(2), rel=0.02)
 
 
 def test_one_held_up_step_moves_the_costs_little():
-    assert CPU.corrected(1, 60).of(1) < 1.2 * CPU.of(1)
+    assert CPU.rescaled(CPU.of(1), 60).of(1) < 1.2 * CPU.of(1)
+
+
+def test_drafts_get_shorter_as_the_context_grows():
+    def length(context):
+        costs = StepCosts([1, 8, 16], [0.04, 0.05, 0.08], attention=1e-6, context=context)
+        return DraftBudget(costs, 1, 63).allot([[0.7] * 7]).lengths[0]
+
+    assert length(0) > length(8_000) > length(200_000) == 0

@@ -2,15 +2,20 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import replace
+
+import llama_cpp
 
 from gateway.decoding.costs import StepCosts
 from gateway.engines.llamacpp.context import LlamaContext
+from gateway.engines.llamacpp.model import LlamaModel
 from gateway.scheduling.plan import Span, Truncate
 
 SMALL_SIZES = [1, 2, 3, 4, 6, 8]  # kernels differ among these, so each is measured
 ROUNDS, SECONDS = 4, 1.0  # a large model gets the two rounds that warm and measure it
 SLOW_STEP = 0.1  # seconds
 PROPORTIONAL = 1.4  # once twice the tokens cost this much more, the rest is a straight line
+ATTENTION_PRODUCT = 4  # on floats, it takes this many times as long as one on quantised weights
 
 
 def step_costs(context: LlamaContext, largest: int, *, all_logits: bool = True) -> StepCosts:
@@ -23,6 +28,18 @@ def step_costs(context: LlamaContext, largest: int, *, all_logits: bool = True) 
         return time.perf_counter() - started
 
     return measure(seconds, largest)
+
+
+def with_attention(costs: StepCosts, model: LlamaModel) -> StepCosts:
+    """Attention's cost is derived from a token's, since to fill a long context would take long."""
+    heads = llama_cpp.llama_model_n_head(model.handle)
+    width = heads * model.setting("attention.key_length") or model.setting("embedding_length")
+    layers = (model.layers - 1) / (model.setting("full_attention_interval") or 1)
+    products_a_cell = 2 * width * layers  # with its keys, and with its values
+    largest = costs.sizes[-1]
+    seconds_a_token = (costs.of(largest) - costs.of(1)) / max(largest - 1, 1)
+    seconds_a_weight = seconds_a_token / llama_cpp.llama_model_n_params(model.handle)
+    return replace(costs, attention=ATTENTION_PRODUCT * products_a_cell * seconds_a_weight)
 
 
 def measure(seconds: Callable[[int], float], largest: int) -> StepCosts:

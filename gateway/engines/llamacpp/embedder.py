@@ -22,7 +22,7 @@ from gateway.fairness.shares import FairShares, Owner
 from gateway.neutral.events import Event, Finished
 
 STEP_TOKENS = 256
-LEAST_STEP_TOKENS = 64  # below this, llama.cpp's attention is not tiled
+LEAST_STEP_TOKENS = 64  # a smaller pass has too few tokens to share its fixed costs
 SLOTS = 32
 MOST_LANES = 4
 LANE_CONTEXT = 512  # with a longer one, each lane's buffers would be large

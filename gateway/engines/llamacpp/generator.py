@@ -16,7 +16,7 @@ from gateway.decoding.loop import StepLoop
 from gateway.decoding.preparation import GenerationBuilder
 from gateway.decoding.speculation import Speculator
 from gateway.engines.adapter import Occupancy
-from gateway.engines.llamacpp.calibration import step_costs
+from gateway.engines.llamacpp.calibration import step_costs, with_attention
 from gateway.engines.llamacpp.context import ContextSize, LlamaContext
 from gateway.engines.llamacpp.description import Description
 from gateway.engines.llamacpp.draft_model import DraftModel
@@ -49,7 +49,10 @@ class Generator:
         # Two, so that one user's huge picture never has to be waited for.
         self._image_threads = FairExecutor("vision", threads=2, most_threads=(2, 1))
         drafts = entry.drafts and limits.drafted > 0
-        costs = step_costs(context, limits.parallel + limits.drafted) if drafts else None
+        costs = None
+        if drafts:
+            measured = step_costs(context, limits.parallel + limits.drafted)
+            costs = with_attention(measured, described.model)
         speculator = Speculator(limits, costs, draft.drafter(costs) if draft and costs else None)
         self._prefills_ahead = entry.prefill_ahead and described.caches_prefixes
         self._cacheable = cacheable

@@ -1,8 +1,13 @@
 from collections import Counter
+from contextlib import closing
 
 import pytest
 
-from gateway.engines.llamacpp.calibration import measure
+from benchmarks.hollow_models import write_model
+from benchmarks.random_models import MODELS
+from gateway.decoding.costs import StepCosts
+from gateway.engines.llamacpp.calibration import measure, with_attention
+from gateway.engines.llamacpp.model import LlamaModel
 
 
 def test_every_size_is_warmed_up_to_the_largest_step():
@@ -33,3 +38,10 @@ def test_a_slow_model_with_cores_to_spare_is_measured_further():
     costs = measure(lambda size: max(0.5, 0.03 * size), largest=71)
     assert costs.of(16) == 0.5
     assert costs.of(71) == pytest.approx(0.03 * 71, rel=0.05)
+
+
+def test_attention_doubles_a_tokens_cost_at_3000_to_4000_cells_on_a_small_qwen(tmp_path):
+    path = write_model(tmp_path / "hollow.gguf", MODELS["Qwen3-1.7B"])
+    with closing(LlamaModel(path, [], None, lambda _: None, header_only=True)) as model:
+        costs = with_attention(StepCosts([1, 11], [0.05, 0.09]), model)
+    assert 3000 < 0.004 / costs.attention < 4000
