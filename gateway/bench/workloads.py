@@ -65,8 +65,8 @@ async def _chat(client: Client, chance: Random) -> list[Trace]:
 
 
 async def _bot(client: Client, chance: Random) -> list[Trace]:
-    """The system prompt is sent once beforehand, so the timed requests find it cached."""
-    system = {"role": "system", "content": prompts.handbook(chance, rules=33)}
+    """Untimed requests come first, so that even a server with a cache for each slot is warm."""
+    system = {"role": "system", "content": prompts.handbook(Random(0), rules=33)}
 
     def opening(chance: Random) -> prompts.Request:
         messages = [system, prompts.user(prompts.remark(chance))]
@@ -78,7 +78,7 @@ async def _bot(client: Client, chance: Random) -> list[Trace]:
         second = prompts.next_turn(request, first.text, prompts.remark(chance))
         return [first, await client.ask(second)]
 
-    await client.ask(opening(chance) | {"max_tokens": 1})
+    await asyncio.gather(*(client.ask(opening(chance) | {"max_tokens": 1}) for _ in range(USERS)))
     chats = [converse(Random(chance.random())) for _ in range(USERS)]
     return [trace for turns in await asyncio.gather(*chats) for trace in turns]
 
