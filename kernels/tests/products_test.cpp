@@ -85,7 +85,8 @@ void check_output(Format format, const std::vector<Weight>& weights, Input kind,
     double expected = 0, tolerance = 1e-25;
     for (size_t first = 0; first < input.size(); first += group) {
         double peak = 0;
-        for (size_t i = first; i < first + group; i++) peak = std::fmax(peak, std::fabs(input[i]));
+        for (size_t i = first; i < first + group; i++)
+            peak = std::max<double>(peak, std::fabs(input[i]));
         for (size_t i = first; i < first + group; i++) {
             const auto [term, offset] = weights[i];
             expected += (term - offset) * input[i];
