@@ -1,5 +1,6 @@
 // Runs passes.py's commands on ik_llama.cpp, whose C API differs from llama.cpp's.
-// Arguments: a GGUF, threads, cells and sequences. Each command gets one line back.
+// Arguments: a GGUF, threads, cells, sequences, and whether to repack. Each command gets a line
+// back.
 #include <llama.h>
 
 #include <chrono>
@@ -34,7 +35,7 @@ void duplicate(llama_context* context, int source, int target) {
 int main(int, char** arguments) {
     llama_backend_init();
     llama_model_params weights = llama_model_default_params();
-    weights.repack_tensors = true;
+    weights.repack_tensors = std::stoi(arguments[5]) != 0;
     weights.use_mmap = false;
     llama_context_params params = llama_context_default_params();
     params.n_threads = params.n_threads_batch = std::stoi(arguments[2]);

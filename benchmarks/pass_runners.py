@@ -111,9 +111,11 @@ class LlamaRunner:
 class IkRunner:
     """`program` is ik_passes.cpp, compiled."""
 
-    def __init__(self, program: Path, gguf: Path, threads: int, cells: int, sequences: int) -> None:
+    def __init__(
+        self, program: Path, gguf: Path, threads: int, cells: int, sequences: int, *, repacked: bool
+    ) -> None:
         self._process = subprocess.Popen(
-            list(map(str, [program, gguf, threads, cells, sequences])),
+            list(map(str, [program, gguf, threads, cells, sequences, int(repacked)])),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,

@@ -179,7 +179,8 @@ def main(argv: list[str] | None = None) -> None:
             program = compiled(
                 FOLDER / "ik_passes.cpp", [*flags, f"-Wl,-rpath,{build}/src"], folder
             )
-            runners["ik_llama.cpp"] = IkRunner(program, gguf, *size)
+            runners["ik"] = IkRunner(program, gguf, *size, repacked=False)
+            runners["ik, repacked"] = IkRunner(program, gguf, *size, repacked=True)
         for runner in runners.values():
             stack.callback(runner.close)
         print(

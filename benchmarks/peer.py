@@ -9,7 +9,7 @@ from random import Random
 from tabulate import tabulate
 
 from benchmarks.peer_servers import Contender, Files, contenders
-from benchmarks.peer_settings import SETTINGS, SETUPS
+from benchmarks.peer_settings import IK_SETTINGS, SETTINGS, SETUPS
 from gateway.bench.client import Trace
 from gateway.bench.prompts import handbook, question
 from gateway.bench.report import Spread, summarise
@@ -94,7 +94,10 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("--workload", action="append", choices=SETUPS)
     parser.add_argument("--rounds", type=between(1, 1000), default=5)
     parser.add_argument(
-        "--setting", action="append", choices=SETTINGS, help="default: all that suit the workload"
+        "--setting",
+        action="append",
+        choices=SETTINGS | IK_SETTINGS,
+        help="default: all that suit the workload",
     )
     parser.add_argument("--template", type=existing_file, help="a chat template for follow-up")
     parser.add_argument("--draft-model", type=existing_file, help="a smaller GGUF for assist")
@@ -105,7 +108,7 @@ def main(argv: list[str] | None = None) -> None:
 
     plan = {}
     for name in arguments.workload or [*DEFAULT_WORKLOADS, "full-cache"]:
-        suitable = ["defaults", *SETUPS[name].settings]
+        suitable = ["defaults", *SETUPS[name].settings, *(IK_SETTINGS if arguments.ik else ())]
         plan[name] = [each for each in suitable if each in (arguments.setting or suitable)]
         if not plan[name]:
             parser.error(f"{name} needs one of these settings: {', '.join(suitable)}")

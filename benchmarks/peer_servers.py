@@ -10,7 +10,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchmarks.peer_settings import IK_FLAGS, OWN_MEMORY, SETTINGS, SETUPS
+from benchmarks.peer_settings import IK_SETTINGS, OWN_MEMORY, SETTINGS, SETUPS
 from benchmarks.serving import Served, gateway, running
 from gateway.bench.client import Client, connect
 from gateway.engines.cores import usable_cores
@@ -87,6 +87,10 @@ async def contenders(
         command = [str(files.llama_server), "-m", str(gguf)]
         command += ["-t", str(threads), "-c", str(setup.kv_tokens)]
         for name in settings:
+            if name in IK_SETTINGS:
+                ik = [str(files.ik_server), *command[1:], *IK_SETTINGS[name].split()]
+                servers[name] = stack.enter_context(running(ik, **HUGE_PAGES))
+                continue
             words = SETTINGS[name].split()
             flags = [word.format(folder=folder, draft_model=files.draft_model) for word in words]
             if name == "defaults":
@@ -94,9 +98,6 @@ async def contenders(
             else:
                 tuned = running(command + flags + OWN_MEMORY, **HUGE_PAGES)
                 servers[name] = stack.enter_context(tuned)
-        if files.ik_server:
-            ik = running([str(files.ik_server), *command[1:], *IK_FLAGS], **HUGE_PAGES)
-            servers["ik_llama.cpp"] = stack.enter_context(ik)
 
         clients = []
         for name, served in servers.items():

@@ -47,8 +47,11 @@ SETTINGS |= {
     f"{name}-no-flash": f"{SETTINGS[name]} --flash-attn off" for name in ALSO_WITHOUT_FLASH
 }
 
-# ik_llama.cpp's server, with its weights repacked. A slot for each of eight users.
-IK_FLAGS = ["--run-time-repack", "--jinja", "--parallel", "8"]
+# For ik_llama.cpp's server. Repacking helps its streams, and slows its prompts.
+IK_SETTINGS = {
+    "ik": "--jinja --parallel 8 --no-mmap",
+    "ik-repacked": "--jinja --parallel 8 --run-time-repack",
+}
 
 
 @dataclass(frozen=True)
