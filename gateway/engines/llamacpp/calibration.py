@@ -1,5 +1,7 @@
 """What is measured on a model as it loads. Slot 0 is used, and left empty."""
 
+import math
+import re
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -8,14 +10,15 @@ import llama_cpp
 
 from gateway.decoding.costs import StepCosts
 from gateway.engines.llamacpp.context import LlamaContext
-from gateway.engines.llamacpp.model import LlamaModel
+from gateway.engines.llamacpp.header import read_header
+from gateway.engines.llamacpp.model import EXPERTS, LlamaModel
 from gateway.scheduling.plan import Span, Truncate
 
 SMALL_SIZES = [1, 2, 3, 4, 6, 8]  # kernels differ among these, so each is measured
 ROUNDS, SECONDS = 4, 1.0  # a large model gets the two rounds that warm and measure it
 SLOW_STEP = 0.1  # seconds
 PROPORTIONAL = 1.4  # once twice the tokens cost this much more, the rest is a straight line
-ATTENTION_PRODUCT = 4  # on floats, it takes this many times as long as one on quantised weights
+ATTENTION_SLOWDOWN = 4  # it multiplies floats, which is this much slower than quantised weights
 
 
 def step_costs(context: LlamaContext, largest: int, *, all_logits: bool = True) -> StepCosts:
@@ -32,14 +35,32 @@ def step_costs(context: LlamaContext, largest: int, *, all_logits: bool = True) 
 
 def with_attention(costs: StepCosts, model: LlamaModel) -> StepCosts:
     """Attention's cost is derived from a token's, since to fill a long context would take long."""
-    heads = llama_cpp.llama_model_n_head(model.handle)
-    width = heads * model.setting("attention.key_length") or model.setting("embedding_length")
-    layers = (model.layers - 1) / (model.setting("full_attention_interval") or 1)
-    products_a_cell = 2 * width * layers  # with its keys, and with its values
     largest = costs.sizes[-1]
     seconds_a_token = (costs.of(largest) - costs.of(1)) / max(largest - 1, 1)
-    seconds_a_weight = seconds_a_token / llama_cpp.llama_model_n_params(model.handle)
-    return replace(costs, attention=ATTENTION_PRODUCT * products_a_cell * seconds_a_weight)
+    share = _multiplications_a_cell(model) / _weights_a_token(model)
+    return replace(costs, attention=ATTENTION_SLOWDOWN * share * seconds_a_token)
+
+
+def _multiplications_a_cell(model: LlamaModel) -> float:
+    """With keys and values, in all layers. It is 0 where the header does not say which attend."""
+    interval = 1 if model.rewindable else model.setting("full_attention_interval")
+    if model.window or not interval:
+        return 0
+    heads: int = llama_cpp.llama_model_n_head(model.handle)
+    width = heads * model.setting("attention.key_length") or model.setting("embedding_length")
+    return 2 * width * (model.layers - 1) / interval
+
+
+def _weights_a_token(model: LlamaModel) -> float:
+    """In a mixture, a token uses only some of the experts."""
+    tensors = read_header(model.path).tensors
+    experts = sum(
+        math.prod(each.shape) for name, each in tensors.items() if re.search(EXPERTS, name)
+    )
+    others = sum(math.prod(each.shape) for each in tensors.values()) - experts
+    if not experts:
+        return others
+    return others + experts * model.setting("expert_used_count") / model.setting("expert_count")
 
 
 def measure(seconds: Callable[[int], float], largest: int) -> StepCosts:

@@ -3,6 +3,7 @@ from contextlib import closing
 
 import pytest
 
+from benchmarks import hollow_models
 from benchmarks.hollow_models import write_model
 from benchmarks.random_models import MODELS
 from gateway.decoding.costs import StepCosts
@@ -40,8 +41,9 @@ def test_a_slow_model_with_cores_to_spare_is_measured_further():
     assert costs.of(71) == pytest.approx(0.03 * 71, rel=0.05)
 
 
-def test_attention_doubles_a_tokens_cost_at_3000_to_4000_cells_on_a_small_qwen(tmp_path):
-    path = write_model(tmp_path / "hollow.gguf", MODELS["Qwen3-1.7B"])
+@pytest.mark.parametrize(("name", "cells"), [("Qwen3-1.7B", 3750), ("Qwen3-30B-A3B", 2130)])
+def test_the_context_at_which_attention_doubles_a_tokens_cost(tmp_path, name, cells):
+    path = write_model(tmp_path / "hollow.gguf", (MODELS | hollow_models.MODELS)[name])
     with closing(LlamaModel(path, [], None, lambda _: None, header_only=True)) as model:
         costs = with_attention(StepCosts([1, 11], [0.05, 0.09]), model)
-    assert 3000 < 0.004 / costs.attention < 4000
+    assert 0.004 / costs.attention == pytest.approx(cells, rel=0.02)
