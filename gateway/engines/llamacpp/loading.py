@@ -119,7 +119,7 @@ def _carry_out(
     threads, first = entry.threads or usable_cores(), devices[0]
     if first.backend == "metal":
         gather_rows(plan.pool.gathers_rows)
-    mapped, packed_for = _weight_memory(entry, surveyed, plan, switch_on(entry))
+    mapped, packed_for = _mapping_and_packing(entry, surveyed, plan, switch_on(entry))
     with ExitStack() as stack:
         model = LlamaModel(
             files.model,
@@ -173,7 +173,7 @@ def _carry_out(
         return Loaded(details, described, vocabulary, prompts, runner, stack.pop_all())
 
 
-def _weight_memory(
+def _mapping_and_packing(
     entry: ModelEntry, surveyed: Survey, plan: Plan, isa: InstructionSet | None
 ) -> tuple[bool, InstructionSet | None]:
     """Whether the file is mapped, and the instruction set, if any, to pack its weights for.
@@ -186,9 +186,12 @@ def _weight_memory(
         mapped = False
     else:
         mapped = bool(any(plan.layers) or plan.shortfall)
-    if not (isa and surveyed.is_packable) or (mapped and plan.shortfall):
+    if not (isa and surveyed.is_packable):
         return mapped, None
-    return mapped and any(plan.layers), isa
+    if mapped and plan.on_host > host_memory().free:
+        logger.warning("%s: memory is short, so its weights stay mapped, which is slower", entry.id)
+        return True, None
+    return mapped and any(plan.layers), isa  # a GPU still loads its layers from the mapping
 
 
 def _vision(

@@ -88,7 +88,7 @@ def _product(kind: Kind, buffer_type: int | None) -> Values:
 def _attention(
     kernels: Kernels, isa: InstructionSet | None, kind: Kind, tokens: int, cells: int
 ) -> tuple[Values, float]:
-    """The result of a causal pass, and its seconds of CPU time, which other work leaves alone."""
+    """The result of a causal pass, and its CPU seconds, which are steady on a busy machine."""
     random, previous = np.random.default_rng(0), kernels.attention
     hidden = np.arange(cells) > np.arange(cells - tokens, cells)[:, None]
     with closing(Graph(threads=1)) as graph:
