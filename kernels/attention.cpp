@@ -85,7 +85,7 @@ class TileWork {
     }
 
     void attend_group(const Isa& isa, const CellGroup& group, size_t index) {
-        // Turning by the index spreads groups of one chunk over the members.
+        // Members take the parts in rotation, so that small groups do not all go to one of them.
         const auto part = static_cast<int64_t>((team_.member + index) % parts_);
         const Range chunks = part_of((group.count + CHUNK_CELLS - 1) / CHUNK_CELLS, part, parts_);
         const int first = static_cast<int>(chunks.begin) * CHUNK_CELLS;

@@ -95,8 +95,8 @@ bool CellGroups::read_mask(const Mask& mask, int first_token, int tokens) {
     return true;
 }
 
-// Cells that too few others are like, such as a prompt's own, are grouped again for each half of
-// the tokens that see them. That cuts a causal triangle into rectangles.
+// Cells that exactly the same tokens see form a group. Where those are few, as with a prompt's own
+// cells, the tokens are halved and each half tries again. A causal triangle so becomes rectangles.
 void CellGroups::split(const std::vector<int32_t>& ungrouped, TokenSet tokens) {
     Numbering numbering;
     std::vector<int> numbers(ungrouped.size()), counts;

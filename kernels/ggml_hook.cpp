@@ -35,7 +35,7 @@ struct {
 
 ggml::BufferType packed_type;
 
-// Null where ggml keeps the work. A packed tensor remembers its own, as `extra`.
+// Null leaves that work to ggml. A packed tensor keeps its instruction set in `extra`.
 std::atomic<const Isa*> attention_isa, packing_isa;
 std::atomic<bool> packs_embeddings;
 std::atomic<int64_t> operations;
@@ -72,15 +72,18 @@ Value* at(const Tensor& tensor, int64_t i0, int64_t i1, int64_t i2 = 0, int64_t 
 
 // The buffer type.
 
+// Where ggml has no way to hear of an error, and would go on to compute nonsense.
+[[noreturn]] void fail(const Tensor& tensor, const char* problem) {
+    std::fprintf(stderr, "%s %s. Set cpu_kernels to false.\n", tensor.name, problem);
+    std::abort();
+}
+
 size_t packed_size(ggml::BufferType*, const Tensor* weights) {
     return matrix_of(*weights).total_words() * sizeof(uint32_t) * weights->ne[2];
 }
 
 void write_packed(ggml::Buffer*, Tensor* weights, const void* data, size_t offset, size_t size) {
-    if (offset != 0 || size != weights->nb[3]) {
-        std::fprintf(stderr, "%s can only be packed whole\n", weights->name);
-        std::abort();
-    }
+    if (offset != 0 || size != weights->nb[3]) fail(*weights, "can only be packed whole");
     for (int64_t expert = 0; expert < weights->ne[2]; expert++) {
         const auto* source = static_cast<const uint8_t*>(data) + expert * weights->nb[2];
         pack(matrix_of(*weights).expert(expert), source);
@@ -105,6 +108,7 @@ ggml::Buffer* allocate(ggml::BufferType*, size_t size) {
     if (!buffer) return nullptr;
     buffer->buft = &packed_type;
     buffer->init_tensor = [](ggml::Buffer*, Tensor* weights) {
+        if (weights->view_src) fail(*weights, "is a view of packed weights");
         weights->extra = isa_of(*weights);
         return 0;
     };
@@ -212,11 +216,11 @@ class Hook : public ggml::Accelerator, public ggml::TensorTraits {
         switch (op->op) {
             case Op::MUL_MAT: return weights->ne[2] == 1 && op->src[1]->type == Type::F32;
             case Op::MUL_MAT_ID: return op->src[1]->type == Type::F32;
-            // A tied model multiplies by its embeddings too, and must not hold them twice.
-            // Other tables stay as they are, since some graphs take views of them.
+            // Rows can be looked up in whatever is packed. The only table to pack for that is the
+            // embeddings, which a tied model also multiplies by. Some graphs take views of others.
             case Op::GET_ROWS:
-                return std::string_view(weights->name) == "token_embd.weight" &&
-                       weights->ne[2] == 1 && (weights->extra || packs_embeddings);
+                if (weights->extra) return weights->ne[2] == 1;
+                return packs_embeddings && std::string_view(weights->name) == "token_embd.weight";
             default: return false;
         }
     }
@@ -295,7 +299,7 @@ EXPORT const char* kernels_install(void* llama_library) {
     packed_type.get_alloc_size = packed_size;
     packed_type.device = library.device_by_type(0);
     packed_type.context = new Hook;
-    // Ahead of ggml's own repacking, and behind such as AMX, which ours are not known to beat.
+    // Ahead of ggml's own repacking, but behind its AMX kernels, which ours may not beat.
     std::vector<ggml::BufferType*>& types = library.accelerators();
     const auto repacking = std::find_if(types.begin(), types.end(), [](ggml::BufferType* type) {
         return std::string_view(type->get_name(type)) == "CPU_REPACK";

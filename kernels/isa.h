@@ -43,7 +43,7 @@ constexpr int MAX_LANES = 16;
 // One query head of one token, with its softmax over the cells that it has seen so far.
 struct alignas(64) QueryRow {
     float weight_sums[MAX_LANES];  // their total is the softmax's denominator
-    float* query;                  // scaled, so that scores are powers of two
+    float* query;                  // scaled, so that a cell's weight is 2 ** score
     float* output;                 // not yet divided by the denominator
     float top_score;
 };

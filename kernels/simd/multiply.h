@@ -122,7 +122,7 @@ class Prefetcher {
     Prefetcher(const void* start, int tiles)
         : next_(reinterpret_cast<uintptr_t>(start)), step_((64 + tiles - 1) / tiles) {}
 
-    // The tile at hand is at this part of its use of so many words. A burst would stall it.
+    // Fetches one part of so many words. All at once, they would stall the multipliers.
     INLINE void advance(int words, int part, int parts = 8) {
         const int lines = words * WORD_BYTES / 64;
         UNROLL for (int i = lines * part / parts; i < lines * (part + 1) / parts; i++) {
