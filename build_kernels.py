@@ -71,6 +71,7 @@ def build(
     machine: str | None = None,
 ) -> None:
     """Compiles the kernels together with `sources`. `flags` are for the linker too."""
+    output.unlink(missing_ok=True)  # a failure must not leave an older build in use
     command = [*shlex.split(compiler or os.environ.get("CXX") or "c++"), *FLAGS, *flags]
     machine = machine or platform.machine().replace("arm64", "aarch64")
     if machine not in INSTRUCTION_SETS:
@@ -87,7 +88,6 @@ def build(
         objects = [f"{folder}/{number}.o" for number in range(len(units))]
         steps = [[*command, "-c", *unit, "-o", to] for unit, to in zip(units, objects, strict=True)]
         list(pool.map(_run, reversed(steps)))  # the slowest first
-        output.unlink(missing_ok=True)  # a running server keeps the file that it has mapped
         _run([*command, *objects, "-ldl", "-o", str(output)])
 
 
