@@ -1,4 +1,4 @@
-"""What serving costs: HTTP streams beside a bare greedy loop on the same bindings."""
+"""What serving costs: HTTP streams beside a bare greedy loop, both on llama.cpp's kernels."""
 
 import argparse
 import asyncio
@@ -45,7 +45,7 @@ def main() -> None:
     bare_tokens_per_second(context)
 
     rounds = []
-    with gateway([{"id": "model", "source": str(path)}]) as served:
+    with gateway([{"id": "model", "source": str(path), "cpu_kernels": False}]) as served:
         for _ in range(arguments.rounds):
             bare = bare_tokens_per_second(context)
             run = run_benchmark([served.url], ["solo", "crowd"], rounds=1)
