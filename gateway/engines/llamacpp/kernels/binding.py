@@ -9,6 +9,8 @@ from functools import cache
 from itertools import count, takewhile
 from pathlib import Path
 
+import llama_cpp
+
 from gateway.engines.llamacpp import library
 
 LIBRARY = Path(__file__).with_name("libkernels.so")
@@ -18,13 +20,13 @@ OFF = -1
 class Kind(IntEnum):
     """ggml_type."""
 
-    F32 = 0
-    F16 = 1
-    Q8_0 = 8
-    Q4_K = 12
-    Q5_K = 13
-    Q6_K = 14
-    I32 = 26
+    F32 = llama_cpp.GGML_TYPE_F32
+    F16 = llama_cpp.GGML_TYPE_F16
+    Q8_0 = llama_cpp.GGML_TYPE_Q8_0
+    Q4_K = llama_cpp.GGML_TYPE_Q4_K
+    Q5_K = llama_cpp.GGML_TYPE_Q5_K
+    Q6_K = llama_cpp.GGML_TYPE_Q6_K
+    I32 = llama_cpp.GGML_TYPE_I32
 
     @property
     def block_values(self) -> int:
