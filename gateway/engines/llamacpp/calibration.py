@@ -53,14 +53,14 @@ def _multiplications_a_cell(model: LlamaModel) -> float:
 
 def _weights_a_token(model: LlamaModel) -> float:
     """In a mixture, a token uses only some of the experts."""
+    weights: int = llama_cpp.llama_model_n_params(model.handle)
+    if not (count := model.setting("expert_count")):
+        return weights
     tensors = read_header(model.path).tensors
     experts = sum(
         math.prod(each.shape) for name, each in tensors.items() if re.search(EXPERTS, name)
     )
-    others = sum(math.prod(each.shape) for each in tensors.values()) - experts
-    if not experts:
-        return others
-    return others + experts * model.setting("expert_used_count") / model.setting("expert_count")
+    return weights - experts + experts * model.setting("expert_used_count") / count
 
 
 def measure(seconds: Callable[[int], float], largest: int) -> StepCosts:
