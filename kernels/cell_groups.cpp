@@ -9,7 +9,7 @@ constexpr uint16_t MINUS_INFINITY = 0xFC00;
 constexpr int TOKENS_AT_ONCE = 16;  // their bits fit the lanes that the mask's halves are read in
 constexpr int LEAST_GROUP_CELLS = 16;
 
-// Numbers token sets in the order in which they first come. std::unordered_map is 4 times slower.
+// Numbers token sets in the order in which they first come. It runs for each cell in each layer.
 class Numbering {
   public:
     int number_of(TokenSet tokens) {
