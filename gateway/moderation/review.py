@@ -10,11 +10,10 @@ from gateway.moderation.limits import MAX_TEXT_CHARACTERS
 from gateway.moderation.verdicts import Verdict
 from gateway.neutral.caller import Caller
 from gateway.storage.reviews import Review, ReviewStore
-from gateway.storage.scores import DAY_SECONDS
+from gateway.storage.terms import expiry
 
 BORDERLINE = 0.5
 MAX_UNWRITTEN = 1024
-EXPIRY_SECONDS = 60
 
 logger = logging.getLogger(__name__)
 
@@ -32,7 +31,7 @@ class ReviewQueue:
         self._wanted = asyncio.Event()
 
     def offer(self, verdict: Verdict, texts: list[str], caller: Caller) -> None:
-        if not self._days():
+        if not (days := self._days()):
             return
         threshold = verdict.policy.threshold
         for index, (text, score) in enumerate(zip(texts, verdict.scores, strict=True)):
@@ -50,27 +49,24 @@ class ReviewQueue:
                 stages=verdict.stages(index),
                 key=caller.key_fingerprint,
                 user=caller.user,
+                expires=expiry(days),
             )
             self._unwritten.append(review)
             self._wanted.set()
 
     async def flush(self) -> None:
-        """Write what was offered, and delete what has expired."""
         async with self._writing:
             reviews, self._unwritten = self._unwritten, []
-            with suppress(GatewayError):  # the store has logged it
-                await self._store.expire()
-                if reviews:
+            if reviews:
+                with suppress(GatewayError):  # the store has logged it
+                    await self._store.expire()  # or a repeat would join a row that is about to go
                     await self._store.add(reviews)
 
     async def flush_forever(self) -> None:
         while True:
+            await self._wanted.wait()
             self._wanted.clear()
             await self.flush()
-            lifetime = (self._days() or 1) * DAY_SECONDS
-            with suppress(TimeoutError):
-                async with asyncio.timeout(min(EXPIRY_SECONDS, max(lifetime / 10, 0.5))):
-                    await self._wanted.wait()
 
 
 def _within_limit(text: str) -> str:

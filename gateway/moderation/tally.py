@@ -4,7 +4,6 @@ import asyncio
 import time
 from collections import Counter
 from collections.abc import Callable
-from contextlib import suppress
 
 from gateway.errors import GatewayError
 from gateway.moderation.verdicts import Verdict
@@ -16,14 +15,14 @@ WRITE_SECONDS = 30
 class ScoreTally:
     def __init__(self, store: ScoreStore, days: Callable[[], float | None]) -> None:
         self._store, self._days = store, days
-        self._unwritten: Counter[tuple[int, str, int]] = Counter()
+        self._unwritten: Counter[tuple[int, float, str, int]] = Counter()
         self._writing = asyncio.Lock()
 
     def count(self, verdict: Verdict) -> None:
         """By its highest score, which decides whether a request is blocked."""
-        if self._days():
-            score = max(verdict.scores)
-            self._unwritten[day_of(time.time()), verdict.policy.model, bin_of(score)] += 1
+        if days := self._days():
+            index = bin_of(max(verdict.scores))
+            self._unwritten[day_of(time.time()), days, verdict.policy.model, index] += 1
 
     async def histogram(self, model: str) -> Histogram:
         await self.flush()
@@ -38,8 +37,9 @@ class ScoreTally:
                     await self._store.add(counts)
             except GatewayError:
                 self._unwritten += counts
-            with suppress(GatewayError):
-                await self._store.expire(self._days())
+
+    async def expire(self) -> None:
+        await self._store.expire(self._days())
 
     async def flush_forever(self) -> None:
         while True:

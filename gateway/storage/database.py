@@ -21,7 +21,7 @@ LOCK_WAIT_MS = 5000  # for another process that is writing
 FLUSH_RETRY_SECONDS = 1.0
 SPARE_BYTES = 2**18  # for the log's index, and for the pages of tables that a delete changes
 LOG_OVERHEAD = 1.01  # each page has a header there
-EXPIRY_ROWS = 1000  # in one transaction
+BATCH_ROWS = 1000  # in one transaction
 
 logger = logging.getLogger(__name__)
 
@@ -53,19 +53,34 @@ class Database:
             return []
         return await self.run(lambda db: db.execute(statement, values).fetchall())
 
-    async def expire(self, table: str, oldest: float) -> None:
-        """Erase the rows that were created earlier. It writes only if there are any."""
-        expired = f"SELECT rowid FROM {table} WHERE created < ? LIMIT ?"
-        deletion = f"DELETE FROM {table} WHERE rowid IN ({expired})"
-        rows = EXPIRY_ROWS
-        while await self.select(expired, oldest, 1):
+    async def change_rows(self, table: str, change: str, where: str, **values: object) -> int:
+        """Run a DELETE or an UPDATE in batches, until no row matches `where`. It counts them.
+
+        It writes only if there are any, and leaves no old text in the log.
+        """
+        batch = f"SELECT rowid FROM {table} WHERE {where} LIMIT :rows"
+        statement = f"{change} WHERE rowid IN ({batch})"
+        values["rows"] = rows = BATCH_ROWS
+
+        def work(connection: sqlite3.Connection) -> int:
+            if not connection.execute(batch, values).fetchone():
+                return 0
+            return connection.execute(statement, values).rowcount
+
+        total = 0
+        while self.path.exists():
             try:
-                await self.select(deletion, oldest, rows)
+                changed = await self.run(work)
             except GatewayError as error:
                 if error.status != 507 or rows == 1:
                     raise
-                rows = max(1, rows // 10)  # fewer need less room in the log
+                values["rows"] = rows = max(1, rows // 10)  # fewer need less room in the log
+                continue
+            if not changed:
+                break
+            total += changed
             await self.flush_log()
+        return total
 
     async def flush_log(self) -> None:
         """Deleted text stays in the write-ahead log until then.

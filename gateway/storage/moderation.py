@@ -17,6 +17,10 @@ MIGRATIONS = [
     );
     CREATE INDEX reviews_by_age ON reviews (created, size);
     """,
+    """
+    ALTER TABLE reviews ADD COLUMN expires REAL;
+    CREATE INDEX reviews_by_expiry ON reviews (expires);
+    """,
 ]
 
 

@@ -1,16 +1,15 @@
 """Stored answers. Every query names their owner."""
 
 import json
-import math
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import msgspec
 
 from gateway.errors import GatewayError
+from gateway.storage import terms
 from gateway.storage.database import Database
 from gateway.storage.page import Page
 
@@ -27,30 +26,52 @@ MIGRATIONS = [
     CREATE INDEX records_by_owner ON records (owner, kind, id);
     CREATE INDEX records_by_age ON records (created);
     """,
+    """
+    ALTER TABLE records ADD COLUMN expires REAL;
+    ALTER TABLE records ADD COLUMN link BLOB;
+    CREATE INDEX records_by_expiry ON records (expires);
+    """,
 ]
 
-_MINE = "owner = ? AND kind = ? AND +created >= ?"  # the + keeps SQLite on the owner's index
+UNASKED_DAYS = 30  # for a response whose request did not mention `store`, as OpenAI keeps one
+
+_MINE = f"owner = ? AND kind = ? AND {terms.LIVE}"
 _HAS_PAIR = "EXISTS (SELECT 1 FROM json_each(metadata) WHERE key = ? AND value = ?)"
+
+
+class Link(msgspec.Struct, frozen=True):
+    """What came before a response in its chain, so that a later one need not read it all."""
+
+    first_id: str
+    earlier_messages: int = 0
+    """Not counting system messages."""
+    with_instructions: list[str] = []
+    """The ids of the earlier responses whose input has a system message, oldest first."""
+
+
+@dataclass(frozen=True)
+class Record:
+    answer: Document
+    inputs: bytes
+    """As JSON."""
+    link: Link | None
+    """None for a completion, and for a response of format 1."""
 
 
 class Store:
     def __init__(self, database: Database, retention_days: Callable[[], float | None]) -> None:
-        self.database, self._retention_days = database, retention_days
+        self.database, self.retention_days = database, retention_days
 
     async def query(self, statement: str, *values: object) -> list[Any]:
-        if self._retention_days():
-            with suppress(GatewayError):  # it is logged, and every query hides what has expired
-                await self.database.expire("records", self.oldest())
         return await self.database.run(lambda db: db.execute(statement, values).fetchall())
 
     async def check(self) -> None:
-        """Open it, and delete what has expired."""
+        """Open it, so that a request which cannot be stored fails before it is answered."""
         await self.query("SELECT 1")
 
-    def oldest(self) -> float:
-        """Records that were created before this time have expired."""
-        days = self._retention_days()
-        return time.time() - days * 86_400 if days else -math.inf
+    async def expire(self) -> None:
+        await terms.adopt(self.database, "records", self.retention_days())
+        await terms.delete_expired(self.database, "records")
 
 
 @dataclass(frozen=True)
@@ -61,19 +82,36 @@ class Records:
     owner: str
     kind: Kind
 
-    async def add(self, answer: Document, inputs: list[Document]) -> None:
+    async def add(
+        self,
+        answer: Document,
+        inputs: list[Document],
+        link: Link | None = None,
+        *,
+        was_asked: bool = True,
+    ) -> None:
+        """`was_asked` says whether its request set `store`."""
+        days = self.store.retention_days() or (None if was_asked else UNASKED_DAYS)
         await self.store.query(
-            "INSERT INTO records (id, kind, owner, created, model, metadata, answer, input) "
-            "VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT INTO records "
+            "(id, kind, owner, created, expires, model, metadata, answer, input, link) "
+            "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             answer["id"],
             self.kind,
             self.owner,
             time.time(),
+            terms.expiry(days),
             answer["model"],
             json.dumps(answer["metadata"]),
             msgspec.json.encode(answer),
             msgspec.json.encode(inputs),
+            link and msgspec.json.encode(link),
         )
+
+    async def read(self, record_id: str, param: str | None = None) -> Record:
+        answer, inputs, link = await self._one("answer, input, link", record_id, param)
+        link = link and msgspec.json.decode(link, type=Link)
+        return Record(msgspec.json.decode(answer, type=Document), inputs, link)
 
     async def answer(self, record_id: str, param: str | None = None) -> Document:
         return _answer(await self._one("answer, metadata", record_id, param))
@@ -107,7 +145,7 @@ class Records:
         return list(map(_answer, rows))
 
     def _mine(self) -> list[object]:
-        return [self.owner, self.kind, self.store.oldest()]
+        return [self.owner, self.kind, time.time()]
 
     async def _one(self, columns: str, record_id: str, param: str | None) -> Any:
         statement = f"SELECT {columns} FROM records WHERE {_MINE} AND id = ?"

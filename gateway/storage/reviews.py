@@ -7,12 +7,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from gateway.errors import GatewayError
+from gateway.storage import terms
 from gateway.storage.database import Database
 from gateway.storage.ids import new_ids
 from gateway.storage.moderation import digest
 from gateway.storage.page import Page
 from gateway.storage.records import Document
-from gateway.storage.scores import DAY_SECONDS, EDGES, bin_of
+from gateway.storage.scores import EDGES, bin_of
 
 MAX_BYTES = 32 * 2**20  # past it, the oldest go
 ROW_BYTES = 600  # what a row and its indexes take besides its text
@@ -45,6 +46,7 @@ class Review:
     key: str
     """A fingerprint."""
     user: str
+    expires: float
 
 
 @dataclass(frozen=True)
@@ -89,7 +91,7 @@ class ReviewStore:
             await self._database.flush_log()
 
     async def page(self, page: Page, wanted: ReviewFilter) -> list[Document]:
-        conditions = {"+created >= ?": self._oldest(), **wanted.conditions()}  # the + saves a sort
+        conditions = {terms.LIVE: time.time(), **wanted.conditions()}
         statement = (
             f"SELECT {', '.join(_FIELDS)}, {_LABEL}, {_LABEL_ID} FROM reviews "
             f"WHERE {' AND '.join(conditions)} AND {page.clause}"
@@ -110,9 +112,9 @@ class ReviewStore:
         """
         rows = await self._database.select(
             "SELECT is_ad, max(score) FROM labels CROSS JOIN reviews USING (digest) "
-            """WHERE reviews.created >= ? AND model = ? AND NOT instr(stages, '"labels"') """
+            f"""WHERE {terms.LIVE} AND model = ? AND NOT instr(stages, '"labels"') """
             "GROUP BY labels.digest",
-            self._oldest(),
+            time.time(),
             model,
         )
         counts = {"ad": [0] * len(EDGES), "normal": [0] * len(EDGES)}
@@ -121,17 +123,15 @@ class ReviewStore:
         return counts
 
     async def text(self, review_id: str, param: str) -> str:
-        statement = "SELECT text FROM reviews WHERE id = ? AND created >= ?"
-        for (text,) in await self._database.select(statement, review_id, self._oldest()):
+        statement = f"SELECT text FROM reviews WHERE id = ? AND {terms.LIVE}"
+        for (text,) in await self._database.select(statement, review_id, time.time()):
             return str(text)
         raise GatewayError(f"No review has the id {review_id!r}.", 404, param, "not_found")
 
     async def expire(self) -> None:
-        """With review turned off, that is all of them."""
-        await self._database.expire("reviews", self._oldest())
-
-    def _oldest(self) -> float:
-        return time.time() - (self._days() or 0) * DAY_SECONDS
+        if days := self._days():
+            await terms.adopt(self._database, "reviews", days)
+        await terms.delete_expired(self._database, "reviews")
 
 
 def _contains(text: bytes, folded: bytes) -> bool:
@@ -140,7 +140,7 @@ def _contains(text: bytes, folded: bytes) -> bool:
 
 
 def _insert(connection: sqlite3.Connection, review_id: str, review: Review) -> None:
-    """A repeat keeps its first id, which the operator may be about to label, and its first age."""
+    """A repeat keeps its first id, which the operator may be about to label, and its first term."""
     row = vars(review) | {
         "id": review_id,
         "created": time.time(),

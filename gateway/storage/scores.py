@@ -1,12 +1,13 @@
 """The file of how many requests got each score, by day. It holds no text."""
 
 import sqlite3
-import time
 from bisect import bisect_right
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from gateway.storage import terms
 from gateway.storage.database import Database
+from gateway.storage.terms import DAY_SECONDS
 
 FILE_NAME = "scores.sqlite3"
 MIGRATIONS = [
@@ -16,8 +17,11 @@ MIGRATIONS = [
         UNIQUE (created, model, bin)
     );
     """,
+    """
+    ALTER TABLE scores ADD COLUMN expires REAL;
+    CREATE INDEX scores_by_expiry ON scores (expires);
+    """,
 ]
-DAY_SECONDS = 86_400
 EDGES = [hundredths / 100 for hundredths in range(101)]
 """Where each bin begins. The last holds the scores of exactly 1."""
 
@@ -43,14 +47,19 @@ class ScoreStore:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    async def add(self, counts: Mapping[tuple[int, str, int], int]) -> None:
-        """By day, model and bin."""
+    async def add(self, counts: Mapping[tuple[int, float, str, int], int]) -> None:
+        """By day, days to keep, model and bin. A day's term begins at its end."""
+        rows = [
+            (day, day + (1 + days) * DAY_SECONDS, model, index, count)
+            for (day, days, model, index), count in counts.items()
+        ]
 
         def work(connection: sqlite3.Connection) -> None:
             connection.executemany(
-                "INSERT INTO scores VALUES (?, ?, ?, ?) "
-                "ON CONFLICT (created, model, bin) DO UPDATE SET count = count + excluded.count",
-                [(*key, count) for key, count in counts.items()],
+                "INSERT INTO scores (created, expires, model, bin, count) VALUES (?, ?, ?, ?, ?) "
+                "ON CONFLICT (created, model, bin) DO UPDATE SET count = count + excluded.count, "
+                "expires = max(coalesce(expires, 0), excluded.expires)",
+                rows,
             )
 
         await self._database.run(work)
@@ -65,6 +74,7 @@ class ScoreStore:
         return Histogram(counts, min((int(day) for *_, day in rows), default=None))
 
     async def expire(self, days: float | None) -> None:
-        """Whole days go. With review turned off, that is all of them."""
-        now = time.time()
-        await self._database.expire("scores", day_of(now - days * DAY_SECONDS) if days else now)
+        """`days` is for the counts that have no term yet."""
+        if days:
+            await terms.adopt(self._database, "scores", 1 + days)
+        await terms.delete_expired(self._database, "scores")

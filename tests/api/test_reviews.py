@@ -1,5 +1,6 @@
 import asyncio
 import json
+import math
 
 from gateway.storage import moderation, reviews
 from gateway.storage.database import Database
@@ -43,12 +44,10 @@ def test_flagged_texts_are_kept_with_who_sent_them_and_never_logged(tmp_path):
     assert (line["verdict"], line["score"]) == ("flagged", round(kept[1]["score"], 3))
     assert "WINNER" not in log
 
-    assert b"WINNER" in on_disk(tmp_path)
-    with filtered(tmp_path) as server:  # review is now off
+    with filtered(tmp_path) as server:  # with review off, it adds nothing and erases nothing
         server.use_key("boss")
-        server.chat(messages=user(AD))
-        assert server.http.get("/admin/reviews").json()["data"] == []
-        assert b"WINNER" not in on_disk(tmp_path)
+        server.chat(messages=user(AD), user="cy")
+        assert server.http.get("/admin/reviews").json()["data"] == kept
 
 
 def test_a_borderline_text_is_kept_and_expires_unasked(tmp_path):
@@ -69,7 +68,9 @@ def test_the_oldest_go_past_the_bound_on_size(tmp_path, monkeypatch):
         store = reviews.ReviewStore(database, lambda: 1)
         for number in range(20):
             text = f"{number:02}" * 200
-            await store.add([reviews.Review(text, False, "flagged", 1, "ads", [], "", "")])
+            await store.add(
+                [reviews.Review(text, False, "flagged", 1, "ads", [], "", "", math.inf)]
+            )
         kept = await store.page(Page(None, 100, newest_first=True), reviews.ReviewFilter())
         await database.close()
         return [int(review["text"][:2]) for review in kept]
@@ -85,7 +86,9 @@ def test_a_search_is_plain_text_in_any_case_and_filters_combine(tmp_path):
         store = reviews.ReviewStore(database, lambda: 1)
         await store.add(
             [
-                reviews.Review(text, False, "flagged", (5 + n) / 10, "ads", [], "", f"u{n % 2}")
+                reviews.Review(
+                    text, False, "flagged", (5 + n) / 10, "ads", [], "", f"u{n % 2}", math.inf
+                )
                 for n, text in enumerate(texts)
             ]
         )

@@ -11,13 +11,13 @@ from gateway.storage.database import Database
 from gateway.storage.page import Page
 from gateway.storage.records import MIGRATIONS, Records, Store
 
-AGE = "UPDATE records SET created = created - 3 * 86400 WHERE id LIKE 'old%'"
+AGE = "UPDATE records SET expires = 0 WHERE id LIKE 'old%'"
 
 
 @asynccontextmanager
-async def opened(folder, days=None):
+async def opened(folder):
     database = Database(folder / "gateway.sqlite3", MIGRATIONS)
-    yield Records(Store(database, lambda: days), "", "completion")
+    yield Records(Store(database, lambda: None), "", "completion")
     await database.close()
 
 
@@ -78,15 +78,16 @@ async def expire(folder):
             await add(records, name, name[:3] * 30_000)
             await records.store.database.flush_log()
         await records.store.query(AGE)
-    async with opened(folder, days=2) as records:
+    async with opened(folder) as records:
         fill(folder)
+        await records.store.expire()
         assert await names(records) == ["kept"]
         assert not is_on_disk(folder, b"oldold")
 
 
 async def no_writes(folder):
     """Not even the reserve helps. Reads go on, and leave out what has expired."""
-    async with opened(folder, days=2) as records:
+    async with opened(folder) as records:
         for name in ("kept", "old"):
             await add(records, name, name)
         await records.store.query(AGE)
@@ -95,6 +96,7 @@ async def no_writes(folder):
         assert (await add_until_refused(records)).code == "storage_failed"
         resource.setrlimit(resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
         await add(records, "next", "next")
+        await records.store.expire()
         assert await names(records) == ["kept", "next"]
         assert not is_on_disk(folder, b'"old"')
 

@@ -1,5 +1,6 @@
 import asyncio
 import time
+from unittest.mock import patch
 
 from hypothesis import given
 from hypothesis import strategies as st
@@ -22,10 +23,11 @@ def test_counts_add_up_by_model_and_whole_days_expire(tmp_path):
     async def histograms():
         database = Database(tmp_path / "file", scores.MIGRATIONS)
         store, found = scores.ScoreStore(database), []
-        await store.add({(earlier, "ads", 7): 1, (today, "ads", 7): 2, (today, "other", 7): 50})
-        await store.add({(today, "ads", 7): 4})
-        for days in (5, 1, None):
-            await store.expire(days)
+        await store.add({(earlier, 5, "ads", 7): 1, (today, 5, "ads", 7): 2})
+        await store.add({(today, 1, "ads", 7): 4, (today, 5, "other", 7): 50})
+        for days_later in (0, 5, 6):
+            with patch("time.time", return_value=today + days_later * scores.DAY_SECONDS + 1):
+                await store.expire(None)
             histogram = await store.histogram("ads")
             found.append((histogram.counts[7], sum(histogram.counts), histogram.since))
         await database.close()

@@ -1,7 +1,9 @@
 import asyncio
 import sqlite3
+import time
 from contextlib import closing
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 
@@ -60,11 +62,35 @@ def test_a_later_format_is_left_alone(path):
     assert path.read_bytes() == before
 
 
-def test_old_records_expire_only_when_asked(path):
-    using(path, lambda records: records.add(answer("old"), []))
-    execute(path, "UPDATE records SET created = created - 3 * 86400")
-    for days, kept in [(None, 1), (4, 1), (2, 0), (None, 0)]:
-        assert len(using(path, lambda records: records.find(ALL, None, {}), days)) == kept
+def kept_after(path, days_later, retention_days):
+    """The ids that a server with this setting leaves, so many days from now."""
+
+    async def work(records):
+        await records.store.expire()
+        return [row_id for (row_id,) in await records.store.query("SELECT id FROM records")]
+
+    with patch("time.time", return_value=time.time() + days_later * 86_400):
+        return set(using(path, work, retention_days))
+
+
+def test_a_record_keeps_the_term_that_it_was_written_with(path):
+    using(path, lambda records: records.add(answer("asked"), []))
+    using(path, lambda records: records.add(answer("unasked"), [], was_asked=False))
+    using(path, lambda records: records.add(answer("two"), []), days=2)
+    using(path, lambda records: records.add(answer("ninety"), [], was_asked=False), days=90)
+    assert kept_after(path, 1.9, 1) == {"asked", "unasked", "two", "ninety"}
+    assert kept_after(path, 29.9, None) == {"asked", "unasked", "ninety"}
+    assert kept_after(path, 30.1, 1000) == {"asked", "ninety"}
+    assert kept_after(path, 10_000, 1) == {"asked"}
+
+
+@pytest.mark.parametrize(("first", "left"), [(None, [2, 2, 2]), (10, [2, 1, 0])])
+def test_format_1_takes_the_first_servers_term_and_loses_nothing_at_its_start(path, first, left):
+    execute(path, Path(__file__).with_name("format_1.sql").read_text())
+    now = time.time()
+    execute(path, f"UPDATE records SET created = {now} - iif(kind = 'response', 8, 50) * 86400")
+    counts = [len(kept_after(path, 0, first)), *(len(kept_after(path, n, 1)) for n in (3, 11))]
+    assert counts == left
 
 
 def test_a_full_disk_is_an_error_and_loses_nothing(path):
@@ -102,9 +128,9 @@ def test_what_is_stored_after_the_file_was_removed_is_kept(path):
 def test_expired_text_is_in_no_file(path):
     async def work(records):
         await records.add(answer("old", 500), [])
-        await records.store.query("UPDATE records SET created = created - 3 * 86400")
+        await records.store.query("UPDATE records SET expires = expires - 3 * 86400")
         assert b"a" * 100 in on_disk(path)
-        await records.store.check()
+        await records.store.expire()
         return on_disk(path)
 
     assert b"a" * 100 not in using(path, work, days=2)

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import AsyncExitStack, suppress
 from typing import Literal
 
@@ -28,7 +28,7 @@ from gateway.storage.labels import LabelStore
 from gateway.storage.records import Store
 from gateway.storage.reviews import ReviewStore
 
-EXPIRY_SECONDS = 3600
+EXPIRY_SECONDS, EXPIRY_RETRY_SECONDS = 1, 60
 
 logger = logging.getLogger(__name__)
 
@@ -69,7 +69,8 @@ class Services:
         self.in_background(self._keeper.write_forever())
         self.in_background(self.manager.sweep_forever())
         self.in_background(self.manager.sweep_disk_forever())
-        self.in_background(self._expire_forever())
+        for expire in (self.store.expire, self.reviews.expire, self.tally.expire):
+            self.in_background(_expire_forever(expire))
         self.in_background(self.review_queue.flush_forever())
         self.in_background(self.tally.flush_forever())
         self.in_background(self.traffic.sample_forever())
@@ -133,14 +134,15 @@ class Services:
         if self.status == "starting":
             self.status = "ok"
 
-    async def _expire_forever(self) -> None:
-        while True:
-            try:
-                if self.config.retention_days and self._answers.path.exists():
-                    await self.store.check()
-            except (GatewayError, OSError) as error:
-                logger.error("%s", error)
-            await asyncio.sleep(EXPIRY_SECONDS)
+
+async def _expire_forever(expire: Callable[[], Awaitable[None]]) -> None:
+    while True:
+        try:
+            await expire()
+        except (GatewayError, OSError) as error:
+            logger.error("What has expired was not deleted. %s", error)
+            await asyncio.sleep(EXPIRY_RETRY_SECONDS)
+        await asyncio.sleep(EXPIRY_SECONDS)
 
 
 def _check_lists(policy: Moderation, session: Session) -> None:

@@ -65,10 +65,11 @@ def routes(pipeline: Pipeline, store: Store) -> APIRouter:
         )
         if body.store:
             await store.check()
+        was_asked = "store" in body.model_fields_set
 
         async def keep(response: ResponseObject) -> None:
             if response["store"]:
-                await records.add(dict(response), inputs)
+                await records.add(dict(response), inputs, was_asked=was_asked)
 
         async with pipeline.generate(http, entry, request, body.options()) as answer:
             response = await intake.run(lambda: begun(body, answer))
