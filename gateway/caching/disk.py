@@ -8,9 +8,11 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from pathlib import Path
 from queue import SimpleQueue
 
-from gateway.caching.files import list_blocks, read_block, write_block
-from gateway.caching.sweep import sweep
+from gateway.caching.files import read_block, write_block
+from gateway.caching.folder import PrefixFolder
+from gateway.caching.headers import list_blocks
 from gateway.config.cache import DiskLimits
+from gateway.scheduling.sequence import Origin
 from gateway.scheduling.tier import Block, BlockSizes, Tier
 
 MAX_UNWRITTEN_BYTES = 256 * 2**20
@@ -25,8 +27,8 @@ class DiskStore:
         """`model` names all that a block's data depends on, other than its tokens."""
         self.limits = limits
         self.tier = Tier(int(limits.size * (1 - SLACK)), sizes, model=model, on_disk=True)
-        self._root = Path(limits.folder)
-        self._folder = self._root / model
+        self._root = PrefixFolder(Path(limits.folder))
+        self._folder = self._root.path / model
         self._thread = ThreadPoolExecutor(1, "cache")
         self._reads: dict[Block, Future[memoryview | None]] = {}
         self._writes: deque[tuple[Future[None], int]] = deque()
@@ -46,8 +48,8 @@ class DiskStore:
     def is_failing(self) -> bool:
         return time.monotonic() < self._retry_at
 
-    def put(self, block: Block, data: memoryview) -> None:
-        self._writes.append((self._thread.submit(self._write, block, data), len(data)))
+    def put(self, block: Block, data: memoryview, origin: Origin) -> None:
+        self._writes.append((self._thread.submit(self._write, block, data, origin), len(data)))
 
     def drop(self, block: Block) -> None:
         self._thread.submit((self._folder / block.name).unlink, missing_ok=True)
@@ -85,7 +87,7 @@ class DiskStore:
     def _adopt_files(self) -> None:
         """A file whose parent is gone is of no use, and neither is a second one for one place."""
         blocks: dict[str, Block] = {}
-        listed = list_blocks(self._folder)
+        listed = [file for file in list_blocks(self._folder.glob("*")) if file.is_whole]
         for file in sorted(listed, key=lambda file: file.header.start):
             start, tokens, name = file.header.start, file.header.tokens, file.header.parent
             parent = blocks.get(name) if start else self.tier.root_named(name)
@@ -97,8 +99,10 @@ class DiskStore:
             if block := blocks.get(file.path.name):
                 self.tier.touch(block)
 
-    def _write(self, block: Block, data: memoryview) -> None:
-        if self.is_failing:
+    def _write(self, block: Block, data: memoryview, origin: Origin) -> None:
+        # A block that many share may end in one user's words, so no later use renews it.
+        expires = min(origin.received, time.time()) + self.limits.max_age
+        if self.is_failing or expires <= time.time() or not self._may_keep(origin):
             self._lost.put(block)
             return
         size = self.tier.size_of(block)
@@ -106,22 +110,30 @@ class DiskStore:
             self._sweep(size)
         self._room -= size
         try:
-            write_block(self._folder, block, data)
+            write_block(
+                self._folder, block, data, expires=expires, conversation=origin.conversation
+            )
+            if not self._may_keep(origin):  # it was erased during the write
+                (self._folder / block.name).unlink(missing_ok=True)
+                self._lost.put(block)
         except OSError as error:
             logger.warning("cache_disk is not being written to: %s", error.strerror)
             self._retry_at = time.monotonic() + RETRY_SECONDS
             self._lost.put(block)
 
+    def _may_keep(self, origin: Origin) -> bool:
+        return origin.received > max(self.limits.since, self._root.erased_at(origin.conversation))
+
     def _sweep(self, needed: int) -> None:
         self._room = max(needed, self.limits.size * SLACK)
-        sweep(self._root, max_age=self.limits.max_age, max_bytes=self.limits.size - self._room)
+        self._root.sweep(self.limits.size - self._room)
 
     def _touch(self, path: list[Block]) -> None:
         """Parents come out as more recent, so that a sweep takes leaves first."""
         now = time.time_ns()
         for height, block in enumerate(path):
-            file = self._folder / block.name
+            used = now + 1000 * height
             try:
-                os.utime(file, ns=(now + 1000 * height, file.stat().st_mtime_ns))
+                os.utime(self._folder / block.name, ns=(used, used))
             except FileNotFoundError:
                 self._lost.put(block)

@@ -8,7 +8,9 @@ class DiskLimits(Struct, frozen=True):
     """All models share it, and its size."""
     size: int
     max_age: float
-    """In seconds."""
+    """The seconds from a request until its files expire."""
+    since: float = 0
+    """When the disk was turned on. The text of earlier requests is not written."""
 
 
 class CacheLimits(Struct, frozen=True, tag=True):

@@ -9,3 +9,7 @@ import platformdirs
 def data_folder() -> Path:
     folder = os.environ.get("GATEWAY_DATA_DIR") or platformdirs.user_data_dir("gateway")
     return Path(folder).expanduser().absolute()
+
+
+def prefixes_folder() -> Path:
+    return data_folder() / "prefixes"

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from gateway.decoding.generation import Generation
 from gateway.neutral.events import Delta, Event, Finished
 from gateway.scheduling.scheduler import WORTH_SHARING, Scheduler
-from gateway.scheduling.sequence import Sequence
+from gateway.scheduling.sequence import Origin, Sequence
 
 QUIET_SECONDS = 0.1  # a client that asks again at once finds no step in its way
 RENDER_WAIT_SECONDS = 0.005
@@ -22,6 +22,7 @@ RENDER_WAIT_SECONDS = 0.005
 class _Turn:
     render: Callable[[str], list[int]]
     namespace: str
+    origin: Origin
     images: list[object]
     answer: list[str] = field(default_factory=list)
     history: Future[list[int]] | None = None
@@ -45,8 +46,8 @@ class PrefillAhead:
 
     def watch(self, generation: Generation) -> None:
         if generation.next_history:
-            namespace = generation.choices[0].sequence.namespace
-            turn = _Turn(generation.next_history, namespace, generation.images)
+            first = generation.choices[0].sequence
+            turn = _Turn(generation.next_history, first.namespace, first.origin, generation.images)
             self._answering[generation.request_id] = turn
 
     def forget(self, request_id: str) -> None:
@@ -77,7 +78,9 @@ class PrefillAhead:
             if len(tokens) - known < WORTH_SHARING:
                 self._answered.pop()
                 continue
-            self._sequence = Sequence(tokens, namespace=turn.namespace, checkpoints={len(tokens)})
+            self._sequence = Sequence(
+                tokens, namespace=turn.namespace, origin=turn.origin, checkpoints={len(tokens)}
+            )
             self._scheduler.add(self._sequence)
         return self._sequence is not None
 

@@ -53,8 +53,8 @@ class Copier:
         disk = self._disk
         for edit in edits:
             match edit:
-                case Spill(slot, block) if disk and block.on_disk:
-                    disk.put(block, self._model.save(slot, block))
+                case Spill(slot, block, origin) if disk and block.on_disk:
+                    disk.put(block, self._model.save(slot, block), origin)
                 case Spill(slot, block):
                     self._blocks[block] = self._model.save(slot, block)
                 case Drop(block) if disk and block.on_disk:

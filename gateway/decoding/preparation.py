@@ -20,7 +20,7 @@ from gateway.neutral.events import Logprob, TokenLogprobs
 from gateway.neutral.requests import ChatRequest, GenerationRequest, Text, TextRequest
 from gateway.sampling.constraint import Constraint, GrammarCompiler
 from gateway.sampling.sampler import Sampler
-from gateway.scheduling.sequence import Sequence
+from gateway.scheduling.sequence import Origin, Sequence
 
 Kind = TypeVar("Kind", bound=Choice)
 
@@ -114,6 +114,7 @@ class GenerationBuilder:
                 list(tokens),
                 owner=request.owner,
                 namespace=request.namespace,
+                origin=Origin(request.conversation, request.received),
                 checkpoints=set(checkpoints),
                 unscored=0 if scored else None,
             )

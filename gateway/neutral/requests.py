@@ -1,5 +1,6 @@
 """The requests that routes become."""
 
+import time
 from typing import Any, Literal
 
 from msgspec import Struct, field
@@ -133,6 +134,9 @@ class GenerationRequest(BaseRequest, frozen=True, kw_only=True):
     answer_format: AnswerFormat | None = None
     prediction: str = ""
     cache_salt: str = ""
+    conversation: str = ""
+    """If it is stored: its id, or that of its chain's first response. Deleting one erases by it."""
+    received: float = field(default_factory=time.time)
 
     @property
     def namespace(self) -> str:

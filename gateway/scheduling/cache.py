@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from gateway.scheduling.plan import Drop, Spill, Touch
 from gateway.scheduling.pool import KvPool, Prefix
+from gateway.scheduling.sequence import Origin
 from gateway.scheduling.tier import BLOCK_TOKENS, Block, Piece, Tier, block_end
 from gateway.scheduling.tree import outside_images
 
@@ -38,6 +39,7 @@ class PrefixCache:
         self._pool = pool
         self._spilled: defaultdict[int, dict[Tier, int]] = defaultdict(dict)
         """For each slot, the length up to which a tier has been offered its cells."""
+        self._origins: dict[int, Origin] = {}
         pool.before_eviction = self._spill_the_rest
 
     @property
@@ -62,13 +64,14 @@ class PrefixCache:
             return Reuse(shared, [*pieces, Piece(state, state.start, state.start)], matched)
         return Reuse(in_pool, [], matched)
 
-    def claim(self, reuse: Reuse) -> int:
+    def claim(self, reuse: Reuse, origin: Origin) -> int:
         """A slot that starts with the shared cells."""
         for tier in self.tiers:
             if used := [piece.block for piece in reuse.pieces if piece.block in tier]:
                 self._touch(tier, used[-1])
         slot = self._pool.claim(reuse.shared)
         self._spilled.pop(slot, None)
+        self._origins[slot] = origin
         return slot
 
     def spill_ahead(self, running: Mapping[int, int], most: int) -> None:
@@ -153,7 +156,7 @@ class PrefixCache:
         if not (tier.writable and tier.fits(parent, tokens)):
             return None
         block = tier.add(parent, start, tokens)
-        self._pool.edits += [*map(Drop, tier.shrink()), Spill(slot, block)]
+        self._pool.edits += [*map(Drop, tier.shrink()), Spill(slot, block, self._origins[slot])]
         return block
 
     def _touch(self, tier: Tier, block: Block) -> None:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from gateway.scheduling.sequence import Sequence
+from gateway.scheduling.sequence import Origin, Sequence
 from gateway.scheduling.tier import Block
 
 
@@ -39,6 +39,7 @@ class Spill:
 
     slot: int
     block: Block
+    origin: Origin
 
 
 @dataclass(frozen=True, slots=True)

@@ -241,7 +241,7 @@ class Scheduler:
 
     def _start(self, sequence: Sequence, reuse: Reuse) -> None:
         self._queue.discard(sequence)
-        self.running[sequence] = self.cache.claim(reuse)
+        self.running[sequence] = self.cache.claim(reuse, sequence.origin)
         sequence.turn_began = len(sequence.tokens)
         if not self.cache.saves_states:
             sequence.checkpoints = set()

@@ -1,5 +1,6 @@
 """What the scheduler knows of one answer. Others make a sequence; only the scheduler changes it."""
 
+import math
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
@@ -18,6 +19,15 @@ class Phase(Enum):
     FINISHED = auto()
 
 
+@dataclass(frozen=True, slots=True)
+class Origin:
+    """The request that a sequence's text came from. Files on disk expire and are erased by it."""
+
+    conversation: str = ""
+    """The id of the stored answer, or of the first response of its chain. Empty if none."""
+    received: float = math.inf
+
+
 @dataclass(eq=False, slots=True)
 class Sequence:
     """A prompt and the tokens generated after it so far.
@@ -31,6 +41,7 @@ class Sequence:
     """Its key, end user and request, between which slots, cells and prefill are shared."""
     namespace: str = ""
     """Only sequences of one namespace share cells."""
+    origin: Origin = Origin()
     checkpoints: set[int] = field(default_factory=set)
     """Lengths at which a recurrent state is saved, since later prompts may diverge there."""
     unscored: int | None = None

@@ -10,21 +10,21 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 from functools import partial
 
-from gateway.caching.sweep import sweep
+from gateway.config.cache import CacheLimits
 from gateway.config.entry import ModelEntry
 from gateway.config.settings import Config
 from gateway.engines.memory import host_memory
 from gateway.errors import GatewayError, stopping
 from gateway.sessions.backoff import Setback, setback
-from gateway.sessions.cache_shares import cache_limits, disk_folder, max_disk_age
+from gateway.sessions.cache_shares import memory_share
 from gateway.sessions.catalogue import Catalogue
+from gateway.sessions.disk_cache import DiskCache
 from gateway.sessions.placement import usable_backends
 from gateway.sessions.residency import WOULD_EVICT, Residency, all_gone
 from gateway.sessions.session import DIED, Session
 
 RETRY_LOAD_SECONDS = 5
 SWEEP_SECONDS = 0.5
-DISK_SWEEP_SECONDS = 60
 
 logger = logging.getLogger(__name__)
 
@@ -33,6 +33,7 @@ class SessionManager:
     def __init__(self, config: Config) -> None:
         self.config = config
         self.catalogue = Catalogue()
+        self.disk_cache = DiskCache()
         self.sessions: list[Session] = []
         """Every session whose worker may still exist, oldest first."""
         self.events: Counter[tuple[str, str, str]] = Counter()
@@ -72,6 +73,7 @@ class SessionManager:
     def reconfigure(self, config: Config) -> None:
         """A session whose entry has only new defaults keeps its worker."""
         self.config = config
+        self.disk_cache.reconfigure(config)
         for session in self.sessions:
             if config.serves(session.entry):
                 session.entry = config.entry(session.entry.id)
@@ -114,18 +116,12 @@ class SessionManager:
                 elif idle:
                     session.unload()
 
-    async def sweep_disk_forever(self) -> None:
-        """Files expire even where no model is loaded, or `cache_disk` has been turned off."""
-        while True:
-            size, age = self.config.cache_disk or math.inf, max_disk_age(self.config)
-            await asyncio.to_thread(sweep, disk_folder(), max_age=age, max_bytes=size)
-            await asyncio.sleep(DISK_SWEEP_SECONDS)
-
     async def close(self) -> None:
         self._closed = True
         for session in self.sessions:
             session.unload(within=0)
         await all_gone(self.sessions)
+        self.disk_cache.close()
 
     async def _attempts(self, entry: ModelEntry, preferred: str | None) -> list[tuple[str, bool]]:
         """Backends in the order to try them, each with whether it may evict other sessions."""
@@ -167,14 +163,14 @@ class SessionManager:
         residents = [each.details for each in self.sessions if each.resident]
         sharers = [each for each in self.sessions if each.details.caches_prefixes]
         for session in sharers:
-            limits = cache_limits(
+            memory = memory_share(
                 self.config,
                 machine=self._machine_memory,
                 models=sum(each.memory for each in residents),
                 on_host=sum(each.host_memory for each in residents),
                 sharers=len(sharers),
             )
-            session.set_cache_limits(limits)
+            session.set_cache_limits(CacheLimits(memory, self.disk_cache.limits()))
 
     def _note(self, session: Session) -> None:
         """It has loaded, or it is gone."""

@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -59,8 +59,15 @@ class Record:
 
 
 class Store:
-    def __init__(self, database: Database, retention_days: Callable[[], float | None]) -> None:
+    def __init__(
+        self,
+        database: Database,
+        retention_days: Callable[[], float | None],
+        erase_cached: Callable[[str], Awaitable[None]],
+    ) -> None:
+        """`erase_cached` takes a conversation out of the prefix cache's files."""
         self.database, self.retention_days = database, retention_days
+        self.erase_cached = erase_cached
 
     async def query(self, statement: str, *values: object) -> list[Any]:
         return await self.database.run(lambda db: db.execute(statement, values).fetchall())
@@ -110,8 +117,7 @@ class Records:
 
     async def read(self, record_id: str, param: str | None = None) -> Record:
         answer, inputs, link = await self._one("answer, input, link", record_id, param)
-        link = link and msgspec.json.decode(link, type=Link)
-        return Record(msgspec.json.decode(answer, type=Document), inputs, link)
+        return Record(msgspec.json.decode(answer, type=Document), inputs, link and _link(link))
 
     async def answer(self, record_id: str, param: str | None = None) -> Document:
         return _answer(await self._one("answer, metadata", record_id, param))
@@ -125,7 +131,8 @@ class Records:
         await self.store.query(statement, json.dumps(metadata), *self._mine(), record_id)
 
     async def delete(self, record_id: str) -> None:
-        await self._one("id", record_id, None)
+        (link,) = await self._one("link", record_id, None)
+        await self.store.erase_cached(_link(link).first_id if link else record_id)
         statement = f"DELETE FROM records WHERE {_MINE} AND id = ?"
         await self.store.query(statement, *self._mine(), record_id)
         await self.store.database.flush_log()
@@ -157,3 +164,7 @@ class Records:
 
 def _answer(row: tuple[bytes, str]) -> Document:
     return msgspec.json.decode(row[0], type=Document) | {"metadata": json.loads(row[1])}
+
+
+def _link(stored: bytes) -> Link:
+    return msgspec.json.decode(stored, type=Link)

@@ -1,12 +1,8 @@
-import os
-import time
-
 import pytest
 from pydantic import ValidationError
 
-from gateway.caching.sweep import sweep
 from gateway.config.settings import Config
-from gateway.sessions.cache_shares import cache_limits
+from gateway.sessions.cache_shares import memory_share
 
 GB = 10**9
 
@@ -27,9 +23,8 @@ def config(**settings):
     ],
 )
 def test_each_model_gets_a_share(settings, machine, sharers, expected):
-    limits = cache_limits(config(**settings), machine=machine * GB, models=5 * GB, sharers=sharers)
-    assert limits.memory == expected * GB
-    assert limits.disk is None
+    share = memory_share(config(**settings), machine=machine * GB, models=5 * GB, sharers=sharers)
+    assert share == expected * GB
 
 
 def test_a_size_that_is_set_counts_in_the_limit():
@@ -38,14 +33,3 @@ def test_a_size_that_is_set_counts_in_the_limit():
         config(memory_limit="2GB", cache_memory="2GB")
     with pytest.raises(ValidationError, match="a size is written"):
         config(cache_disk="1,5GB")
-
-
-def test_the_sweep_takes_old_files_then_the_least_used_of_any_model(tmp_path):
-    now = time.time()
-    ages = {"a/old": (0, 200), "a/used": (1, 50), "b/unused": (30, 30), "b/new": (2, 2)}
-    for name, (unused, age) in ages.items():
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        (tmp_path / name).write_bytes(bytes(10))
-        os.utime(tmp_path / name, (now - unused, now - age))
-    sweep(tmp_path, max_age=100, max_bytes=25)
-    assert {path.name for path in tmp_path.glob("*/*")} == {"used", "new"}

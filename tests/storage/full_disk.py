@@ -5,6 +5,7 @@ import resource
 import sys
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
+from unittest.mock import AsyncMock
 
 from gateway.errors import GatewayError
 from gateway.storage.database import Database
@@ -17,7 +18,7 @@ AGE = "UPDATE records SET expires = 0 WHERE id LIKE 'old%'"
 @asynccontextmanager
 async def opened(folder):
     database = Database(folder / "gateway.sqlite3", MIGRATIONS)
-    yield Records(Store(database, lambda: None), "", "completion")
+    yield Records(Store(database, lambda: None, AsyncMock()), "", "completion")
     await database.close()
 
 

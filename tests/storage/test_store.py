@@ -3,7 +3,7 @@ import sqlite3
 import time
 from contextlib import closing
 from pathlib import Path
-from unittest.mock import patch
+from unittest.mock import AsyncMock, patch
 
 import pytest
 
@@ -23,7 +23,7 @@ def path(tmp_path):
 
 def using(path, work, days=None, kind="completion"):
     async def run():
-        store = Store(Database(path, MIGRATIONS), lambda: days)
+        store = Store(Database(path, MIGRATIONS), lambda: days, AsyncMock())
         try:
             return await work(Records(store, "", kind))
         finally:
@@ -139,7 +139,9 @@ def test_expired_text_is_in_no_file(path):
 def test_servers_that_start_together_on_a_new_folder_all_store(path):
     async def run():
         databases = [Database(path, MIGRATIONS) for _ in range(8)]
-        stores = [Records(Store(each, lambda: None), "", "completion") for each in databases]
+        stores = [
+            Records(Store(each, lambda: None, AsyncMock()), "", "completion") for each in databases
+        ]
         try:
             await asyncio.gather(*(each.add(answer(str(n)), []) for n, each in enumerate(stores)))
             return await stores[0].find(ALL, None, {})

@@ -44,7 +44,9 @@ class Services:
         self._scores = Database(data_folder() / scores.FILE_NAME, scores.MIGRATIONS)
         self.ledger = Ledger()
         self._keeper = LedgerKeeper(self.ledger, usage.UsageStore(self._usage))
-        self.store = Store(self._answers, lambda: self.config.retention_days)
+        self.store = Store(
+            self._answers, lambda: self.config.retention_days, self.manager.disk_cache.erase
+        )
         self.labels = LabelStore(self._moderation)
         self.reviews = ReviewStore(self._moderation, lambda: self.config.review_days)
         self.review_queue = ReviewQueue(self.reviews, lambda: self.config.review_days)
@@ -68,7 +70,7 @@ class Services:
         await self.reconfigure(self.config)
         self.in_background(self._keeper.write_forever())
         self.in_background(self.manager.sweep_forever())
-        self.in_background(self.manager.sweep_disk_forever())
+        self.in_background(self.manager.disk_cache.sweep_forever())
         for expire in (self.store.expire, self.reviews.expire, self.tally.expire):
             self.in_background(_expire_forever(expire))
         self.in_background(self.review_queue.flush_forever())

@@ -30,6 +30,7 @@ class Visit:
     """A hash of its key. Empty on a server that has no keys."""
     trusted: bool = False
     admin: bool = False
+    received: float = field(default_factory=time.time)
     notes: dict[str, Any] = field(default_factory=dict)
     """For the log. Never a key, nor any text of a body or a query."""
     headers: dict[str, str] = field(default_factory=dict)

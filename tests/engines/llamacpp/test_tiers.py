@@ -71,12 +71,12 @@ def test_an_image_is_restored_with_its_positions(tiny_hybrid, tmp_path):
 def test_the_disk_outlives_a_restart_and_gets_only_what_is_new(model, tmp_path):
     folder = tmp_path / "prefixes"
     first = after_a_restart(model, folder, request(*HISTORY))
-    before = {file: file.stat().st_mtime_ns for file in files(folder)}
+    before = {file: file.stat().st_ino for file in files(folder)}
     asked = request(*HISTORY, "Because.", "And then?")
     answer = after_a_restart(model, folder, asked)
     assert answer.end.cached_tokens > 0.9 * first.end.prompt_tokens
     assert answer.logprobs == cold(model, asked)
-    assert before == {file: file.stat().st_mtime_ns for file in before}
+    assert before == {file: file.stat().st_ino for file in before}
 
     written = files(folder)
     after_a_restart(model, folder, request(*HISTORY, "Because.", "And then?"))

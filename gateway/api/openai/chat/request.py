@@ -120,6 +120,7 @@ class ChatCompletionRequest(ConversationBody):
         messages = [each.to_message(index) for index, each in enumerate(self.messages)]
         return ChatRequest(
             id=request_id,
+            conversation=request_id if self.store else "",
             messages=results_in_call_order(messages),
             choices=self.n,
             max_tokens=self.max_completion_tokens or self.max_tokens,
