@@ -40,13 +40,16 @@ class Budget:
     fixed: int
     """The tokens that stay in any case: the system messages and the tools."""
     max_tokens: int | None
+    was_cut: bool = False
+    """Older turns went before the request came here."""
 
     @property
     def room(self) -> int:
         """What the answer needs. Clients send a `max_tokens` that can never be met for no limit."""
         if self.max_tokens is None or self.fixed + self.max_tokens >= self.context:
             return self._usual_room
-        return min(self.max_tokens, int(self.context * MOST_ROOM))
+        asked = min(self.max_tokens, int(self.context * MOST_ROOM))
+        return max(asked, self._usual_room) if self.was_cut else asked
 
     @property
     def space(self) -> int:

@@ -39,7 +39,8 @@ class Truncation:
     def _cut(self) -> ChatRequest:
         turns, context, max_tokens = self._turns, self._context, self._request.max_tokens
         at_least = max(turns.past_character_limit(context), self._past_image_limits())
-        if not at_least and self._fits(self._request, Budget(context, 0, max_tokens)):
+        was_cut = self._request.truncated_messages > 0
+        if not (at_least or was_cut) and self._fits(self._request, Budget(context, 0, max_tokens)):
             return self._request
 
         least = turns.without(turns.last)
@@ -48,7 +49,7 @@ class Truncation:
         if not turns.last:
             return least
         sizes = self._sizes()
-        budget = Budget(context, max(0, least_tokens - sizes[-1].tokens), max_tokens)
+        budget = Budget(context, max(0, least_tokens - sizes[-1].tokens), max_tokens, was_cut)
         for _ in range(ATTEMPTS):
             cut = choose_cut(sizes, budget, at_least)
             request = turns.without(cut)

@@ -1,7 +1,12 @@
 """Conversations that outgrow the context, on real llama.cpp."""
 
+import json
+import os
 import signal
+import sqlite3
+from contextlib import closing
 from itertools import pairwise
+from pathlib import Path
 from statistics import mean
 
 import pytest
@@ -86,6 +91,53 @@ def test_responses_are_cut_across_a_chain(bot):
     assert {dropped(event) for event in stream} == {dropped(stream[-1]["response"])}
     assert dropped(stream[0]) >= dropped(first)
     error_of(respond(**chained, truncation="disabled"), 400, code=TOO_LONG, param="input")
+
+
+def test_a_chain_is_read_back_only_to_its_last_cut(bot):
+    def respond(text, previous):
+        body = {"input": text, "previous_response_id": previous, "max_output_tokens": 2}
+        answer = bot.http.post("/v1/responses", json=body | {"logit_bias": {word: 100}})
+        return answer.raise_for_status().json()
+
+    word = bot.http.post("/tokenize", json={"prompt": "a"}).json()["tokens"][0]
+    messages, chain = [SYSTEM], []
+    for index in range(40):
+        question = user(f"The weather in city {index}?")
+        previous = chain[-1]["id"] if chain else None
+        chain.append(respond(question if chain else [SYSTEM, *question], previous))
+        whole = bot.chat(messages=messages + question, max_tokens=2)
+        assert dropped(chain[-1]) == dropped(whole)
+        assert chain[-1]["usage"]["input_tokens"] == whole["usage"]["prompt_tokens"]
+        messages += [*question, {"role": "assistant", "content": "aa"}]
+    bot.sdk.responses.delete(chain[1]["id"])
+    assert dropped(respond("And?", chain[-1]["id"])) >= dropped(chain[-1]) > 4
+    bot.sdk.responses.delete(chain[0]["id"])  # its system message would be missed
+    body = {"input": "And?", "previous_response_id": chain[-1]["id"]}
+    error_of(bot.http.post("/v1/responses", json=body), 404)
+
+
+def test_a_chain_of_format_1_goes_on_past_the_limit_on_items(bot):
+    def respond(**body):
+        answer = bot.http.post("/v1/responses", json=body | {"max_output_tokens": 2})
+        return answer.raise_for_status().json()
+
+    first, rows = respond(input=[SYSTEM, *user("Hello")]), []
+    first["output"][0]["content"][0]["text"] = "Yes."
+    for index in range(4200):
+        previous = rows[-1][0] if rows else first["id"]
+        answer = first | {"id": f"resp_{index:032x}", "previous_response_id": previous}
+        rows.append((answer["id"], json.dumps(answer).encode(), json.dumps(user("So?")).encode()))
+    path = Path(os.environ["GATEWAY_DATA_DIR"], "gateway.sqlite3")
+    with closing(sqlite3.connect(path)) as database, database:
+        database.executemany(
+            "INSERT INTO records (id, kind, owner, created, model, metadata, answer, input) "
+            "VALUES (?, 'response', '', unixepoch(), 'a', '{}', ?, ?)",
+            rows,
+        )
+    answer = respond(input="And?", previous_response_id=rows[-1][0])
+    assert 8300 < dropped(answer) < 8402
+    bot.sdk.responses.delete(rows[4000][0])  # so the next cannot have read it
+    assert dropped(respond(input="Why?", previous_response_id=answer["id"])) >= dropped(answer)
 
 
 def test_refusing_is_the_default_and_a_request_may_ask(server):

@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from gateway.config.entry import Defaults, ModelEntry
+from gateway.config.traits import engine_traits
 from gateway.engines.adapter import ModelDetails
 from gateway.neutral.requests import ChatRequest, Message, Request, TextRequest, TokenizeRequest
 from gateway.sampling.settings import Sampling
@@ -17,6 +18,11 @@ def with_defaults(request: Request, entry: ModelEntry) -> Request:
         case TokenizeRequest(source=ChatRequest() as chat):
             return replace(request, source=_chat_with_defaults(chat, entry.defaults))
     return request
+
+
+def truncates(entry: ModelEntry, asked: str | None) -> bool:
+    """Whether a conversation's oldest turns will be dropped, given the request's `truncation`."""
+    return (asked or entry.defaults.truncation) == "auto" and engine_traits(entry.engine).truncates
 
 
 def with_sampling(

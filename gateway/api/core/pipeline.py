@@ -13,7 +13,7 @@ from fastapi import Request as HttpRequest
 from msgspec.structs import replace
 
 from gateway.api.core.answers import Answered, Answering, Envelope
-from gateway.api.core.defaults import with_defaults, with_sampling
+from gateway.api.core.defaults import truncates, with_defaults, with_sampling
 from gateway.api.core.images import with_images, with_newest_images
 from gateway.api.core.logprobs import check_logprobs, within_bound
 from gateway.api.core.meter import Meter
@@ -25,7 +25,6 @@ from gateway.chat.length import after_truncation, check_characters
 from gateway.chat.turns import Turns
 from gateway.config.entry import DEFAULT_CONTEXT, ModelEntry
 from gateway.config.settings import Config, Moderation
-from gateway.config.traits import engine_traits
 from gateway.errors import GatewayError
 from gateway.moderation.prefilter import AskedPolicy, policies
 from gateway.moderation.reading import UserInput, user_input
@@ -167,6 +166,7 @@ class _Passage:
     ) -> None:
         self._services, self._entry, self._options = services, entry, options
         self._context = entry.context or DEFAULT_CONTEXT
+        self._received = visit.received
         self.caller = Caller(visit.caller, options.end_user)
         self.meter = Meter(services, visit, self.caller, entry.id)
 
@@ -174,11 +174,11 @@ class _Passage:
         """The request as an engine gets it, if its limits and the pre-filter let it pass."""
         request = with_defaults(request, self._entry)
         request = replace(request, caller=self.caller.key, end_user=self.caller.user)
+        if isinstance(request, ChatRequest | TextRequest):
+            request = replace(request, received=self._received)
         if isinstance(request, ChatRequest):
-            truncates = (
-                self.asks_truncation(request) and engine_traits(self._entry.engine).truncates
-            )
-            request = replace(request, truncation="auto" if truncates else "disabled")
+            cuts = truncates(self._entry, request.truncation)
+            request = replace(request, truncation="auto" if cuts else "disabled")
             self._check_length(request)
         if isinstance(request, ChatRequest | TextRequest) and self._options.holds_answer:
             check_logprobs(request, self._context)

@@ -5,6 +5,7 @@ They count towards the limits of its body, as if it had held them.
 
 import asyncio
 import re
+from dataclasses import dataclass, replace
 
 import msgspec
 
@@ -13,13 +14,15 @@ from gateway.api.core.transport.census import MAX_BODY_BYTES
 from gateway.api.core.transport.intake import Intake
 from gateway.api.core.transport.turns import in_turn, in_turns
 from gateway.api.core.transport.weight import MODEL_BYTES
-from gateway.api.openai.responses.items import MAX_ITEMS, Item, PlacedItem
+from gateway.api.openai.responses.items import MAX_ITEMS, Item, PlacedItem, to_messages
 from gateway.errors import GatewayError, invalid
 from gateway.storage import ids
-from gateway.storage.records import Document, Records
+from gateway.storage.records import Document, Link, Records
 
 ID_PREFIX = "resp_"
 PREVIOUS = "previous_response_id"
+LEAST_MESSAGE_TOKENS = 3  # with what a template writes around it
+ITEM_COST = 1000  # as so many bytes of plain text
 
 
 def item_id(prefix: str, response_id: str, index: int) -> str:
@@ -27,22 +30,75 @@ def item_id(prefix: str, response_id: str, index: int) -> str:
     return f"{prefix}_{response_id.removeprefix(ID_PREFIX)}_{index}"
 
 
+@dataclass(frozen=True)
+class Chain:
+    """The earlier responses, as far as a request needs them."""
+
+    items: list[PlacedItem]
+    link: Link
+    """For the response that is being made."""
+    truncated_messages: int = 0
+    """The older messages that were not read."""
+
+
+@dataclass(frozen=True)
+class _Response:
+    id: str
+    previous_id: str | None
+    items: list[PlacedItem]
+    """Its input, then its output."""
+    messages: int
+    link: Link | None
+    model: str
+    truncated_messages: int
+
+    @property
+    def instructions(self) -> list[PlacedItem]:
+        return [each for each in self.items if each.item.role in ("system", "developer")]
+
+    def next_link(self, own: Link) -> Link:
+        """That of the response after this one, given this one's."""
+        instructed = [*own.with_instructions, *([self.id] if self.instructions else [])]
+        return Link(own.first_id, own.earlier_messages + self.messages, instructed)
+
+
 class History:
+    """Each response keeps only its own items, so storage grows with the conversation."""
+
     def __init__(self, records: Records, intake: Intake) -> None:
         self._records, self._intake = records, intake
 
-    async def earlier_items(self, response_id: str | None) -> list[PlacedItem]:
-        """Each response keeps only its own items, so storage grows with the conversation."""
-        newest_first: list[Item] = []
-        while response_id is not None:
-            output, previous = await self._output(response_id, PREVIOUS)
-            newest_first += reversed(await self._admit(output, PREVIOUS))
-            inputs = msgspec.json.encode(await self._records.inputs(response_id, PREVIOUS))
-            newest_first += reversed(await self._admit(inputs, PREVIOUS))
-            if len(newest_first) > MAX_ITEMS:
+    async def whole_chain(self, previous_id: str) -> Chain:
+        responses = [await self._read(previous_id)]
+        count = len(responses[0].items)
+        while older_id := responses[-1].previous_id:
+            responses.append(await self._read(older_id))
+            count += len(responses[-1].items)
+            if count > MAX_ITEMS:
                 raise _too_long(PREVIOUS, f"{MAX_ITEMS:,} items")
-            response_id = previous
-        return [PlacedItem(item, PREVIOUS) for item in reversed(newest_first)]
+        responses.reverse()
+        return Chain([item for each in responses for item in each.items], _link_after(responses))
+
+    async def end_of_chain(self, previous_id: str, model: str, context: int) -> Chain:
+        """What truncation could keep: the responses since the last cut, and all system messages."""
+        newest = await self._read(previous_id)
+        if not newest.link:  # only its whole chain can tell what came before one of format 1
+            link = await self._link_after_old(newest)
+        else:
+            link = newest.next_link(newest.link)
+        last_cut = newest.truncated_messages if newest.model == model else 0
+        start = max(last_cut, _past_any_context(link.earlier_messages, context))
+        responses, unread = [newest], link.earlier_messages - newest.messages
+        while unread > start and (older_id := responses[-1].previous_id):
+            responses.append(await self._read(older_id))
+            unread -= responses[-1].messages
+        read = {each.id for each in responses}
+        items: list[PlacedItem] = []
+        for response_id in link.with_instructions:
+            if response_id not in read:
+                items += (await self._read(response_id)).instructions
+        items += [item for each in reversed(responses) for item in each.items]
+        return Chain(items, link, truncated_messages=unread)
 
     async def own_items(self, items: list[Item]) -> list[PlacedItem]:
         outputs: dict[str, dict[str | None, Item]] = {}
@@ -53,7 +109,8 @@ class History:
             if item.kind == "item_reference":
                 found = re.fullmatch(rf"[a-z]+_({ids.PATTERN})_\d+", item.id or "")
                 if found and found[1] not in outputs:
-                    output, _ = await self._output(ID_PREFIX + found[1], param)
+                    answer = await self._records.answer(ID_PREFIX + found[1], param)
+                    output = _output_as_input(answer)
                     outputs[found[1]] = {each.id: each for each in await self._admit(output, param)}
                 if not found or item.id not in outputs[found[1]]:
                     message = f"No stored item has the id {item.id!r}."
@@ -66,10 +123,34 @@ class History:
             resolved.append(PlacedItem(item, param, index))
         return resolved
 
-    async def _output(self, response_id: str, param: str) -> tuple[bytes, str | None]:
-        """Its items as JSON, and the response before it."""
-        answer = await self._records.answer(response_id, param)
-        return msgspec.json.encode([_as_input(item) for item in answer["output"]]), answer[PREVIOUS]
+    async def _read(self, response_id: str, *, counted: bool = True) -> _Response:
+        record = await self._records.read(response_id, PREVIOUS)
+        answer, items = record.answer, []
+        for text in (record.inputs, _output_as_input(answer)):
+            items += await self._admit(text, PREVIOUS) if counted else await self._parse(text)
+        placed = [PlacedItem(item, PREVIOUS) for item in items]
+        cost = len(record.inputs) + ITEM_COST * len(items)
+        messages = await in_turn(self._intake.owner, cost, lambda: to_messages(placed))
+        return _Response(
+            id=response_id,
+            previous_id=answer[PREVIOUS],
+            items=placed,
+            messages=sum(message.role != "system" for message in messages),
+            link=record.link,
+            model=answer["model"],
+            truncated_messages=answer["meta"].get("truncated_messages", 0),
+        )
+
+    async def _link_after_old(self, newest: _Response) -> Link:
+        """It holds only the system messages of what it reads, so no limit of a body applies."""
+        responses = [newest]
+        while older_id := responses[-1].previous_id:
+            older = await self._read(older_id, counted=False)
+            responses.append(replace(older, items=older.instructions[:1]))
+        return _link_after(responses[::-1])
+
+    async def _parse(self, text: bytes) -> list[Item]:
+        return await in_turn(self._intake.owner, len(text), lambda: _items(text))
 
     async def _admit(self, text: bytes, param: str) -> list[Item]:
         before = self._intake.census.cost
@@ -86,6 +167,26 @@ class History:
         if limit := census.passed_limit:
             raise _too_long(param, limit)
         self._intake.keep_more((census.objects - objects) * MODEL_BYTES)
+
+
+def _link_after(chain: list[_Response]) -> Link:
+    """The chain is whole, and oldest first."""
+    instructed = [each.id for each in chain if each.instructions]
+    return Link(chain[0].id, sum(each.messages for each in chain), instructed)
+
+
+def _past_any_context(messages: int, context: int) -> int:
+    """How many of the oldest messages cannot fit, however short they are.
+
+    It moves in large steps, since each move changes the prompt's beginning.
+    """
+    most = min(context // LEAST_MESSAGE_TOKENS, MAX_ITEMS // 2)
+    step = max(most // 4, 1)
+    return max(messages - most, 0) // step * step
+
+
+def _output_as_input(answer: Document) -> bytes:
+    return msgspec.json.encode([_as_input(item) for item in answer["output"]])
 
 
 def _as_input(item: Document) -> Document:

@@ -15,6 +15,7 @@ from gateway.api.core.tools import (
     results_in_call_order,
     tool_fields,
 )
+from gateway.api.openai.responses.history import Chain
 from gateway.api.openai.responses.items import Items, PlacedItem, qualified, to_messages
 from gateway.api.openai.wire.formats import TextFormat
 from gateway.api.openai.wire.generation import (
@@ -150,14 +151,16 @@ class ResponseRequest(ConversationBody):
     def options(self, **field_names: str) -> Options:
         return super().options(messages="input", reasoning_effort="reasoning.effort", **field_names)
 
-    def to_request(self, request_id: str, items: list[PlacedItem]) -> ChatRequest:
-        if not (messages := to_messages(items)):
+    def to_request(self, request_id: str, chain: Chain, own: list[PlacedItem]) -> ChatRequest:
+        if not (messages := to_messages(chain.items + own)):
             raise missing("input")
         if self.instructions:
             messages.insert(0, Message("system", self.instructions, param="instructions"))
         logprobs = self.top_logprobs or "message.output_text.logprobs" in self.include
         return ChatRequest(
             id=request_id,
+            conversation=chain.link.first_id,
+            truncated_messages=chain.truncated_messages,
             messages=results_in_call_order(messages),
             max_tokens=self.max_output_tokens,
             top_logprobs=self.top_logprobs if logprobs else None,

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query, Request, Response
 
 from gateway.api.core.answers import Answering
+from gateway.api.core.defaults import truncates
 from gateway.api.core.paging import Deleted, ListPage, Paging
 from gateway.api.core.pipeline import Pipeline
 from gateway.api.core.provenance import Provenance
@@ -16,16 +17,16 @@ from gateway.api.core.transport.intake import intake_of
 from gateway.api.core.transport.json_response import JsonResponse
 from gateway.api.core.visit import visit
 from gateway.api.openai.responses.document import ResponseObject, begun, ended
-from gateway.api.openai.responses.history import ID_PREFIX, History
-from gateway.api.openai.responses.items import PlacedItem
+from gateway.api.openai.responses.history import ID_PREFIX, Chain, History
 from gateway.api.openai.responses.listing import listed_item, with_ids
 from gateway.api.openai.responses.output import Output, StreamEvent
 from gateway.api.openai.responses.request import ResponseRequest
+from gateway.config.entry import DEFAULT_CONTEXT, ModelEntry
 from gateway.errors import GatewayError, unsupported
 from gateway.neutral.events import Delta, Tokenized
 from gateway.neutral.requests import TokenizeRequest
 from gateway.storage.ids import new_id
-from gateway.storage.records import Document, Records, Store
+from gateway.storage.records import Document, Link, Records, Store
 
 
 class InputTokens(Provenance):
@@ -43,23 +44,28 @@ def routes(pipeline: Pipeline, store: Store) -> APIRouter:
     def responses_of(http: Request) -> Records:
         return Records(store, visit(http.scope).caller, "response")
 
-    async def conversation(
-        body: ResponseRequest, http: Request
-    ) -> tuple[list[PlacedItem], list[PlacedItem]]:
-        """The request's own items, and all of them."""
-        history = History(responses_of(http), intake_of(http.scope))
-        own = await history.own_items(body.input)
-        return own, await history.earlier_items(body.previous_response_id) + own
+    async def read_chain(
+        history: History, body: ResponseRequest, entry: ModelEntry, response_id: str
+    ) -> Chain:
+        if (previous_id := body.previous_response_id) is None:
+            return Chain([], Link(response_id))
+        if truncates(entry, body.truncation):
+            context = pipeline.context_of(entry) or entry.context or DEFAULT_CONTEXT
+            return await history.end_of_chain(previous_id, entry.id, context)
+        return await history.whole_chain(previous_id)
 
     @router.post("", response_model=ResponseObject)
     async def create_response(body: ResponseRequest, http: Request) -> Response:
         entry, records = await pipeline.model_for(body.model, "chat"), responses_of(http)
-        intake = intake_of(http.scope)
-        own, items = await conversation(body, http)
+        intake, response_id = intake_of(http.scope), new_id(ID_PREFIX)
+        history = History(records, intake)
+        own = await history.own_items(body.input)
+        chain = await read_chain(history, body, entry, response_id)
+        link = chain.link
         request, inputs = await intake.translate(
-            (body, items),
+            (body, own, chain.items),
             lambda: (
-                body.to_request(new_id(ID_PREFIX), items),
+                body.to_request(response_id, chain, own),
                 [each.item.model_dump(exclude_defaults=True) for each in own if body.store],
             ),
         )
@@ -69,7 +75,7 @@ def routes(pipeline: Pipeline, store: Store) -> APIRouter:
 
         async def keep(response: ResponseObject) -> None:
             if response["store"]:
-                await records.add(dict(response), inputs, was_asked=was_asked)
+                await records.add(dict(response), inputs, link, was_asked=was_asked)
 
         async with pipeline.generate(http, entry, request, body.options()) as answer:
             response = await intake.run(lambda: begun(body, answer))
@@ -85,9 +91,13 @@ def routes(pipeline: Pipeline, store: Store) -> APIRouter:
     @router.post("/input_tokens")
     async def count_input_tokens(body: ResponseRequest, http: Request) -> InputTokens:
         entry = await pipeline.model_for(body.model, "chat")
-        _, items = await conversation(body, http)
-        chat = await intake_of(http.scope).translate(
-            (body, items), lambda: body.to_request("", items)
+        intake = intake_of(http.scope)
+        history, chain = History(responses_of(http), intake), Chain([], Link(""))
+        own = await history.own_items(body.input)
+        if body.previous_response_id is not None:
+            chain = await history.whole_chain(body.previous_response_id)
+        chat = await intake.translate(
+            (body, own, chain.items), lambda: body.to_request("", chain, own)
         )
         request = TokenizeRequest(id=new_id(""), source=chat)
         answer = await pipeline.ask(http, entry, request, body.options(), Tokenized)
