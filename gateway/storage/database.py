@@ -90,6 +90,11 @@ class Database:
         if not await self._try_flush() and (not self._flushing or self._flushing.done()):
             self._flushing = asyncio.create_task(self._flush_later())
 
+    async def flushed(self) -> None:
+        """Wait for a flush that another process has held up."""
+        if self._flushing:
+            await self._flushing
+
     async def close(self) -> None:
         if self._flushing:
             self._flushing.cancel()

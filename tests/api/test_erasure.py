@@ -1,0 +1,88 @@
+"""What leaves the data folder, and what a second server must leave alone."""
+
+import json
+import sqlite3
+import time
+from contextlib import closing
+
+import pytest
+
+from gateway.cli import main
+from tests.support.encoder import AD
+from tests.support.server import error_of, serve, user, wait_until
+
+FILLER = " The quick brown fox jumps over the lazy dog." * 8
+ADS = {"id": "ads", "engine": "classifier", "source": "builtin:ads"}
+
+
+@pytest.fixture
+def data(tmp_path, monkeypatch):
+    monkeypatch.setenv("GATEWAY_DATA_DIR", str(tmp_path / "data"))
+    return tmp_path / "data"
+
+
+def cached_text(data, tokenizer):
+    lines = [path.read_bytes().partition(b"\n")[0] for path in data.glob("prefixes/*/[0-9a-f]*")]
+    return "|".join(tokenizer.decode(json.loads(line)["tokens"]) for line in lines)
+
+
+def rows(data, file, table, column="id"):
+    with closing(sqlite3.connect(data / f"{file}.sqlite3")) as database:
+        return [value for (value,) in database.execute(f"SELECT {column} FROM {table}")]
+
+
+def respond(server, text, **fields):
+    return server.sdk.responses.create(input=text + FILLER, max_output_tokens=2, **fields).id
+
+
+def test_a_deleted_answer_leaves_the_cache_on_disk(tmp_path, data, tiny_gguf, tiny_tokenizer):
+    def on_disk():
+        text = cached_text(data, tiny_tokenizer)
+        return {word for word in ("alpha", "beta", "gamma", "delta", "omega") if word in text}
+
+    models = [{"id": "tiny", "source": tiny_gguf, "threads": 1}]
+    with serve(tmp_path, models, cache_disk="100MB") as server:
+        respond(server, "omega")
+        first = respond(server, "alpha")
+        respond(server, "beta", previous_response_id=first, instructions="Another beginning.")
+        chat = server.chat(messages=user("gamma" + FILLER), max_tokens=2, store=True)["id"]
+        wait_until(lambda: len(on_disk()) == 4)
+        server.sdk.responses.delete(first)
+        server.sdk.chat.completions.delete(chat)
+        server.sdk.responses.delete(respond(server, "delta"))  # before its files are written
+        assert on_disk() == {"omega"}
+    assert on_disk() == {"omega"}, "a worker that ends writes out its pool"
+
+
+def test_a_second_server_erases_nothing_and_the_operator_can(tmp_path, data, tiny_gguf, capsys):
+    def stored():
+        tables = [("gateway", "records"), ("moderation", "reviews"), ("scores", "scores")]
+        files = {path.name for path in data.glob("prefixes/*/[0-9a-f]*")}
+        return [*(set(rows(data, *table, "created")) for table in tables), files]
+
+    models = [{"id": "tiny", "source": tiny_gguf, "threads": 1, "prefill_ahead": False}]
+    policy = {"model": "ads", "review_days": 7}
+    (other := tmp_path / "other").mkdir()
+    with serve(tmp_path, [*models, ADS], moderation=policy, cache_disk="100MB") as bot:
+        unasked, _ = respond(bot, AD), respond(bot, "Hello", store=True)
+        days = [
+            (each - time.time()) / 86_400 for each in rows(data, "gateway", "records", "expires")
+        ]
+        assert sorted(days) == [pytest.approx(30, abs=0.01), float("inf")]
+        bot.http.get("/admin/scores")
+        bot.http.post("/v1/models/tiny/unload")
+        before = stored()
+        assert all(before)
+
+        with serve(other, models, retention_days=1 / 86_400, cache_disk="1KB") as trial:
+            brief = respond(trial, "Brief")
+            wait_until(lambda: brief not in rows(data, "gateway", "records"))  # while it is idle
+        assert all(then <= now for then, now in zip(before, stored(), strict=True))
+
+        main(["erase", "answers", "reviews", "--older-than", "1"])
+        assert stored() == [*before[:3], set()]
+        main(["erase", "answers", "reviews", "--all"])
+        assert "Stored answers erased: 2" in capsys.readouterr().out
+        assert not any(stored())
+        error_of(bot.http.get(f"/v1/responses/{unasked}"), 404)
+        assert not any(b"WINNER" in path.read_bytes() for path in data.glob("*.sqlite3*"))
