@@ -25,15 +25,21 @@ def register(commands: Commands) -> None:
 def _pull(arguments: argparse.Namespace) -> None:
     """Download and prepare a model, or update it."""
     from gateway.cli.standing import standing
+    from gateway.weights.pulls import pulled
+    from gateway.weights.removal import NamedFiles, delete_superseded
 
     config = read_config(arguments)
     entry = named_entry(config, arguments.id)
+    before = {name: pulled(name) for each in _sources(entry) if (name := each.hub_name)}
     logs.start_logging()
     try:
         with progress_bars(entry.id) as report:
             adapter_class(entry.engine).pull(entry, report)
     except (GatewayError, OSError) as error:
         raise GatewayError(f"entry {entry.id!r}: {error}") from error
+    for name, old in before.items():
+        if old:
+            delete_superseded(name, old, NamedFiles(config.models))
     found = standing(entry, config)
     if found.cause:
         raise GatewayError(f"entry {entry.id!r} was pulled, but cannot load: {found.cause}")
@@ -68,15 +74,20 @@ def _models(arguments: argparse.Namespace) -> None:
 
 def _remove(arguments: argparse.Namespace) -> None:
     """Delete a model's downloads and imports. Its entry stays, and so does any file of yours."""
-    from gateway.weights.removal import remove
+    from gateway.weights.removal import NamedFiles, remove
 
     config = read_config(arguments)
     entries = [named_entry(config, name) for name in arguments.names]
     others = [each for entry in config.models if entry not in entries for each in _sources(entry)]
+    named = NamedFiles([*config.models, *entries])
     for entry in entries:
         sources = _sources(entry)
-        freed = remove(sources, others)
-        print(f"{entry.id}: {in_units(freed) if freed else 'nothing was'} freed.")
+        removal = remove(sources, others, named)
+        print(f"{entry.id}: {in_units(removal.freed) if removal.freed else 'nothing was'} freed.")
+        for file in sorted(removal.named):
+            print(f"  {file} stays, since an entry names it by a path.")
+        for file in sorted(removal.not_ours):
+            print(f"  {file} stays, since another program downloaded it.")
         for source in sources:
             if not source.hub_name:
                 print(f"  {source.source} is not a download, and stays.")

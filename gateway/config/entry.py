@@ -97,10 +97,14 @@ class ModelEntry(Section):
     """When its local files last changed. It counts in `==`, so a reload notices new weights."""
 
     def model_post_init(self, _: Any) -> None:
-        companions = [self.mmproj, self.draft_model, self.lora, self.chat_template]
-        sources = filter(None, [self.source, *companions])
-        files = [file for source in sources for file in _files_of(source)]
+        files = [file for source in self.sources for file in _files_of(source)]
         self._modified = [(f.name, f.stat().st_size, f.stat().st_mtime_ns) for f in files]
+
+    @property
+    def sources(self) -> list[str]:
+        """Every path or hub name in it."""
+        companions = [self.mmproj, self.draft_model, self.lora, self.chat_template]
+        return [self.source, *filter(None, companions)]
 
     @property
     def names(self) -> list[str]:

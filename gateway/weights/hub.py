@@ -1,7 +1,6 @@
 """Files from the Hugging Face hub, kept in the hub's own cache."""
 
-import glob
-import io
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -9,15 +8,17 @@ from pathlib import Path
 from typing import Any, Self
 
 import httpx2
-from huggingface_hub import HfApi, constants, snapshot_download
+from huggingface_hub import HfApi, get_hf_file_metadata, hf_hub_download, hf_hub_url
 from huggingface_hub.errors import HfHubHTTPError, HFValidationError
 from tqdm import tqdm
 
 from gateway.config.hub_name import HubName
 from gateway.errors import GatewayError
 from gateway.progress import Progress, Report
+from gateway.weights.downloads import Downloads, repository_folder
 
 ANSWER_SECONDS = 30
+REPORT_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
@@ -73,30 +74,38 @@ class Snapshot:
         """Those of the folder's named files that the repository has."""
         listed = set(self.names)
         paths = [self.folder / name for name in names if name in listed]
-        missing = [path.relative_to(self.root).as_posix() for path in paths if not path.exists()]
-        if missing and self.report:
+        if self.report:
             with _failures(self.name):
-                snapshot_download(
-                    self.name.repository,
-                    revision=self.commit,
-                    allow_patterns=[glob.escape(name) for name in missing],
-                    tqdm_class=_reporting_bar(self.report),
-                )
+                self._download([path for path in paths if not path.exists()], self.report)
         for path in paths:
-            if not path.exists():  # where the hub refuses, its client returns what it has
+            if not path.exists():
                 raise GatewayError(f"cannot download {self.name}: {path.name} did not arrive")
         return paths
 
-
-def repository_folder(name: HubName) -> Path:
-    return Path(constants.HF_HUB_CACHE, "--".join(["models", *name.repository.split("/")]))
+    def _download(self, paths: list[Path], report: Report) -> None:
+        """One at a time, so that each is recorded as ours when it arrives."""
+        repository, downloads = self.name.repository, Downloads(self.name)
+        names = [path.relative_to(self.root).as_posix() for path in dict.fromkeys(paths)]
+        urls = [hf_hub_url(repository, name, revision=self.commit) for name in names]
+        described = [get_hf_file_metadata(url, timeout=ANSWER_SECONDS) for url in urls]
+        done, total = 0, sum(file.size or 0 for file in described)
+        for name, file in zip(names, described, strict=True):
+            bar = _reporting_bar(report, done, done + (file.size or 0), total)
+            with downloads.downloading(self.root / name, file.etag):
+                hf_hub_download(repository, name, revision=self.commit, tqdm_class=bar)
+            done += file.size or 0
 
 
 @contextmanager
 def _failures(name: HubName) -> Iterator[None]:
     try:
         yield
-    except (OSError, httpx2.HTTPError, HFValidationError) as error:
+    except (
+        OSError,
+        httpx2.HTTPError,
+        HFValidationError,
+        RuntimeError,
+    ) as error:  # the last is Xet's
         raise GatewayError(f"cannot download {name}: {_cause(error)}") from error
 
 
@@ -115,22 +124,32 @@ def _cause(error: BaseException) -> str:
     return cause
 
 
-def _reporting_bar(report: Report) -> Any:
+def _reporting_bar(report: Report, start: int, end: int, total: int) -> Any:
+    """A progress bar for the file that takes up these bytes of the whole download."""
+
     class ReportingBar(tqdm):  # type: ignore[type-arg]  # generic only in its stubs
-        """The hub's client keeps three bars: files, bytes received and bytes written."""
+        """Xet writes a file long after it has received the bytes, so it counts both."""
 
-        def __init__(self, *args: Any, **options: Any) -> None:
-            self._counts_written = str(options.get("desc")).startswith("Reconstructing")
-            # With a larger `miniters`, tqdm's monitor would redraw it long after the download.
-            options.update(file=io.StringIO(), disable=False, miniters=1)
-            super().__init__(*args, **options)
+        def __init__(self, **options: Any) -> None:
+            super().__init__(total=options.get("total"), disable=True)
+            self._written = self._received = 0
+            self._reported_at = 0.0
 
-        def display(self, msg: str | None = None, pos: int | None = None) -> None:
-            if self._counts_written and self.n:
-                report(Progress("downloading", int(self.n), int(self.total or 0)))
+        def update(self, n: float | None = 1) -> None:
+            self._written += int(n or 0)
+            self._report()
 
-        def close(self) -> None:
-            """The client leaves this to the garbage collector, when the count is long stale."""
-            self.disable = True
+        def update_transfer(self, n: float | None = 1) -> None:
+            self._received += int(n or 0)
+            self._report()
+
+        def set_transfer_postfix_str(self, text: str, refresh: bool = False) -> None:
+            pass
+
+        def _report(self) -> None:
+            done = min(start + max(self._written, self._received), end)
+            if done == end or time.monotonic() - self._reported_at > REPORT_SECONDS:
+                self._reported_at = time.monotonic()
+                report(Progress("downloading", done, total))
 
     return ReportingBar

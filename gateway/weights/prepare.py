@@ -22,7 +22,7 @@ from gateway.weights.importing import (
     local_import_path,
 )
 from gateway.weights.pulls import Fetch, Pull
-from gateway.weights.removal import delete_imported, delete_superseded
+from gateway.weights.removal import delete_imported
 from gateway.weights.source import Ggufs, choose_ggufs, local_ggufs, whole
 
 logger = logging.getLogger(__name__)
@@ -131,7 +131,7 @@ class _Preparation:
         self._report, self._quantize, self._update = report, quantize, update
         self._new: dict[HubName, Pull] = {}
         self._spent: dict[HubName, list[Path]] = {}
-        """Safetensors files that were downloaded only to be imported."""
+        """Safetensors files that have been imported."""
 
     def prepare(self, entry: ModelEntry) -> tuple[Path, Path | None]:
         """Its GGUF, and the projector that came with it."""
@@ -155,11 +155,8 @@ class _Preparation:
     def record(self) -> None:
         for name, pull in self._new.items():
             with pulls.repository_lock(name, self._report):
-                old = pulls.pulled(name)
                 pulls.record(name, pull)
                 delete_imported(name, self._spent.get(name, []))
-                if old:
-                    delete_superseded(name, old)
 
     def _from_hub(self, name: HubName, fetch: Fetch) -> Pull:
         if not self._update and (pull := pulls.pulled(name)):
@@ -193,9 +190,8 @@ class _Preparation:
             checkpoint = Checkpoint(snapshot.folder)  # refuses what it must before the weights come
             if checkpoint.lacks_modules and not snapshot.report:  # transformers leaves them out
                 raise GatewayError("only the hub can tell how it is pooled")
-            absent = [n for n in checkpoint.weight_names if not (snapshot.folder / n).exists()]
-            downloaded = snapshot.fetch(absent)
+            weights = snapshot.fetch(checkpoint.weight_names)
             checkpoint.complete()
             import_checkpoint(checkpoint, path, quantization, self._quantize, self._report)
-            self._spent[snapshot.name] = downloaded
+            self._spent[snapshot.name] = weights
         return path

@@ -12,7 +12,8 @@ from gateway.config.hub_name import HubName
 from gateway.errors import GatewayError
 from gateway.progress import Progress, Report
 from gateway.weights.cache import cache_folder, digest, write_whole
-from gateway.weights.hub import Snapshot, repository_folder
+from gateway.weights.downloads import Downloads, is_named_by_branch, records_folder
+from gateway.weights.hub import Snapshot
 
 
 class Pull(BaseModel):
@@ -62,6 +63,7 @@ def pull_once(name: HubName, fetch: Fetch, report: Report, *, update: bool = Fal
 
 def obtain(name: HubName, fetch: Fetch, report: Report, *, update: bool) -> Pull:
     """The caller holds the repository's lock, and records the result."""
+    Downloads(name).delete_unfinished()
     if update:
         return fetch(Snapshot.online(name, report))
     return on_disk(name, fetch) or fetch(Snapshot.online(name, report, recorded_commit(name)))
@@ -77,7 +79,7 @@ def recorded_commit(name: HubName) -> str | None:
 
 
 def records_of_repository(name: HubName) -> dict[Path, Pull]:
-    found = {path: _read(path) for path in _records_folder(name).glob("*.json")}
+    found = {path: _read(path) for path in records_folder(name).glob("*.json")}
     return {path: pull for path, pull in found.items() if pull}
 
 
@@ -87,13 +89,13 @@ def all_pulls() -> list[Pull]:
 
 
 def record_path(name: HubName) -> Path:
-    return _records_folder(name) / f"{digest(str(name))}.json"
+    return records_folder(name) / f"{digest(str(name))}.json"
 
 
 @contextmanager
 def repository_lock(name: HubName, report: Report) -> Iterator[None]:
     """So that one process does not delete what another is about to import, or to record."""
-    lock = FileLock(_records_folder(name) / "lock", is_singleton=True)
+    lock = FileLock(records_folder(name) / "lock", is_singleton=True)
     while True:
         try:
             held = lock.acquire(timeout=1)
@@ -101,11 +103,18 @@ def repository_lock(name: HubName, report: Report) -> Iterator[None]:
         except Timeout:
             report(Progress("waiting for another pull"))
     with held:
+        _adopt_earlier_pulls(name)
         yield
 
 
-def _records_folder(name: HubName) -> Path:
-    return cache_folder() / "pulls" / digest(str(repository_folder(name)))
+def _adopt_earlier_pulls(name: HubName) -> None:
+    """A pull that is older than the record of downloads does not say who downloaded its files."""
+    if (downloads := Downloads(name)).is_recorded:
+        return
+    for pull in records_of_repository(name).values():
+        if not is_named_by_branch(name, pull.commit):
+            downloads.add(pull.source, pull.files)
+    downloads.add(str(name), [])
 
 
 def _read(path: Path) -> Pull | None:

@@ -1,17 +1,50 @@
 """What a source has on disk, and deleting the part of it that can be downloaded or made again."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from gateway.config.entry import MODEL_SUFFIXES, ModelEntry
+from gateway.config.entry import BUILTIN_PREFIX, HUB_PREFIX, MODEL_SUFFIXES, ModelEntry
 from gateway.config.hub_name import HubName
 from gateway.weights import pulls
 from gateway.weights.cache import cache_folder
 from gateway.weights.checkpoint import DESCRIPTION_FILES, weight_names
-from gateway.weights.hub import Snapshot, repository_folder
+from gateway.weights.downloads import Downloads, is_named_by_branch
+from gateway.weights.hub import Snapshot
 from gateway.weights.importing import import_folder
 from gateway.weights.pulls import Pull
 from gateway.weights.variants import part_names
+
+
+@dataclass
+class Removal:
+    freed: int = 0
+    """In bytes."""
+    not_ours: set[Path] = field(default_factory=set)
+    """Files in the hub's cache that stay, because another program downloaded them."""
+    named: set[Path] = field(default_factory=set)
+    """Files that stay, because an entry names them by a path."""
+
+
+class NamedFiles:
+    """What entries name by a path, in any spelling: with every shard, and through every link."""
+
+    def __init__(self, entries: list[ModelEntry]) -> None:
+        self._paths: set[Path] = set()
+        for entry in entries:
+            for source in entry.sources:
+                if not source.startswith((HUB_PREFIX, BUILTIN_PREFIX)):
+                    self._add(Path(source))
+
+    def __contains__(self, file: Path) -> bool:
+        return not self._paths.isdisjoint([file.resolve(), *file.parent.resolve().parents])
+
+    def _add(self, path: Path) -> None:
+        if path.is_dir():
+            files = [path, *path.glob("*"), *path.glob("*/*")]
+        else:
+            files = [path.parent / name for name in part_names(path.name)]
+        self._paths |= {file.resolve() for file in files}
 
 
 def kept_files(entry: ModelEntry) -> set[Path]:
@@ -41,59 +74,50 @@ def _size(files: Iterable[Path]) -> int:
     return sum(file.stat().st_size for file in {file.resolve() for file in files} if file.is_file())
 
 
-def remove(sources: list[ModelEntry], others: list[ModelEntry]) -> int:
-    """Delete what only these sources use. It gives the bytes that were freed."""
+def remove(sources: list[ModelEntry], others: list[ModelEntry], named: NamedFiles) -> Removal:
+    """Delete what we made for these sources, unless one of the others uses it."""
     needed = {file for other in others for file in kept_files(other)}
-    paths = [Path(other.source).resolve() for other in others if not other.hub_name]
-    for file in (file for source in sources for file in kept_files(source)):
-        if file.resolve() in paths or file.parent.resolve() in paths:  # a path into a cache
-            needed.add(file)
-    freed = 0
+    removal = Removal()
     for source in sources:
         if not (name := source.hub_name):
-            freed += _delete_made(kept_files(source) - needed)
+            files = kept_files(source) - needed
+            removal.named |= {file for file in files if file in named}
+            removal.freed += _delete_made(files - removal.named)
             continue
         if any(other.hub_name == name for other in others):
             continue
         with pulls.repository_lock(name, lambda _: None):
             own, records = pulls.record_path(name), pulls.records_of_repository(name)
             shared = {file for path, pull in records.items() if path != own for file in pull.files}
-            files = kept_files(source) - needed - shared
-            freed += _delete_made(files) + delete_from_hub_cache(name, files)
+            downloads = Downloads(name)
+            recorded = set(records[own].files if own in records else [])
+            files = (kept_files(source) | recorded | downloads.files(str(name))) - needed - shared
+            removal.named |= {file for file in files if file in named}
+            files -= removal.named
+            removal.freed += _delete_made(files) + downloads.delete(files)
+            removal.freed += downloads.delete_unfinished()
+            removal.not_ours |= {file for file in files if file.exists()}
             own.unlink(missing_ok=True)  # last, so that an interrupted removal can be repeated
-    return freed
+    return removal
 
 
-def delete_superseded(name: HubName, old: Pull) -> None:
-    """What no record needs any more. The caller holds the repository's lock."""
-    files = set(old.files) - _recorded(name)
-    _delete_made(files)
-    refs = filter(Path.is_file, (repository_folder(name) / "refs").rglob("*"))
-    if not any(ref.read_text().strip() == old.commit for ref in refs):  # or other programs use it
-        delete_from_hub_cache(name, files)
+def delete_superseded(name: HubName, old: Pull, named: NamedFiles) -> None:
+    """After an update, delete what the old pull had and nothing needs any more."""
+    with pulls.repository_lock(name, lambda _: None):
+        files = {file for file in set(old.files) - _recorded(name) if file not in named}
+        _delete_made(files)
+        if not is_named_by_branch(name, old.commit):
+            Downloads(name).delete(files)
 
 
 def delete_imported(name: HubName, weights: list[Path]) -> None:
     """Unless another pull, such as the ad filter's, has come to need them meanwhile."""
-    delete_from_hub_cache(name, set(weights) - _recorded(name))
+    downloads = Downloads(name)
+    downloads.delete(downloads.files(str(name)).intersection(weights) - _recorded(name))
 
 
 def _recorded(name: HubName) -> set[Path]:
     return {file for pull in pulls.records_of_repository(name).values() for file in pull.files}
-
-
-def delete_from_hub_cache(name: HubName, files: Iterable[Path]) -> int:
-    """A snapshot's files are links to blobs, which other commits may share."""
-    folder = repository_folder(name)
-    links = [file for file in files if file.is_relative_to(folder / "snapshots")]
-    if not links:
-        return 0
-    sizes = {link.resolve(): link.stat().st_size for link in links if link.exists()}
-    kept = {link.resolve() for link in (folder / "snapshots").rglob("*") if link not in links}
-    blobs = [blob for blob in sizes if blob.is_relative_to(folder.resolve()) and blob not in kept]
-    for path in [*blobs, *links]:
-        path.unlink(missing_ok=True)
-    return sum(sizes[blob] for blob in blobs)
 
 
 def _downloads(snapshot: Snapshot) -> set[Path]:

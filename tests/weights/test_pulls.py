@@ -1,11 +1,15 @@
 """`pull`, `models` and `rm` against a hub on loopback, in this process."""
 
+import os
 import re
+import subprocess
+import sys
+from contextlib import suppress
 from pathlib import Path
 from unittest.mock import patch
 
 import pytest
-from huggingface_hub import constants, snapshot_download
+from huggingface_hub import HfApi, constants, hf_hub_download, snapshot_download
 
 from gateway import ModelEntry
 from gateway.cli import main
@@ -15,7 +19,7 @@ from gateway.weights.prepare import is_prepared, prepare_files, prepare_gguf
 from tests.support.hub import REPOSITORY, fake_hub
 from tests.support.retrieval_models import add_modules, make_encoder
 from tests.support.sentence_encoder import make_headed_classifier, make_sentence_encoder
-from tests.support.server import write_config
+from tests.support.server import wait_until, write_config
 
 SOURCE = f"hf:{REPOSITORY}"
 
@@ -33,6 +37,15 @@ def hub(tmp_path, monkeypatch, tiny_hybrid):
         monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
         monkeypatch.setattr("gateway.logs.start_logging", lambda: None)
         yield running
+
+
+@pytest.fixture(params=["http", "xet"])
+def any_hub(request, hub, monkeypatch, tmp_path):
+    hub.speaks_xet = request.param == "xet"
+    monkeypatch.setattr(constants, "HF_HUB_DISABLE_XET", not hub.speaks_xet)
+    monkeypatch.setenv("HF_XET_CACHE", str(tmp_path / "xet"))
+    yield hub
+    assert any("/xet/" in path for path in hub.asked) == hub.speaks_xet
 
 
 @pytest.fixture
@@ -130,11 +143,98 @@ def test_an_import_is_on_disk_once(hub, gateway, tmp_path, tiny_checkpoint):
         gateway("pull", f"{SOURCE}:Q4_X")
 
 
-def test_safetensors_that_another_program_downloaded_stay(hub, gateway, tiny_checkpoint):
-    hub.files = checkpoint_files(tiny_checkpoint)
-    theirs = Path(snapshot_download(REPOSITORY), "model.safetensors")
+def test_an_import_an_update_and_rm_free_their_downloads(
+    any_hub, gateway, tmp_path, tiny_checkpoint
+):
+    gateway("pull", f"{SOURCE}/m-Q8_0.gguf")
+    any_hub.files["m-Q8_0.gguf"] += b"new"
+    gateway("pull", f"{SOURCE}/m-Q8_0.gguf")
+    assert len(large_files(tmp_path)) == 1
+    assert "MB freed" in gateway("rm", f"{SOURCE}/m-Q8_0.gguf")
+    any_hub.files = checkpoint_files(tiny_checkpoint)
     gateway("pull", SOURCE)
-    assert theirs.exists()
+    assert [file.suffix for file in large_files(tmp_path)] == [".gguf"]
+
+
+def test_a_download_reports_its_progress_before_it_is_whole(any_hub):
+    def halfway():
+        wait_until(lambda: reports)
+        first.append(reports[0])
+
+    reports, first = [], []
+    any_hub.files["m-Q8_0.gguf"], any_hub.halfway = bytes(24 * 2**20), halfway
+    prepare_gguf(ModelEntry(id="a", source=f"{SOURCE}/m-Q8_0.gguf"), reports.append)
+    assert 0 < first[0].done < first[0].total == reports[-1].done == 24 * 2**20
+
+
+def test_what_a_killed_download_left_is_deleted(any_hub, gateway, tmp_path):
+    def partials():
+        return list(tmp_path.glob("hub/*/blobs/*.incomplete"))
+
+    source = f"{SOURCE}/m-Q8_0.gguf"
+    env = {"HF_ENDPOINT": any_hub.url, "HF_HUB_CACHE": constants.HF_HUB_CACHE}
+    env["HF_HUB_DISABLE_XET"] = str(constants.HF_HUB_DISABLE_XET)
+    pull = subprocess.Popen([sys.executable, "-m", "gateway", "pull", source], env=os.environ | env)
+    any_hub.halfway = pull.kill
+    assert pull.wait(60) == -9
+    (ours,) = partials()
+    (theirs := ours.with_name("another.12345678.incomplete")).touch()
+    any_hub.halfway = lambda: None
+    gateway("pull" if any_hub.speaks_xet else "rm", source)
+    assert partials() == [theirs]
+
+
+@pytest.mark.parametrize("any_hub", ["xet"], indirect=True)
+def test_a_refusal_by_xet_is_a_message(any_hub, gateway):
+    any_hub.refusals = {"xet": (403, "Forbidden")}
+    with pytest.raises(SystemExit, match=r"cannot download .*403"):
+        gateway("pull", f"{SOURCE}/m-Q8_0.gguf")
+
+
+@pytest.mark.parametrize("by_commit", [False, True])
+def test_what_another_program_downloaded_stays(any_hub, gateway, tiny_checkpoint, by_commit):
+    any_hub.files |= checkpoint_files(tiny_checkpoint)
+    revision = HfApi().model_info(REPOSITORY).sha if by_commit else "main"
+    for name in any_hub.files:
+        theirs = Path(hf_hub_download(REPOSITORY, name, revision=revision)).parent
+    for source in (SOURCE, f"{SOURCE}:Q8_0"):
+        gateway("pull", source)
+        assert "another program downloaded it" in gateway("rm", source)
+    assert checkpoint_files(theirs) == any_hub.files
+
+
+@pytest.mark.parametrize("theirs", [False, True])
+def test_a_pull_with_no_record_of_downloads_is_ours_unless_a_branch_names_it(
+    hub, gateway, tmp_path, theirs
+):
+    if theirs:
+        hf_hub_download(REPOSITORY, "m-Q8_0.gguf")
+    gateway("pull", f"{SOURCE}/m-Q8_0.gguf")
+    next(tmp_path.glob("cache/gateway/pulls/*/downloads")).unlink()
+    gateway("rm", f"{SOURCE}/m-Q8_0.gguf")
+    assert len(large_files(tmp_path)) == theirs
+
+
+@pytest.mark.parametrize("spelling", ["file", "folder", "link", "links", "own mmproj"])
+def test_what_an_entry_names_by_a_path_outlives_an_update_and_rm(hub, gateway, tmp_path, spelling):
+    names = [f"m-0000{part}-of-00002.gguf" for part in (1, 2)]
+    hub.files = dict.fromkeys(names[:1], hub.files["m-Q8_0.gguf"]) | {names[1]: b"second"}
+    entry = {"id": "a", "source": f"{SOURCE}/{names[0]}"}
+    first = prepare_gguf(ModelEntry(**entry), lambda _: None)
+    (tmp_path / "links").mkdir()
+    for name in names:
+        (tmp_path / "links" / name).symlink_to(first.with_name(name).resolve())
+    path = {"folder": first.parent, "link": f"links/{names[0]}", "links": "links"}.get(spelling)
+    other = {"id": "b", "source": path or first}
+    write_config(tmp_path, [entry | {"mmproj": first}] if "own" in spelling else [entry, other])
+    before = checkpoint_files(first.parent)
+    assert "an entry names it by a path" in gateway("rm", "a")
+
+    prepare_gguf(ModelEntry(**entry), lambda _: None)
+    hub.files[names[1]] += b"new"
+    with suppress(SystemExit):  # these shards cannot load
+        gateway("pull", "a")
+    assert checkpoint_files(first.parent) == before
 
 
 def test_an_embedder_that_transformers_downloaded_still_gets_its_pooling(hub, tmp_path):
@@ -177,11 +277,11 @@ def test_rm_frees_what_no_other_model_needs(hub, gateway, tmp_path, tiny_checkpo
     assert "stays, for Q8_0" in gateway("rm", "twin")
 
     with (
-        patch.object(Path, "unlink", side_effect=[None, KeyboardInterrupt]),
+        patch.object(Path, "unlink", side_effect=KeyboardInterrupt),
         pytest.raises(SystemExit),
     ):
         gateway("rm", "Q4_K_M")
-    assert "MB freed" in gateway("rm", "Q4_K_M")
+    gateway("rm", "Q4_K_M")
     assert re.findall(r"ready|not pulled", gateway("models")) == ["ready", "not pulled"] * 2
     assert prepare_files(ModelEntry(**models[0]), lambda _: None).projector.exists()
     gateway("rm", "Q8_0", "twin")
