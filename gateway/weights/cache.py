@@ -8,6 +8,8 @@ from pathlib import Path
 from filelock import FileLock
 from platformdirs import user_cache_path
 
+from gateway.errors import GatewayError
+
 
 def cache_folder() -> Path:
     return user_cache_path("gateway")
@@ -24,15 +26,26 @@ def cache_path(folder: Path, files: list[Path], suffix: str, variant: str = "") 
     return prepared_folder(folder, variant) / f"{digest(repr(state))}{suffix}"
 
 
-def write_once(target: Path, write: Callable[[Path], object]) -> None:
-    """Have `write` make the file, unless it exists or another process is making it."""
+def write_once(
+    target: Path, write: Callable[[Path], object], locate: Callable[[], Path] | None = None
+) -> None:
+    """Have `write` make the file, unless it exists or another process is making it.
+
+    `locate` gives the target's `cache_path` again, to show that its sources were not replaced.
+    """
+
+    def write_checked(partial: Path) -> None:
+        write(partial)
+        if locate and locate() != target:
+            raise GatewayError("its files changed while they were being read. Try again")
+
     if target.exists():
         return
     with FileLock(target.with_name("lock")):
         if target.exists():
             return
         outdated = list(target.parent.glob(f"*{target.suffix}"))
-        write_whole(target, write)
+        write_whole(target, write_checked)
         for path in outdated:
             path.unlink()
 

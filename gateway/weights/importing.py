@@ -36,6 +36,7 @@ def import_checkpoint(
     quantization: str | None,
     quantize: Quantize | None,
     report: Report,
+    locate: Callable[[], Path] | None = None,
 ) -> None:
     def write(partial: Path) -> None:
         from gateway.weights.convert import convert  # its imports would stay in every worker
@@ -52,7 +53,7 @@ def import_checkpoint(
             exact.unlink(missing_ok=True)
         return None
 
-    write_once(target, write)
+    write_once(target, write, locate)
 
 
 def _variant(quantization: str | None) -> str:

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from gateway.config.entry import ModelEntry
@@ -143,8 +144,11 @@ class _Preparation:
             found = folder / ggufs.projector if ggufs.projector else None
             return folder / ggufs.parts[0], found
         checkpoint = Checkpoint(folder).complete()
-        path = local_import_path(checkpoint, entry.quantization)
-        import_checkpoint(checkpoint, path, entry.quantization, self._quantize, self._report)
+        locate = partial(local_import_path, checkpoint, entry.quantization)
+        path = locate()
+        import_checkpoint(
+            checkpoint, path, entry.quantization, self._quantize, self._report, locate
+        )
         return path, None
 
     def template(self, entry: ModelEntry) -> str:

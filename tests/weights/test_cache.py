@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from gateway import GatewayError
 from gateway.weights.cache import write_once
 
 KILLED_WRITER = """
@@ -49,3 +50,9 @@ def test_a_failed_write_keeps_the_earlier_file(tmp_path):
     with pytest.raises(ZeroDivisionError):
         write_once(tmp_path / "new.gguf", lambda path: path.write_text("half") / 0)
     assert [path.read_text() for path in tmp_path.iterdir() if path.stat().st_size] == ["old"]
+
+
+def test_a_file_whose_sources_changed_meanwhile_is_not_kept(tmp_path):
+    with pytest.raises(GatewayError, match="changed while"):
+        write_once(tmp_path / "old.gguf", lambda path: path.touch(), lambda: tmp_path / "new.gguf")
+    assert not list(tmp_path.glob("*.gguf"))

@@ -76,9 +76,12 @@ class Encoder:
             report(Progress("quantising"))
             save_file(faithful_int8(self._build, read_safetensors(files), self.encode), partial)
 
-        suffix = f"-v{QUANTISATION_VERSION}-{weight_range()}.safetensors"
-        path = cache_path(folder, [folder / "config.json", *files], suffix)
-        write_once(path, write)
+        def locate() -> Path:
+            suffix = f"-v{QUANTISATION_VERSION}-{weight_range()}.safetensors"
+            return cache_path(folder, [folder / "config.json", *files], suffix)
+
+        path = locate()
+        write_once(path, write, locate)
         return path
 
 

@@ -1,9 +1,8 @@
 """What the cache tiers must know of a model: the size of its cells, and what they depend on."""
 
-import glob
 import hashlib
-import re
-from pathlib import Path
+import secrets
+from contextlib import suppress
 
 import llama_cpp
 
@@ -13,28 +12,41 @@ from gateway.engines.llamacpp.description import Description
 from gateway.scheduling.plan import Span, Truncate
 from gateway.scheduling.tier import Block, BlockSizes
 from gateway.weights.prepare import ModelFiles
+from gateway.weights.variants import part_names
+
+FileVersions = list[tuple[str, int, int, int, int]]
+
+
+def file_versions(files: ModelFiles) -> FileVersions:
+    """Of every shard that cells depend on. To hash them would take longer than to load them."""
+    versions = []
+    for path in filter(None, [files.model, files.projector, files.lora]):
+        for name in part_names(path.name):
+            with suppress(OSError):  # the load names a file that is missing
+                shard = path.with_name(name).resolve()
+                s = shard.stat()
+                versions.append((str(shard), s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns))
+    return versions
 
 
 def cacheable(
-    described: Description, context: LlamaContext, backend: str, files: ModelFiles
+    described: Description,
+    context: LlamaContext,
+    backend: str,
+    files: ModelFiles,
+    before_load: FileVersions,
 ) -> Cacheable:
-    entry, model = described.entry, described.model
+    entry = described.entry
     facts = [
         llama_cpp.__version__,
         backend,
         entry.kv_type,
-        _versions(model.path),
-        (_versions(files.projector), entry.image_max_tokens) if files.projector else None,
-        _versions(files.lora) if files.lora else None,
+        before_load,
+        entry.image_max_tokens if files.projector else None,
     ]
+    if file_versions(files) != before_load:  # either version may have been read, so match neither
+        facts.append(secrets.token_hex())
     return Cacheable(hashlib.sha256(repr(facts).encode()).hexdigest()[:32], _sizes(context))
-
-
-def _versions(path: Path) -> list[tuple[str, int, int, int]]:
-    """Of a file and its other shards. To hash them would take longer than to load them."""
-    shards = re.sub(r"-\d{5}-of-(?=\d{5}\.gguf$)", "-?????-of-", glob.escape(path.name))
-    files = {str(file.resolve()): file.stat() for file in sorted(path.parent.glob(shards))}
-    return [(name, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for name, s in files.items()]
 
 
 def _sizes(context: LlamaContext) -> BlockSizes:

@@ -11,7 +11,7 @@ from gateway.chat.prompt import PromptBuilder
 from gateway.config.entry import ModelEntry
 from gateway.engines.adapter import ModelDetails
 from gateway.engines.cores import usable_cores
-from gateway.engines.llamacpp.cacheable import cacheable
+from gateway.engines.llamacpp.cacheable import cacheable, file_versions
 from gateway.engines.llamacpp.context import ContextSize, LlamaContext
 from gateway.engines.llamacpp.description import Description
 from gateway.engines.llamacpp.devices import Device, Kind
@@ -120,6 +120,7 @@ def _carry_out(
     if first.backend == "metal":
         gather_rows(plan.pool.gathers_rows)
     mapped, packed_for = _mapping_and_packing(entry, surveyed, plan, switch_on(entry))
+    versions = file_versions(files)
     with ExitStack() as stack:
         model = LlamaModel(
             files.model,
@@ -164,7 +165,7 @@ def _carry_out(
 
         cached = None
         if described.caches_prefixes:
-            cached = cacheable(described, context, first.backend, files)
+            cached = cacheable(described, context, first.backend, files, versions)
         runner = Generator(
             described, context, size, limits, vocabulary, prompts, vision, draft, cached
         )

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from gateway import Message
 from gateway.engines.llamacpp.context import LlamaContext
+from gateway.engines.llamacpp.model import LlamaModel
 from gateway.neutral.requests import Image
 from tests.support.engine import ROUNDING, cold, load, request, run, uncached_logprobs
 from tests.support.images import image_file
@@ -105,6 +106,18 @@ def test_new_weights_find_nothing_even_among_the_old_ones_files(tiny_gguf, tmp_p
     (new,) = set(folder.iterdir()) - {old}
     shutil.copytree(old, new, dirs_exist_ok=True)
     assert after_a_restart(model, folder, request(STORY)).end.cached_tokens < 8
+
+
+def test_weights_that_are_replaced_during_a_load_share_no_files(tiny_gguf, tmp_path):
+    def load_then_replace(self, *arguments, **options):
+        read(self, *arguments, **options)
+        if not options.get("header_only"):
+            os.replace(shutil.copy(tiny_gguf, tmp_path / "new"), model["source"])  # noqa: PTH105
+
+    model, read = {"source": shutil.copy(tiny_gguf, tmp_path)}, LlamaModel.__init__
+    with patch.object(LlamaModel, "__init__", load_then_replace):
+        after_a_restart(model, tmp_path / "prefixes", request(STORY))
+    assert after_a_restart(model, tmp_path / "prefixes", request(STORY)).end.cached_tokens == 0
 
 
 def flip_a_bit(path):
