@@ -27,7 +27,8 @@ BUILTIN_PREFIX = "builtin:"
 DEFAULT_CONTEXT = 8192
 MAX_ID = 256
 COMMON_KEYS = ("id", "engine", "source", "revision", "name", "aliases", "backends", "preload")
-SERVER_KEYS = {"name", "aliases", "preload", "sampling", "defaults"}  # a worker does not read them
+# A worker does not read these.
+SERVER_KEYS = {"name", "aliases", "preload", "sampling", "defaults", "token_ids"}
 MODEL_SUFFIXES = (".gguf", ".safetensors", ".json", ".jinja")
 
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
@@ -90,6 +91,7 @@ class ModelEntry(Section):
     draft_model: str | None = Field(None, min_length=1)
     pooling: Literal["mean", "cls", "last"] | None = None
 
+    token_ids: bool = False
     ad_label: str = "ad"
     stages: list[Literal["ngrams", "encoder"]] | None = Field(None, min_length=1)
 

@@ -14,9 +14,15 @@ from gateway.api.core.transport.body import JsonRoute
 from gateway.api.core.transport.json_response import JsonResponse
 from gateway.api.openai.wire.retrieval import RetrievalAnswer, RetrievalBody, retrieval_answer
 from gateway.api.openai.wire.texts import Texts
+from gateway.errors import invalid
 from gateway.neutral.events import Embedded
 from gateway.neutral.requests import EmbedRequest
 from gateway.storage.ids import new_id
+
+FOREIGN_TOKENS = (
+    "Send texts. These token ids may be another tokenizer's: LangChain sends OpenAI's unless you "
+    "set check_embedding_ctx_length=False. For the model's own ids, set token_ids in its entry"
+)
 
 
 class EmbeddingRequest(RetrievalBody):
@@ -45,6 +51,8 @@ def routes(pipeline: Pipeline) -> APIRouter:
     @router.post("/v1/embeddings", response_model=Embeddings)
     async def create_embeddings(body: EmbeddingRequest, http: Request) -> Response:
         entry = await pipeline.model_for(body.model, "embedding")
+        if not (entry.token_ids or isinstance(body.input[0], str)):
+            raise invalid("input", FOREIGN_TOKENS)
         request = EmbedRequest(
             id=new_id(""),
             inputs=body.input,

@@ -25,6 +25,7 @@ TRAITS = EngineTraits(
         "rpc_servers",
         "sampling",
         "threads",
+        "token_ids",
     ),
     known_backends=(  # the names of ggml's registries
         *("cpu", "cuda", "metal", "vulkan", "rocm", "sycl", "rpc", "musa", "cann", "opencl"),
