@@ -37,9 +37,11 @@ __all__ = [
 ]
 
 
-def create_app(config: str | Path | None = None) -> "FastAPI":
+def create_app(
+    config: str | Path | None = None, *, allow_unauthenticated: bool = False
+) -> "FastAPI":
     """Build the ASGI app from a models.json: this one, else ./models.json, else the shipped one."""
     from gateway.api.app import build_app  # workers import this package, and need no FastAPI
     from gateway.api.core.services import Services
 
-    return build_app(Services(load_config(config)))
+    return build_app(Services(load_config(config), allow_unauthenticated=allow_unauthenticated))

@@ -30,7 +30,7 @@ def serve(
     read_config: Callable[[], Config], host: str, port: int, *, open_to_all: bool, load_now: bool
 ) -> None:
     """`load_now` starts the default model's download and load, without keeping /health at 503."""
-    services = Services(read_config())
+    services = Services(read_config(), allow_unauthenticated=open_to_all)
     if not (services.keys.required or open_to_all or _is_loopback(host)):
         raise GatewayError(
             f"Anyone who can reach {host!r} could use this server. "

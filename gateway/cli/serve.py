@@ -29,7 +29,7 @@ def register(commands: Commands) -> None:
     parser.add_argument(
         "--allow-unauthenticated",
         action="store_true",
-        help="listen beyond loopback without GATEWAY_API_KEY",
+        help="listen beyond loopback, or answer a proxy, without GATEWAY_API_KEY",
     )
     parser.add_argument(
         "--log-format",

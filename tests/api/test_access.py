@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tests.support.server import error_of, serve, user, wait_until
+from tests.support.server import echo_entry, error_of, serve, user, wait_until
 
 SECRET = "a secret that the user typed, long enough to be worth caching"
 KEYS = {"GATEWAY_API_KEY": "first-key, second-key", "GATEWAY_ADMIN_KEY": "admin-key"}
@@ -112,6 +112,32 @@ def test_cors_is_for_listed_origins_alone(locked, server):
 )
 def test_without_keys_a_foreign_page_is_refused(server, headers, status):
     assert server.http.get("/v1/sessions", headers=headers).status_code == status
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"X-Forwarded-For": "203.0.113.7"},
+        {"X-Forwarded-Proto": "https"},
+        {"Forwarded": "for=203.0.113.7"},
+        {"X-Real-IP": "127.0.0.1"},
+        {"Via": "1.1 Caddy"},
+        {"CF-Connecting-IP": "203.0.113.7"},
+        {"Host": "93.184.215.14"},
+    ],
+)
+def test_without_keys_a_proxy_is_refused(server, locked, headers):
+    for path in ("/admin/usage", "/v1/models"):
+        refusal = server.http.get(path, headers=headers)
+        assert "--allow-unauthenticated" in error_of(refusal, 403, code="proxy_not_allowed")
+    locked.use_key("first-key")
+    assert locked.http.get("/v1/sessions", headers=headers).status_code == 200
+
+
+def test_the_flag_lets_a_proxy_in(tmp_path):
+    flags = ["--allow-unauthenticated"]
+    with serve(tmp_path, [echo_entry(tmp_path, "echo")], flags=flags) as server:
+        assert server.http.get("/v1/sessions", headers={"via": "1.1 Caddy"}).status_code == 200
 
 
 def test_listening_beyond_loopback_needs_a_key_or_a_flag(tmp_path):

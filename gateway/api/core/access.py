@@ -1,6 +1,7 @@
-"""Who may call: holders of a key, or without keys, anything but a foreign web page."""
+"""Who may call: holders of a key, or without keys, anything but a proxy or a foreign web page."""
 
 import ipaddress
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import product
@@ -14,6 +15,11 @@ from gateway.api.core.transport.errors import error_response
 from gateway.api.core.visit import visit
 from gateway.config.settings import Config
 from gateway.errors import GatewayError
+
+PROXY_HEADER = re.compile(
+    r"forwarded|via|cdn-loop|x-(original-)?forwarded(-.+)?|x-real-ip|(.+-)?(client|connecting)-ip"
+    r"|x-envoy-external-address|tailscale-.+"
+)
 
 
 class Access:
@@ -39,6 +45,8 @@ class Access:
         this.admin = admin or (this.trusted and not keys.admin_required)
         path = scope["path"].removeprefix(scope.get("root_path", ""))
         if not keys.required:
+            if not (self._services.allow_unauthenticated or admin):
+                _refuse_proxied(headers, scope)
             _refuse_foreign(headers, self._services.config)
         elif caller:
             this.caller = caller
@@ -72,10 +80,24 @@ def _is_listed(origin: str, config: Config) -> bool:
     return bool({"*", origin.lower()} & set(config.cors_origins))
 
 
+def _refuse_proxied(headers: Headers, scope: Scope) -> None:
+    """A server that listens on loopback is as public as the proxy in front of it."""
+    sign = next(filter(PROXY_HEADER.fullmatch, headers), None)
+    named, reached = _address(_host_name(headers)), _address((scope.get("server") or [""])[0])
+    if named and named.is_global and reached and reached.is_loopback:
+        sign = "host"
+    if sign:
+        message = (
+            f"This request came through a proxy, as its header {sign[:256]!r} shows, and the "
+            "server has no API key. Set GATEWAY_API_KEY, or pass --allow-unauthenticated."
+        )
+        raise GatewayError(message, 403, code="proxy_not_allowed")
+
+
 def _refuse_foreign(headers: Headers, config: Config) -> None:
-    host = headers.get("host", "localhost").lower()
-    name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
-    if not (_is_address(name) or name == "localhost" or {name, host} & set(config.allowed_hosts)):
+    host, name = headers.get("host", "localhost").lower(), _host_name(headers)
+    # A web page can point its own name at this machine, but cannot make an address its own.
+    if not (_address(name) or name == "localhost" or {name, host} & set(config.allowed_hosts)):
         message = f"The host {name[:256]!r} is not in allowed_hosts, and the server has no API key."
         raise GatewayError(message, 403, code="host_not_allowed")
     origin = headers.get("origin")
@@ -84,8 +106,12 @@ def _refuse_foreign(headers: Headers, config: Config) -> None:
         raise GatewayError(message, 403, code="origin_not_allowed")
 
 
-def _is_address(name: str) -> bool:
-    """A web page can point its own name at this machine, but cannot make an address its own."""
+def _host_name(headers: Headers) -> str:
+    host = headers.get("host", "localhost").lower()
+    return host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
+
+
+def _address(name: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
     with suppress(ValueError):
-        return bool(ipaddress.ip_address(name))
-    return False
+        return ipaddress.ip_address(name)
+    return None

@@ -34,9 +34,10 @@ logger = logging.getLogger(__name__)
 
 
 class Services:
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, *, allow_unauthenticated: bool = False) -> None:
         check_engines(config)
         self.keys = Keys()
+        self.allow_unauthenticated = allow_unauthenticated
         self.manager = SessionManager(config)
         self._answers = Database(data_folder() / records.FILE_NAME, records.MIGRATIONS)
         self._moderation = Database(data_folder() / moderation.FILE_NAME, moderation.MIGRATIONS)
