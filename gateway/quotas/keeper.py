@@ -28,13 +28,13 @@ class LedgerKeeper:
         changed, ledger.changed = ledger.changed, {}
         try:
             if changed:
-                await self._store.write(day, changed)
-                changed = {}
+                await asyncio.shield(self._store.write(day, changed))  # or a stop could lose it
         except GatewayError:
-            return False
-        finally:
             if day == ledger.day and len(changed) < MAX_UNWRITTEN:
-                ledger.changed = changed | ledger.changed
+                for account_id, added in changed.items():
+                    if added:
+                        ledger.note_change(account_id, added)
+            return False
         return True
 
     async def write_forever(self) -> None:

@@ -19,13 +19,15 @@ class Account:
     """A user's, once they have been seen since the start."""
     rested_at: float = 0
     """When its allowance of requests will be whole again."""
+    reserved: int = 0
+    """The tokens that its requests in flight may still use."""
 
 
 class Ledger:
     def __init__(self) -> None:
         self.day = 0
         self.changed: dict[AccountId, Counts | None] = {}
-        """What is not yet on disk."""
+        """What is still to be added on disk. None is an account to delete."""
         self._keys: dict[str, OrderedDict[str, Account]] = {}
 
     def __iter__(self) -> Iterator[Account]:
@@ -56,12 +58,13 @@ class Ledger:
     ) -> None:
         for account in accounts:
             key, user = account.id
-            counts = account.counts
-            counts.requests += requests
-            counts.tokens = max(counts.tokens + tokens, 0)
-            counts.flagged += flagged
+            added = Counts(requests, max(tokens, -account.counts.tokens), flagged)
+            account.counts += added
             if self._keys[key].get(user) is account:
-                self.changed[account.id] = counts
+                self.note_change(account.id, added)
+
+    def note_change(self, account_id: AccountId, added: Counts) -> None:
+        self.changed[account_id] = (self.changed.get(account_id) or Counts()) + added
 
     def _account(self, account_id: AccountId) -> Account:
         key, user = account_id

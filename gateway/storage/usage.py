@@ -27,6 +27,11 @@ class Counts:
     tokens: int = 0
     flagged: int = 0
 
+    def __add__(self, other: "Counts") -> "Counts":
+        return Counts(
+            self.requests + other.requests, self.tokens + other.tokens, self.flagged + other.flagged
+        )
+
 
 class UsageStore:
     def __init__(self, database: Database) -> None:
@@ -41,7 +46,7 @@ class UsageStore:
         return {(key, user): Counts(*counts) for key, user, *counts in rows}
 
     async def write(self, day: int, changed: Mapping[AccountId, Counts | None]) -> None:
-        """None deletes an account. Earlier days go too."""
+        """Add these counts to other servers'. None deletes an account. Earlier days go too."""
         gone = [(day, *account) for account, counts in changed.items() if not counts]
         rows = [
             (day, key, user, counts.requests, counts.tokens, counts.flagged)
@@ -52,6 +57,11 @@ class UsageStore:
         def work(connection: sqlite3.Connection) -> None:
             connection.execute("DELETE FROM usage WHERE day < ?", [day])
             connection.executemany("DELETE FROM usage WHERE day = ? AND key = ? AND user = ?", gone)
-            connection.executemany("REPLACE INTO usage VALUES (?, ?, ?, ?, ?, ?)", rows)
+            connection.executemany(
+                "INSERT INTO usage VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET "
+                "requests = requests + excluded.requests, tokens = tokens + excluded.tokens, "
+                "flagged = flagged + excluded.flagged",
+                rows,
+            )
 
         await self._database.run(work)

@@ -1,11 +1,16 @@
+import asyncio
+
 from hypothesis import given
 from hypothesis import strategies as st
 
 from gateway.config.settings import Quota, RateLimits
 from gateway.neutral.caller import Caller
 from gateway.quotas import ledger as ledger_module
+from gateway.quotas.keeper import LedgerKeeper
 from gateway.quotas.ledger import DAY_SECONDS, Ledger
 from gateway.quotas.limits import allowances, headers, take_request
+from gateway.storage import usage
+from gateway.storage.database import Database
 
 MIDNIGHT = 20_000.0 * DAY_SECONDS
 ANN, BO = Caller("key", "ann"), Caller("key", "bo")
@@ -65,3 +70,17 @@ def test_the_table_of_users_is_bounded_for_each_key(monkeypatch):
         ("key", "8"): 1,
     }
     assert sum(counts is not None for counts in ledger.changed.values()) == 5
+
+
+def test_servers_that_share_a_folder_add_their_counts(tmp_path):
+    async def count():
+        database = Database(tmp_path / "usage", usage.MIGRATIONS)
+        store, ledgers = usage.UsageStore(database), [Ledger(), Ledger()]
+        for ledger in ledgers * 2:
+            ledger.add(ledger.accounts(Caller("key"), MIDNIGHT), requests=1, tokens=5)
+            await LedgerKeeper(ledger, store).write()
+        stored = await store.read(ledgers[0].day)
+        await database.close()
+        return stored
+
+    assert asyncio.run(count()) == {("key", ""): usage.Counts(requests=4, tokens=20)}
