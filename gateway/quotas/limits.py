@@ -24,8 +24,7 @@ class Allowance:
     """Until there is some, if none remains."""
 
 
-def take_request(accounts: list[Account], limits: RateLimits, now: float) -> GatewayError | None:
-    """The refusal, if there is one. A refused request uses nothing up."""
+def refusal(accounts: list[Account], limits: RateLimits, now: float) -> GatewayError | None:
     if spent := [each for each in allowances(accounts, limits, now) if not each.remaining]:
         worst = max(spent, key=lambda each: each.wait_seconds)
         period = "minute" if worst.unit == "requests" else "day"
@@ -35,11 +34,28 @@ def take_request(accounts: list[Account], limits: RateLimits, now: float) -> Gat
             f"Try again in {_duration(seconds)}."
         )
         return GatewayError(message, 429, code="rate_limit_exceeded", retry_after=seconds)
+    return None
+
+
+def take_request(accounts: list[Account], limits: RateLimits, now: float) -> GatewayError | None:
+    """The refusal, if there is one. A refused request uses nothing up."""
+    if error := refusal(accounts, limits, now):
+        return error
     for account, _, quota in _quotas(accounts, limits):
         if quota.requests_per_minute:
             interval = MINUTE_SECONDS / quota.requests_per_minute
             account.rested_at = now + _rest_needed(account, now) + interval
     return None
+
+
+def tokens_left(accounts: list[Account], limits: RateLimits, *, reserved: bool) -> float:
+    """Of today's, for whichever account has fewer. With `reserved`, those count as spent."""
+    left = [
+        quota.tokens_per_day - account.counts.tokens - (account.reserved if reserved else 0)
+        for account, _, quota in _quotas(accounts, limits)
+        if quota.tokens_per_day
+    ]
+    return min(left, default=math.inf)
 
 
 def allowances(accounts: list[Account], limits: RateLimits, now: float) -> list[Allowance]:

@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import openai
 import pytest
 
@@ -62,3 +64,24 @@ def test_quotas_hold_for_each_user_are_reported_and_survive_a_restart(tmp_path, 
         error_of(server.post(user="wordy-bo"), 429)
         keys, users = usage(server)
         assert (keys, users["wordy-bo"]) == ([key], bo)
+
+
+def test_answers_at_once_pass_a_quota_by_one_answer_at_most(tmp_path, tiny_gguf):
+    def at_once(**body):
+        with ThreadPoolExecutor(10) as pool:
+            answers = list(pool.map(lambda _: server.post(**body), range(10)))
+        assert {answer.status_code for answer in answers} <= {200, 429}
+        return [each.json()["usage"]["total_tokens"] for each in answers if each.is_success]
+
+    models = [{"id": "tiny", "source": tiny_gguf, "threads": 1}]
+    env = {"GATEWAY_DATA_DIR": str(tmp_path / "data")}
+    with serve(tmp_path, models, env=env, rate_limits={"user": {"tokens_per_day": 600}}) as server:
+        used = at_once(user="greedy", max_tokens=200, ignore_eos=True)
+        assert 600 <= sum(used) < 600 + used[0]
+
+        (end,) = server.http.post("/tokenize", json={"prompt": "<|im_end|>"}).json()["tokens"]
+        assert len(at_once(user="brief", logit_bias={end: 100})) == 10, "they might have been long"
+
+        assert "Lower n" in error_of(server.post(user="many", n=10, max_tokens=200), 429)
+        error_of(server.post(user="many", logit_bias={10**6: 1}), 400)
+        server.chat(user="many", n=3, max_tokens=200)  # the refusals hold nothing back

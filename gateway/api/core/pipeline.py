@@ -38,6 +38,7 @@ from gateway.neutral.requests import (
     TextRequest,
     TokenizeRequest,
 )
+from gateway.quotas.reservations import Demand
 from gateway.sessions.session import Session
 from gateway.storage.ids import new_id
 
@@ -98,12 +99,13 @@ class Pipeline:
         """Enter once the engine has accepted the request. Leaving early cancels it."""
         passage = _Passage(self._services, visit(http.scope), entry, options)
         async with while_connected(http), AsyncExitStack() as claims:
+            claims.callback(passage.meter.release)
             with options.naming_errors():
                 admitted, decision = await passage.admit(request)
                 async with passage.session() as (session, origin):
                     assert isinstance(admitted, ChatRequest | TextRequest)
                     admitted = with_sampling(admitted, entry, session.details)
-                    exchange = session.generate(admitted, passage.meter.charge)
+                    exchange = session.generate(admitted, passage.meter.charge_prompts)
                     accepted, events = await claims.enter_async_context(exchange)
             if passage.asks_truncation(request):
                 origin["meta"]["truncated_messages"] = accepted.truncated_messages
@@ -138,18 +140,20 @@ class Pipeline:
     ) -> Answered[Result]:
         """Run a request that is answered in one event."""
         passage = _Passage(self._services, visit(http.scope), entry, options)
-        async with while_connected(http):
+        async with while_connected(http), AsyncExitStack() as claims:
+            claims.callback(passage.meter.release)
             with options.naming_errors():
                 admitted, decision = await passage.admit(request)
                 async with passage.session() as (session, origin):
-                    result = await session.ask(admitted, kind, passage.meter.charge)
-        passage.meter.note_ending(result)
+                    result = await session.ask(admitted, kind, passage.meter.charge_prompts)
+            passage.meter.note_ending(result)
         return Answered(result, origin, decision.outcome, passage.meter.stopwatch)
 
     async def classify(
         self, http: HttpRequest, entry: ModelEntry, texts: list[str], options: Options
     ) -> Answered[Verdict]:
         passage = _Passage(self._services, visit(http.scope), entry, options)
+        await passage.meter.admit(Demand())
         async with while_connected(http), passage.session() as (session, origin):
             scored = await self._services.scorer.score(session, texts, passage.caller)
         verdict = Verdict(Moderation(model=entry.id, threshold=self.config.threshold), scored)
@@ -166,6 +170,7 @@ class _Passage:
     ) -> None:
         self._services, self._entry, self._options = services, entry, options
         self._context = entry.context or DEFAULT_CONTEXT
+        self._known_context = services.manager.catalogue.known(entry).context or self._context
         self._received = visit.received
         self.caller = Caller(visit.caller, options.end_user)
         self.meter = Meter(services, visit, self.caller, entry.id)
@@ -173,6 +178,7 @@ class _Passage:
     async def admit(self, request: Request) -> tuple[Request, Decision]:
         """The request as an engine gets it, if its limits and the pre-filter let it pass."""
         request = with_defaults(request, self._entry)
+        await self.meter.admit(Demand.of(request, self._known_context))
         request = replace(request, caller=self.caller.key, end_user=self.caller.user)
         if isinstance(request, ChatRequest | TextRequest):
             request = replace(request, received=self._received)

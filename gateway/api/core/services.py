@@ -20,6 +20,7 @@ from gateway.moderation.scorer import Scorer
 from gateway.moderation.tally import ScoreTally
 from gateway.quotas.keeper import LedgerKeeper
 from gateway.quotas.ledger import Ledger
+from gateway.quotas.reservations import Reservations
 from gateway.sessions.manager import SessionManager
 from gateway.sessions.session import Session
 from gateway.storage import moderation, records, scores, usage
@@ -44,6 +45,7 @@ class Services:
         self._usage = Database(data_folder() / usage.FILE_NAME, usage.MIGRATIONS)
         self._scores = Database(data_folder() / scores.FILE_NAME, scores.MIGRATIONS)
         self.ledger = Ledger()
+        self.reservations = Reservations(lambda: self.config)
         self._keeper = LedgerKeeper(self.ledger, usage.UsageStore(self._usage))
         self.store = Store(
             self._answers, lambda: self.config.retention_days, self.manager.disk_cache.erase
