@@ -43,7 +43,9 @@ def qwen(folder):
 @pytest.fixture(scope="module")
 def embedder(folder, bert, qwen, tiny_gguf):
     models = [{"id": "bert", "source": bert[0]}]
-    models += [{"id": name, "source": qwen, "pooling": name} for name in POOLINGS]
+    models += [
+        {"id": name, "source": qwen, "pooling": name, "token_ids": True} for name in POOLINGS
+    ]
     models += [{"id": "base", "source": qwen}, {"id": "chat", "source": tiny_gguf}]
     with serve(folder, [entry | {"threads": 1} for entry in models]) as server:
         yield server
@@ -110,3 +112,8 @@ def test_each_route_takes_its_own_kind_of_model(embedder):
 )
 def test_bad_input_is_a_400_that_names_it(embedder, body, param):
     error_of(embedder.http.post(ROUTE, json={"model": "bert"} | body), 400, param=param)
+
+
+def test_token_ids_are_refused_unless_the_entry_takes_them(embedder):
+    refusal = embedder.http.post("/v1/embeddings", json={"model": "bert", "input": [[5, 6]]})
+    assert "check_embedding_ctx_length=False" in error_of(refusal, 400, param="input")
