@@ -120,7 +120,7 @@ def test_a_block_that_the_model_opened_can_close_in_the_middle_of_a_call(allows,
 def test_xml_values_are_written_as_qwen_writes_them(allows, strict, schema, good, bad):
     tools = XmlFormat([tool(strict=strict, a=schema, b={"type": "string"})])
     for value in good + bad:
-        text = call_text(XmlFormat, "f", b="in any order", a=value)
+        text = call_text(XmlFormat, "f", a=value, b="text")
         assert allows(text, tools=tools) == (value in good), value
 
 
@@ -241,7 +241,7 @@ BARE = pytest.mark.parametrize("form", [XmlFormat, GlmFormat, GemmaFormat])
         ({"format": "uri", "maxLength": 2, "type": "string"}, "a", "abc", ["format"]),
         ({"minimum": 3, "type": "integer"}, 3, 2, []),
         ({"allOf": [{"type": "string"}, {"maxLength": 1}]}, "a", "ab", []),
-        ({"oneOf": [{"const": "a"}, {"const": "b"}]}, "b", "c", ["oneOf"]),
+        ({"oneOf": [{"enum": ["a", "b"]}, {"enum": ["b", "d"]}]}, "a", "c", ["oneOf"]),
     ],
 )
 def test_a_keyword_of_a_bare_value_is_held_or_named(allows, form, schema, good, bad, ignored):
@@ -257,8 +257,8 @@ def test_gemma_nests_its_own_notation(allows):
     node["properties"]["tags"] = {"type": "array", "items": {"enum": ["x", 1]}, "maxItems": 2}
     schema = {"properties": {"a": {"$ref": "#/$defs/node"}, "b": {}}, "$defs": {"node": node}}
     tools = GemmaFormat([Tool("f", parameters=schema, strict=True)])
-    nested = {"next": {"tags": ["x", 1], "next": {}}}
-    assert allows(call_text(GemmaFormat, "f", b=[{"k": None}, "y"], a=nested), tools=tools)
+    nested = {"next": {"next": {}, "tags": ["x", 1]}}
+    assert allows(call_text(GemmaFormat, "f", a=nested, b=[{"k": None}, "y"]), tools=tools)
     for tags in (["y"], [1, 1, 1]):
         assert not allows(call_text(GemmaFormat, "f", a={"next": {"tags": tags}}), tools=tools)
 
@@ -299,3 +299,59 @@ def test_harmony_holds_its_channels(allows):
     assert not permits(call + '{"a": 1}', forbidden_call=HarmonyFormat.opener)
     assert permits("final<|message|>3", answer_format=NUMBER)
     assert not permits("final<|message|>6", answer_format=NUMBER)
+
+
+INTEGER = {"type": "integer"}
+PART = {"type": "object", "properties": {"count": INTEGER, "sku": INTEGER}, "required": ["sku"]}
+KINDS = [
+    PART | {"properties": PART["properties"] | {"kind": {"const": n}}, "required": ["sku", "kind"]}
+    for n in "ab"
+]
+# A schema that holds a PART, and how it holds the value.
+PLACES = {
+    "top": (PART, lambda part: part),
+    "object": ({"properties": {"part": PART}}, lambda part: {"part": part}),
+    "array": (
+        {"properties": {"parts": {"type": "array", "items": {"properties": {"part": PART}}}}},
+        lambda part: {"parts": [{"part": part}] * 2},
+    ),
+    "reference": (
+        {"properties": {"part": {"anyOf": [{"$ref": "#/$defs/p"}, {"type": "null"}]}}}
+        | {"$defs": {"p": PART}},
+        lambda part: {"part": part},
+    ),
+    "allOf": (
+        {"properties": {"part": {"allOf": [PART, {"properties": {"sku": {"minimum": 0}}}]}}},
+        lambda part: {"part": part},
+    ),
+    "oneOf": (
+        {"properties": {"part": {"oneOf": KINDS}}},
+        lambda part: {"part": part | {"kind": "b"}},
+    ),
+}
+
+
+@FORMATS
+@pytest.mark.parametrize("place", PLACES)
+def test_arguments_come_in_any_order_unless_the_tool_is_strict(allows, form, place):
+    def permits(part, *, strict=False, change=lambda text: text):
+        tools = form([Tool("f", parameters=schema, strict=strict)])
+        return allows(change(call_text(form, "f", **hold(part))), tools=tools, call_required=True)
+
+    schema, hold = PLACES[place]
+    assert permits({"sku": 1, "count": 2})
+    assert permits({"count": 2, "sku": 1})
+    assert permits({"sku": 1})
+    assert not permits({"count": 2})
+    assert not permits({"sku": 1, "again": 2}, change=lambda text: text.replace("again", "sku"))
+    assert permits({"count": 2, "sku": 1}, strict=True)
+    assert permits({"sku": 1}, strict=True)
+    assert not permits({"sku": 1, "count": 2}, strict=True)
+
+
+@FORMATS
+def test_a_tool_of_many_parameters_takes_them_in_any_order(allows, form):
+    schema = {"properties": {f"p{n}": INTEGER for n in range(80)}, "required": ["p79"]}
+    shape = {"tools": form([Tool("f", parameters=schema)]), "call_required": True}
+    assert allows(call_text(form, "f", p79=1, p70=1, p0=1), **shape)
+    assert not allows(call_text(form, "f", p70=1, p0=1), **shape)

@@ -66,7 +66,7 @@ class HarmonyFormat(ToolFormat):
         channel = f'{literal(CHANNEL)} ("commentary" | "analysis")'
         kind = f'(" "? {literal(CONSTRAIN)} "json" | " json")?'
         header = f"({recipient} {channel} | {channel} {recipient}) {kind} {literal(MESSAGE)}"
-        return f"{call_rules(rule, tool, rule.upper())}\n{rule.upper()}: {header}"
+        return f"{call_rules(rule, tool, check, rule.upper())}\n{rule.upper()}: {header}"
 
 
 def _message(message: dict[str, Any]) -> dict[str, Any]:

@@ -36,7 +36,7 @@ class LlamaFormat(ToolFormat):
 
     def rules(self, rule: str, tool: Tool, check: Check) -> str:
         heads = " | ".join(map(literal, _heads(tool.name)))
-        return call_rules(rule, tool, f'({heads}) /, ?"parameters": ?/', '"}"')
+        return call_rules(rule, tool, check, f'({heads}) /, ?"parameters": ?/', '"}"')
 
     def free_rules(self, rules: dict[str, Tool], *, parallel: bool) -> list[str]:
         openings = [PYTHON_TAG, *(head for name in self.by_name for head in _heads(name))]

@@ -31,7 +31,7 @@ class MistralFormat(ToolFormat):
 
     def rules(self, rule: str, tool: Tool, check: Check) -> str:
         head = f"{literal(tool.name)} ({literal(CALL_ID)} /{ID}/)? {literal(ARGUMENTS)}"
-        return call_rules(rule, tool, head)
+        return call_rules(rule, tool, check, head)
 
 
 class MistralListFormat(ToolFormat):
@@ -50,7 +50,7 @@ class MistralListFormat(ToolFormat):
 
     def rules(self, rule: str, tool: Tool, check: Check) -> str:
         head = literal(f'{{"name": "{tool.name}", "arguments": ')
-        return call_rules(rule, tool, head, f'/, "id": "{ID}"/? "}}"')
+        return call_rules(rule, tool, check, head, f'/, "id": "{ID}"/? "}}"')
 
     def free_rules(self, rules: dict[str, Tool], *, parallel: bool) -> list[str]:
         answer = f"answer: TEXT | before_call {_listed(parallel)}"

@@ -27,7 +27,7 @@ class JsonFormat(ToolFormat):
 
     def rules(self, rule: str, tool: Tool, check: Check) -> str:
         head = literal(f'\n{{"name": "{tool.name}", "arguments": ')
-        return call_rules(rule, tool, head, literal(f"}}\n{END_CALL}"))
+        return call_rules(rule, tool, check, head, literal(f"}}\n{END_CALL}"))
 
 
 QWEN = Family("qwen", JsonFormat)

@@ -8,12 +8,12 @@ from pydantic_core import from_json
 
 from gateway.chat.lark import ANY_TEXT, Check, containing, json_value, literal, text_without
 from gateway.chat.reader import Emit, Reader, Reading
-from gateway.chat.schemas import Unenforceable, rewritten
+from gateway.chat.schemas import Unenforceable
 from gateway.chat.tools.branches import branches, type_of
+from gateway.chat.tools.values import STRING_KEYWORDS, json_rules
 from gateway.neutral.requests import Schema
 
 PYTHON_SPELLINGS = {"True": "true", "False": "false", "None": "null"}  # as Qwen's template writes
-STRING_KEYWORDS = {"pattern", "minLength", "maxLength", "format"}
 
 _DATE = (
     r"[0-9]{4}-((0[13578]|1[02])-(0[1-9]|[12][0-9]|3[01])"
@@ -33,7 +33,7 @@ FORMATS = {
 
 class Parameter:
     def __init__(self, schema: Any, root: Schema, *, strict: bool) -> None:
-        self._schema, self._root = schema, root
+        self._schema, self._root, self._strict = schema, root, strict
         self._branches, self._exact = branches(schema, root)
         self._types = {str(branch.get("type", "any")) for branch in self._branches}
         self._strings = [b for b in self._branches if b.get("type", "string") == "string"]
@@ -66,9 +66,12 @@ class Parameter:
     def rules(self, rule: str, closer: str, after: str, check: Check) -> str:
         """Lark for the value, the `closer` that ends it, and what comes `after` that."""
         end = literal(closer + after)
+
+        def as_json(schema: Any) -> str:
+            return json_rules(f"{rule}_json", schema, self._root, check, strict=self._strict)
+
         if self._as_json:
-            value = json_within(self._schema, self._root)
-            return f"{rule}: {rule}_json {end}\n{rule}_json: {value}"
+            return f"{rule}: {rule}_json {end}\n{as_json(self._schema)}"
         if not self._exact:
             raise Unenforceable("allOf or oneOf, around a string in this model's format")
         words = [bare_string(branch, closer, check) for branch in self._strings]
@@ -86,7 +89,7 @@ class Parameter:
             rules.append(f"{rule}_bare[lazy]: ({' | '.join(words)}) {end}")
         if others and ANY_TEXT not in words:
             choices.append(f"{rule}_json {end}")
-            rules.append(f"{rule}_json: {json_within({'anyOf': others}, self._root)}")
+            rules.append(as_json({"anyOf": others}))
         return "\n".join([f"{rule}: {' | '.join(choices)}", *rules])
 
 
@@ -100,19 +103,6 @@ def read_text(reader: Reader, closer: str, emit: Emit) -> Reading[bool]:
     whole = yield from reader.until([closer], escaped)
     emit('"' if whole else "")
     return bool(whole)
-
-
-def json_within(schema: Any, root: Schema) -> str:
-    """The schema on its own, with the tool's whole schema where its references can reach it."""
-    if '"$ref"' not in json.dumps(schema):
-        return json_value({"allOf": [schema]})
-    return json_value(rewritten({"allOf": [schema], "$defs": {"tool": root}}, _rebased))
-
-
-def _rebased(schema: Schema) -> Schema:
-    if isinstance(reference := schema.get("$ref"), str) and reference.startswith("#"):
-        return schema | {"$ref": f"#/$defs/tool{reference[1:]}"}
-    return schema
 
 
 def _enum(branch: Schema) -> list[str]:

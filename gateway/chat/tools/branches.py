@@ -7,7 +7,8 @@ from gateway.neutral.requests import Schema
 
 MAX_SCHEMAS_VISITED = 256  # references can branch without end
 
-_RELATED = [{"properties", "patternProperties", "additionalProperties"}, {"items", "prefixItems"}]
+_FOR_OTHER_KEYS = {"patternProperties", "additionalProperties"}
+_RELATED = [{"properties", *_FOR_OTHER_KEYS}, {"items", "prefixItems"}]
 _TYPES = {
     str: "string",
     bool: "boolean",
@@ -42,7 +43,7 @@ def branches(schema: Any, root: Schema) -> tuple[list[Schema], bool]:
             case {"anyOf": list(inner), **rest} | {"allOf": [_] as inner, **rest}:
                 inner = list(inner)
             case {"allOf": list(parts), **rest} if all(isinstance(part, dict) for part in parts):
-                inner = [{key: value for part in parts for key, value in part.items()}]
+                inner = [_merged(parts)]
                 exact &= _can_merge(parts)
             case {"oneOf": list(inner), **rest}:
                 exact = False
@@ -56,8 +57,31 @@ def branches(schema: Any, root: Schema) -> tuple[list[Schema], bool]:
                 found.append(current)
                 continue
         exact &= all(_can_merge([rest, each]) for each in inner if rest)
-        pending += [rest | each if isinstance(each, dict) else each for each in reversed(inner)]
+        pending += [
+            _merged([rest, each]) if isinstance(each, dict) else each for each in reversed(inner)
+        ]
     return [{}], False
+
+
+def _merged(parts: list[Schema]) -> Schema:
+    merged: Schema = {}
+    for part in parts:
+        both = _in_common(merged, part)
+        merged = merged | part | both
+    return merged
+
+
+def _in_common(first: Schema, second: Schema) -> Schema:
+    """The keywords that both have, where one value can say what the two do."""
+    both: Schema = {}
+    match first.get("required"), second.get("required"):
+        case list(some), list(more) if all(isinstance(name, str) for name in some + more):
+            both["required"] = list(dict.fromkeys(some + more))
+    match first.get("properties"), second.get("properties"):
+        case dict(ours), dict(theirs) if _FOR_OTHER_KEYS.isdisjoint(first | second):
+            shared = {key: {"allOf": [ours[key], theirs[key]]} for key in ours if key in theirs}
+            both["properties"] = ours | theirs | shared
+    return both
 
 
 def _can_merge(parts: list[Any]) -> bool:
@@ -67,11 +91,13 @@ def _can_merge(parts: list[Any]) -> bool:
         if not isinstance(part, dict):
             return False
         keywords = {key: part[key] for key in part.keys() & ASSERTIONS}
+        for key in _in_common(merged, part):
+            del keywords[key]
         if any(merged.get(key, value) != value for key, value in keywords.items()):
             return False
         if any(merged.keys() & group and keywords.keys() & group for group in _RELATED):
             return False
-        merged |= keywords
+        merged = _merged([merged, part])
     return True
 
 

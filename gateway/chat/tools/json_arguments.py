@@ -1,8 +1,9 @@
 """Arguments that a model writes as one JSON object."""
 
-from gateway.chat.lark import json_value
+from gateway.chat.lark import Check
 from gateway.chat.reader import Emit, Reader, Reading
 from gateway.chat.schemas import ASSERTIONS, OBJECT_KEYWORDS
+from gateway.chat.tools.values import json_rules
 from gateway.neutral.requests import Schema, Tool
 
 
@@ -16,9 +17,11 @@ def arguments_schema(tool: Tool) -> Schema:
     return schema
 
 
-def call_rules(rule: str, tool: Tool, head: str, tail: str = "") -> str:
+def call_rules(rule: str, tool: Tool, check: Check, head: str, tail: str = "") -> str:
     """`head` and `tail` are the Lark around the object."""
-    return f"{rule}: {head} {rule}_json {tail}\n{rule}_json: {json_value(arguments_schema(tool))}"
+    schema = arguments_schema(tool)
+    arguments = json_rules(f"{rule}_json", schema, schema, check, strict=tool.strict)
+    return f"{rule}: {head} {rule}_json {tail}\n{arguments}"
 
 
 def read_name(reader: Reader) -> Reading[str | None]:

@@ -1,37 +1,42 @@
-"""The grammar of an object that is not written as JSON."""
+"""The grammar of an object's members."""
 
+from collections.abc import Callable
 from typing import Any
 
 from gateway.chat.lark import literal
-from gateway.chat.schemas import Unenforceable
+from gateway.chat.schemas import MAX_MEMBERS, Unenforceable
 from gateway.neutral.requests import Schema
 
-MAX_MEMBERS = 64  # the grammar notes those already written in one 64-bit word
+TRACKED = 64  # the grammar notes the members already written in one 64-bit word
 
 
 class Members:
-    """Each comes at most once, in any order, since a model does not keep to the schema's."""
+    """A model does not keep to a schema's order, so they may come in any, unless `ordered`."""
 
-    def __init__(self, schema: Schema, *, others_by_default: bool) -> None:
+    def __init__(self, schema: Schema, *, others_by_default: bool, ordered: bool) -> None:
+        self._ordered = ordered
         match schema.get("properties", {}), schema.get("required", []):
             case dict(listed), list(required) if all(isinstance(name, str) for name in required):
-                self._listed, self._required = listed, required
+                self._listed, self._required = listed, set(required)
             case _:
                 raise Unenforceable("properties or required is malformed")
         self.names: list[str] = list(dict.fromkeys([*listed, *required]))
         self.others = schema.get("additionalProperties", others_by_default)
         """The schema of those that have no name here, or False."""
         if len(self.names) > MAX_MEMBERS:
-            raise Unenforceable(f"properties: over {MAX_MEMBERS}, in this model's format")
+            raise Unenforceable(f"properties has more than the limit of {MAX_MEMBERS:,} members")
+        if len(self._required) > TRACKED and not ordered:
+            raise Unenforceable(f"required has over {TRACKED} members, which may come in any order")
         if schema.get("additionalProperties") is False and len(self.names) > len(listed):
             raise Unenforceable("required names a property that additionalProperties forbids")
 
     def schema_of(self, name: str) -> Any:
         return self._listed.get(name, self.others or {})
 
-    def unlisted(self, key: str) -> str:
-        """The terminal `key`, less the names."""
-        return f"({key}{''.join(f' & ~{literal(name)}' for name in self.names)})"
+    def unlisted(self, key: str, spell: Callable[[str], str] = str) -> str:
+        """The terminal `key`, less the names as they are spelled there."""
+        names = " | ".join(literal(spell(name)) for name in self.names)
+        return f"({key} & ~({names}))" if names else key
 
     def rules(
         self, rule: str, listed: list[str], other: str | None, *, end: str, separator: str = ""
@@ -40,17 +45,37 @@ class Members:
         if not listed:
             members = f"({other} ({separator} {other})*)?" if other else ""
             return [f"{rule}: {members} {end}"]
-        complete = "true"
-        for bit, name in enumerate(self.names):
-            if name in self._required:
-                complete = f"and({complete}, bit_set({bit}))"
+        by_name = dict(zip(self.names, listed, strict=True))
+        write = self._in_order if self._ordered else self._in_any_order
+        return write(rule, by_name, other, end, separator)
+
+    def _in_order(
+        self, rule: str, listed: dict[str, str], other: str | None, end: str, separator: str
+    ) -> list[str]:
+        """Each place has a rule for when it is the first member's, and one for when it is not."""
+        rules = [f"{rule}: {rule}_first0"]
+        for place, (name, member) in enumerate(listed.items()):
+            for kind, lead in (("first", ""), ("rest", separator)):
+                skip = "" if name in self._required else f" | {rule}_{kind}{place + 1}"
+                rules.append(f"{rule}_{kind}{place}: {lead} {member} {rule}_rest{place + 1}{skip}")
+        first, rest = f"{rule}_first{len(listed)}", f"{rule}_rest{len(listed)}"
+        if not other:
+            return [*rules, f"{first}: {end}", f"{rest}: {end}"]
+        return [*rules, f"{first}: {end} | {other} {rest}", f"{rest}: ({separator} {other})* {end}"]
+
+    def _in_any_order(
+        self, rule: str, listed: dict[str, str], other: str | None, end: str, separator: str
+    ) -> list[str]:
+        """Each comes at most once, as far as the bits go. The required ones get theirs first."""
+        names = sorted(listed, key=lambda name: name not in self._required)
+        complete = f"is_ones([0:{len(self._required)}])" if self._required else "true"
         choices = [
-            f"{member} {rule}_rest::set_bit({bit}) %if bit_clear({bit})"
-            for bit, member in enumerate(listed)
+            f"{listed[name]} {rule}_rest::set_bit({bit}) %if bit_clear({bit})"
+            for bit, name in enumerate(names[:TRACKED])
         ]
-        if other:
-            choices.append(f"{other} {rule}_rest::_")
-        any_left = "true" if other else f"not(is_ones([0:{len(listed)}]))"
+        untracked = [listed[name] for name in names[TRACKED:]] + ([other] if other else [])
+        choices += [f"{member} {rule}_rest::_" for member in untracked]
+        any_left = "true" if untracked else f"not(is_ones([0:{len(names)}]))"
         return [
             f"{rule}: {rule}_next::0x0" + ("" if self._required else f" | {end}"),
             f"{rule}_next::_ : " + "\n | ".join(choices),

@@ -41,7 +41,7 @@ class TaggedFormat(ToolFormat):
 
     def arguments_rules(self, rule: str, tool: Tool, check: Check) -> str:
         schema = _object_schema(tool)
-        members = Members(schema, others_by_default="properties" not in schema)
+        members = Members(schema, others_by_default="properties" not in schema, ordered=tool.strict)
         if any(self.key_end in name for name in members.names):
             raise Unenforceable(f"properties has a name with {self.key_end}")
         rules: list[str] = []
