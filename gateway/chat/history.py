@@ -8,6 +8,7 @@ from gateway.chat.dialect import Dialect
 from gateway.chat.families.family import Messages
 from gateway.chat.families.generic import taught
 from gateway.chat.quoting import IMAGE, Quote
+from gateway.chat.roles import with_one_system_message
 from gateway.chat.schemas import rewritten
 from gateway.neutral.requests import Message, Tool
 
@@ -23,12 +24,9 @@ class History:
     ) -> tuple[Messages, list[dict[str, Any]] | None]:
         """The template's `messages` and `tools`."""
         dialect = self._dialect
-        instructions = [message for message in messages if message.role == "system"]
-        late = any(message.role == "system" for message in messages[1:])
-        if late and not dialect.roles.late_system:  # it would refuse them, or drop them
-            merged = Message("system", "\n\n".join(message.content for message in instructions))
-            messages = [merged, *(message for message in messages if message.role != "system")]
         turns = [self._message(message) for message in messages]
+        if not dialect.roles.late_system:
+            turns = with_one_system_message(turns)
         described = self._tools(tools)
         if described and not dialect.has_native_tools:
             turns, described = taught(turns, described), []

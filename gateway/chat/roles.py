@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, takewhile
 from typing import Any, Self
 
 from gateway.chat.families.family import Messages
 from gateway.chat.quoting import NOTHING
 from gateway.chat.samples import conversation
+
+NOTE = "[System note]"
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,7 @@ class Roles:
     system_mid_turn: bool
     """Mistral Nemo's writes it into the last message, and only if that is the user's."""
     late_system: bool
+    """It writes a system message in its place, wherever that is."""
     greeting: bool
     repeated_user: bool
     repeated_assistant: bool
@@ -38,11 +41,16 @@ class Roles:
             """Nothing is changed for a template that would not take the change either."""
             return keeps(roles) or not keeps(fitted)
 
+        def keeps_in_order(roles: str) -> bool:
+            messages = conversation(roles)
+            places = [render(messages).find(message["content"]) for message in messages]
+            return places[0] >= 0 and places == sorted(places)
+
         return cls(
             nothing=bool(render([])),
             system=takes("system user", "user"),
             system_mid_turn=takes("system user assistant", "user assistant"),
-            late_system=keeps("system system user system"),
+            late_system=keeps_in_order("system system user system"),
             greeting=takes("assistant user", "user assistant user"),
             repeated_user=takes("user user", "user"),
             repeated_assistant=takes("user assistant assistant user", "user assistant user"),
@@ -76,6 +84,32 @@ class Roles:
 
     def _lets_user_follow(self, message: dict[str, Any]) -> bool:
         return self.repeated_user if message["role"] == "system" else self.user_after_result
+
+
+def with_one_system_message(messages: Messages) -> Messages:
+    """Those at the start become one. A later one stays in its place, as a note in another turn.
+
+    Moved to the top, it would change the prompt's beginning, and miss the cache. It joins a tool's
+    result where it can, since a new user turn makes some templates drop the model's thinking.
+    """
+    opening = list(takewhile(lambda message: message["role"] == "system", messages))
+    turns = [opening] if opening else []
+    waiting: Messages = []  # notes between a call and its result
+    for message in messages[len(opening) :]:
+        if message["role"] == "tool":
+            turns.append([message, *waiting])
+            waiting = []
+        elif message["role"] != "system":
+            turns += [waiting, [message]] if waiting else [[message]]
+            waiting = []
+        else:
+            note = {"role": "user", "content": f"{NOTE}\n{message['content']}"}
+            if turns[-1][0]["role"] == "assistant":
+                waiting.append(note)
+            else:
+                turns[-1].append(note)
+    turns += [waiting] if waiting else []
+    return [turn[0] | {"content": _joined(turn)["content"]} for turn in turns]
 
 
 def _kind(message: dict[str, Any]) -> str:

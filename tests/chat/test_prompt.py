@@ -311,3 +311,20 @@ def test_any_order_of_roles_is_served_with_all_its_text(vocabulary, template, ro
     tokens = builder_of(template, vocabulary).build(ChatRequest(id="id", messages=messages)).tokens
     text = b"".join(map(vocabulary.spelling, tokens)).decode()
     assert all(text.count(message.content) == 1 for message in messages)
+
+
+@pytest.mark.parametrize("template", [JSON_CALLS, XML_CALLS, GEMMA_CALLS, STRICT_TURNS])
+def test_system_notes_stay_in_place_and_move_nothing_before_them(build, template):
+    result = {"role": "tool", "tool_call_id": "1", "content": "RESULT"}
+    messages, before = [{"role": "system", "content": "FIRST"}, *HELLO], ""
+    for number in range(3):
+        note = {"role": "system", "content": f"NOTE{number}"}
+        messages += [calling("{}"), *([note, result] if number == 1 else [result, note])]
+        _, text = build(template, messages, tools=[function("f")])
+        assert text.startswith(before)
+        assert text.count("RESULT") == number + 1 == text.count("NOTE")
+        before = text[: max(text.rindex("NOTE"), text.rindex("RESULT"))]
+    late = [{"role": "assistant", "content": "DONE"}, {"role": "system", "content": "LAST"}]
+    _, text = build(template, messages + late + user("NEXT"), tools=[function("f")])
+    assert text.startswith(before)
+    assert text.index("DONE") < text.index("LAST") < text.index("NEXT")

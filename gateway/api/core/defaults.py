@@ -1,5 +1,7 @@
 """What a request leaves out comes from its entry, and then from the model's maker."""
 
+from itertools import takewhile
+
 from msgspec.structs import replace
 
 from gateway.config.entry import Defaults, ModelEntry
@@ -36,7 +38,9 @@ def with_sampling(
 
 def _chat_with_defaults(request: ChatRequest, defaults: Defaults) -> ChatRequest:
     messages, arguments = request.messages, defaults.chat_template_kwargs
-    if defaults.system and not any(message.role == "system" for message in messages):
+    # After the first answer, a system message is a note, and no system prompt.
+    opening = takewhile(lambda message: message.role != "assistant", messages)
+    if defaults.system and not any(message.role == "system" for message in opening):
         messages = [Message("system", defaults.system), *messages]
     effort: str | None = defaults.reasoning_effort
     budget = defaults.thinking_budget
