@@ -6,7 +6,7 @@ import traceback
 import weakref
 from collections import Counter, deque
 from collections.abc import Callable, Generator
-from concurrent.futures import Future, InvalidStateError
+from concurrent.futures import CancelledError, Future, InvalidStateError
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias, TypeVar
@@ -26,6 +26,15 @@ class _Job:
     owner: Owner
     slices: Slices[Any]
     future: Future[Any] = field(default_factory=Future)
+
+
+_current = threading.local()
+
+
+def check_cancelled() -> None:
+    """A long slice calls this now and then, and so ends early if its job has been cancelled."""
+    if (future := getattr(_current, "future", None)) and future.cancelled():
+        raise CancelledError
 
 
 class FairExecutor:
@@ -95,7 +104,9 @@ class FairExecutor:
             self._running[job] = time.monotonic()
             self._held += Counter(_starts(owner))
         began = time.thread_time()
+        _current.future = job.future
         _run_slice(job)
+        _current.future = None
         if time.thread_time() - began > TRIM_AFTER_SECONDS:
             trim_heap()
         with self._changed:

@@ -1,10 +1,16 @@
+import threading
+import zlib
+
 import PIL.Image
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gateway.chat.images import decode, upright_size
+from gateway import GatewayError
+from gateway.chat import images
+from gateway.chat.images import check_header, decode, upright_size
 from gateway.engines.llamacpp.image_size import by_trial, in_whole_tokens
+from gateway.fairness.executor import FairExecutor
 from gateway.neutral.requests import Image
 from tests.support.images import image_file
 
@@ -60,3 +66,38 @@ def test_a_projector_of_one_size_gets_all_the_pixels():
 
 def test_damaged_exif_leaves_the_picture_as_it_is():
     assert decoded(PIL.Image.new("RGB", (128, 64)), exif=b"Exif\0\0garbage!").size == (128, 64)
+
+
+@pytest.mark.parametrize("hidden_by", [b"", b"\xff\x02\xff\xff"])
+def test_a_jpeg_of_too_many_scans_is_refused_unread(hidden_by):
+    data = image_file(kind="JPEG", progressive=True)
+    last_scan = data[data.rindex(b"\xff\xda") : -2]
+    check_header(Image(0, data + last_scan * 100))  # a phone may append a video
+    with pytest.raises(GatewayError, match="64 scans"):
+        check_header(Image(0, data[:-2] + hidden_by + last_scan * 100 + data[-2:]))
+
+
+def with_empty_chunks(count):
+    data, chunk = image_file(), bytes(4) + b"abCd" + zlib.crc32(b"abCd").to_bytes(4)
+    return Image(0, data[:-12] + chunk * count + data[-12:])
+
+
+@pytest.mark.parametrize("kind", ["PNG", "JPEG", "WEBP", "GIF"])
+def test_a_decode_ends_at_its_limit_in_every_format(monkeypatch, kind):
+    monkeypatch.setattr(images, "DECODE_SECONDS", -1)
+    with pytest.raises(GatewayError, match="takes over the limit"):
+        decode(Image(0, image_file(kind=kind)), (32, 32))
+
+
+def test_a_decode_stops_once_its_job_is_cancelled():
+    def work():
+        submitted.wait()
+        job.cancel()
+        finished.append(decode(with_empty_chunks(10), (32, 32)))
+
+    threads, submitted, finished = FairExecutor("test", 1), threading.Event(), []
+    job = threads.submit(("key",), work)
+    submitted.set()
+    assert threads.submit(("key",), lambda: decode(with_empty_chunks(10), (32, 32))).result()
+    assert not finished
+    threads.close()

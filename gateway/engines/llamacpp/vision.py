@@ -30,6 +30,7 @@ from gateway.engines.llamacpp.image_size import (
 from gateway.engines.llamacpp.model import LlamaModel
 from gateway.engines.llamacpp.projector import QWEN, Projector
 from gateway.errors import GatewayError
+from gateway.fairness.executor import check_cancelled
 from gateway.neutral.requests import Image
 
 CACHE_BYTES = 512 * 2**20
@@ -192,6 +193,7 @@ class Vision:
 
     def _encode_once(self, key: int, chunk: Chunk) -> EncodedImage:
         with self._encoding:
+            check_cancelled()
             # Another thread may have encoded it meanwhile, and its sequences need that one.
             run = self.encoded[key] = self.encoded.get(key) or self._encode(chunk)
         return run
