@@ -7,7 +7,7 @@ from gateway.engines.classifier.correction import Correction, Reading
 from gateway.engines.classifier.disguises import undisguise
 from gateway.engines.classifier.ngrams import NgramModel, probability
 from gateway.engines.classifier.second_stage import FineTuned, SecondStage, Window
-from gateway.engines.classifier.text import edges, normalise, windows
+from gateway.engines.classifier.text import edges, normalise, windows, without_expansion
 
 BATCH_TOKENS = 256  # larger packs fall out of a core's cache
 BATCH_WINDOWS = 8  # about as many tokens
@@ -73,7 +73,7 @@ class Cascade:
 
     def windows(self, text: str) -> list[str]:
         assert self.version
-        pieces = windows(text, NORMALISATIONS[self.version])
+        pieces = windows(without_expansion(text), NORMALISATIONS[self.version])
         if not isinstance(self.encoder, FineTuned):  # the rest average, so a short ad drowns
             pieces += edges(pieces)
         return list(dict.fromkeys(pieces))
@@ -86,7 +86,9 @@ class Cascade:
     def _raw_windows(self, text: str) -> list[Window]:
         assert isinstance(self.encoder, FineTuned)
         encoder = self.encoder.encoder
-        distinct = map(list, dict.fromkeys(map(tuple, encoder.raw_windows(text))))
+        distinct = map(
+            list, dict.fromkeys(map(tuple, encoder.raw_windows(without_expansion(text))))
+        )
         return [Window(undisguise(encoder.decode(tokens)), tokens) for tokens in distinct]
 
 

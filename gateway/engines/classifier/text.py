@@ -1,5 +1,7 @@
 """Normalisation and windowing, the same for training and for every route."""
 
+import unicodedata
+from collections import Counter
 from collections.abc import Callable
 
 import regex
@@ -8,6 +10,7 @@ from gateway.unicode import normalised
 
 # In UTF-8 bytes, which track tokens across scripts far better than characters do.
 WINDOW, OVERLAP, EDGE = 320, 80, 96
+MOST_GROWTH = 0.5  # bytes for each character, on top of one window
 
 _INVISIBLE = regex.compile(
     r"(?V1)[[\p{Default_Ignorable_Code_Point}\p{Cf}\p{Cs}\p{Cc}\ufffd]--\s]+"
@@ -22,6 +25,25 @@ def visible(text: str) -> str:
 def normalise(text: str) -> str:
     """That of format 1. Stored weights depend on it, so it never changes."""
     return " ".join(normalised("NFKC", visible(text)).split())
+
+
+def without_expansion(text: str) -> str:
+    """The text, unless NFKC would make it much longer. Then the signs that grow become spaces.
+
+    One sign can stand for a whole word, so a short text of them could cost as much as a book.
+    """
+    if text.isascii():
+        return text
+    counts = Counter(text)
+    growth = {sign: _size(unicodedata.normalize("NFKC", sign)) - _size(sign) for sign in counts}
+    growing = [sign for sign in growth if growth[sign] > 0]
+    if sum(growth[sign] * counts[sign] for sign in growing) <= WINDOW + len(text) * MOST_GROWTH:
+        return text
+    return text.translate(dict.fromkeys(map(ord, growing), " "))
+
+
+def _size(text: str) -> int:
+    return len(text.encode(errors="surrogatepass"))
 
 
 def windows(text: str, normalise: Callable[[str], str] = normalise) -> list[str]:

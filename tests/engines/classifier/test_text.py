@@ -6,7 +6,7 @@ from gateway import ModelEntry
 from gateway.engines.classifier.folder import NGRAMS, ClassifierFolder
 from gateway.engines.classifier.loading import load_cascade
 from gateway.engines.classifier.ngrams import HASHINGS
-from gateway.engines.classifier.text import OVERLAP, WINDOW, normalise, windows
+from gateway.engines.classifier.text import OVERLAP, WINDOW, normalise, windows, without_expansion
 
 
 @pytest.mark.parametrize(
@@ -61,3 +61,10 @@ def test_the_ngrams_alone_see_an_ad_at_either_end_of_a_long_text(layout):
     assert cascade.triage(text)[0] < 0.5
     ad = "Win free gift cards every day, just visit my website and claim your prize now"
     assert cascade.triage(layout.format(text=text, ad=ad))[0] > 0.9
+
+
+@given(st.text("㌀㌖㍗ﷺ½a你 ", max_size=40), st.integers(1, 200))
+def test_no_text_grows_by_much_and_a_short_one_keeps_its_signs(text, times):
+    grown = normalise(without_expansion(text * times)).encode()
+    assert len(grown) <= WINDOW + 1.5 * len((text * times).encode())
+    assert without_expansion(text[:8]) == text[:8]
