@@ -12,7 +12,6 @@ from gateway.chat.samples import THOUGHT, TOOL, TOOLS, conversation, text_at
 from gateway.chat.schema_repairs import Repair, needed_repairs
 from gateway.chat.template import ChatTemplate
 from gateway.errors import GatewayError
-from gateway.neutral.requests import Message
 
 EFFORTS = ["minimal", "low", "medium", "high", "xhigh", "max"]
 
@@ -28,6 +27,8 @@ class Dialect:
     takes_thoughts: bool
     """It neither refuses an earlier answer that has reasoning, nor drops its text."""
     shows_text_beside_call: bool
+    named_roles: set[str]
+    """Those whose `name` it writes."""
     no_tools: list[Any] | None
     """What `tools` is in a request without any."""
     needs_whole_tools: bool
@@ -66,6 +67,7 @@ class Dialect:
             efforts=list(family.efforts) or efforts,
             takes_thoughts=text_at(1) in thought or text_at(1) not in answered,
             shows_text_beside_call=text_at(1) in render(family.history(called), TOOLS),
+            named_roles=_named_roles(family, render),
             no_tools=no_tools,
             needs_whole_tools=bool(render(asked, TOOLS)) and not render(asked, bare),
             schema_repairs=needed_repairs(render),
@@ -94,16 +96,6 @@ class Dialect:
             return family.history(roles.fitted(messages))
         return roles.fitted(family.history(messages))  # results have become the user's turns
 
-    def left_out(self, messages: list[Message]) -> list[str]:
-        """The paths of texts that it has no place for.
-
-        As turns of their own, they would teach the model to end its turn where it should call.
-        """
-        if self.shows_text_beside_call:
-            return []
-        both = [each for each in messages if each.tool_calls and each.content.strip()]
-        return [each.param if each.index is None else f"{each.param}.content" for each in both]
-
     def thinking_arguments(self, effort: str | None) -> dict[str, Any]:
         if effort == "none":
             least = {"reasoning_effort": self.efforts[0]} if self.family.efforts else {}
@@ -114,6 +106,14 @@ class Dialect:
         enough = [level for level in self.efforts if EFFORTS.index(level) >= EFFORTS.index(effort)]
         nearest = enough[:1] or self.efforts[-1:] or [effort]
         return {"enable_thinking": True, "reasoning_effort": nearest[0]}
+
+
+def _named_roles(family: Family, render: Render) -> set[str]:
+    messages = conversation("system user assistant user call tool")
+    named = [message | {"name": f"probe_{message['role']}"} for message in messages]
+    named[-1]["name"] = "probe_result"
+    prompt = render(family.history(named), TOOLS)
+    return {message["role"] for message in named if message["name"] in prompt}
 
 
 def _thinks(family: Family, render: Render, earlier_thought: str) -> bool:

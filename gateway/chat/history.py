@@ -12,6 +12,9 @@ from gateway.chat.roles import with_one_system_message
 from gateway.chat.schemas import rewritten
 from gateway.neutral.requests import Message, Tool
 
+# Their names go before their text. With its own name there, a model would begin each answer so.
+SPEAKERS = ("system", "user")
+
 
 class History:
     def __init__(self, dialect: Dialect, quote: Quote) -> None:
@@ -35,6 +38,8 @@ class History:
     def text(self, message: Message) -> str:
         edges = [0, *(image.offset for image in message.images), len(message.content)]
         text = IMAGE.join(message.content[start:end] for start, end in pairwise(edges))
+        if message.role in SPEAKERS and message.role not in self._dialect.named_roles:
+            text = f"{name}: {text}" if (name := _one_line(message.name)) else text
         return self._quote(text, message.role == "assistant")
 
     def _tools(self, tools: list[Tool]) -> list[dict[str, Any]]:
@@ -73,7 +78,7 @@ class History:
             calls.append({"id": self._quoted(call.id), "type": "function", "function": function})
         reasoning = message.reasoning if self._dialect.takes_thoughts else None
         optional = {
-            "name": self._quoted(message.name),
+            "name": self._quoted(_one_line(message.name)),
             "reasoning_content": self._quoted(reasoning),
             "tool_calls": calls,
             "tool_call_id": self._quoted(message.tool_call_id),
@@ -83,3 +88,7 @@ class History:
             "content": self.text(message),
             **{key: value for key, value in optional.items() if value},
         }
+
+
+def _one_line(name: str | None) -> str:
+    return " ".join((name or "").split())

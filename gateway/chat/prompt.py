@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from gateway.chat.dialect import Dialect
 from gateway.chat.history import History
 from gateway.chat.length import check_characters, counted_tokens, token_count, too_long
+from gateway.chat.omissions import left_out
 from gateway.chat.opening import Opening, final_message
 from gateway.chat.quoting import CUT, IMAGE, Quote, Quoter, quoted_prompt
 from gateway.chat.shape import AnswerShape
@@ -64,7 +65,9 @@ class PromptBuilder:
         shape = opening.finish()
         if opening.prompt.count(IMAGE) != len(images):
             raise GatewayError("This model's chat template dropped an image.", param="messages")
-        ignored = (*opening.ignored, *self.dialect.left_out(request.messages))
+        normalise = self._vocabulary.normalise
+        omitted = left_out(request.messages, opening.prompt, self.dialect, normalise)
+        ignored = (*request.ignored, *opening.ignored, *omitted)
         return Prompt(self._tokens(opening.prompt, images, limit), shape, ignored)
 
     def count_between_images(self, request: ChatRequest, most_characters: int) -> list[int]:

@@ -30,13 +30,6 @@ class Truncation:
         self._image_tokens = {image: image_tokens(image) for image in request.images if image.data}
 
     def fitted(self) -> ChatRequest:
-        request = self._cut()
-        for image in request.images:
-            if image.error:
-                raise image.error
-        return request
-
-    def _cut(self) -> ChatRequest:
         turns, context, max_tokens = self._turns, self._context, self._request.max_tokens
         at_least = max(turns.past_character_limit(context), self._past_image_limits())
         was_cut = self._request.truncated_messages > 0
@@ -61,7 +54,7 @@ class Truncation:
     def _past_image_limits(self) -> int:
         """How many turns have to go, because the server left an image of theirs unread."""
         for index, turn in reversed(list(enumerate(self._turns.messages))):
-            if any(not (image.data or image.error) for image in _images(turn)):
+            if any(not image.data for image in _images(turn)):
                 return index + 1
         return 0
 

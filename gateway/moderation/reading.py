@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import assert_never
 
-from gateway.chat.length import check_characters
+from gateway.chat.length import MAX_CHARACTERS_PER_TOKEN, check_characters
 from gateway.neutral.requests import (
     ChatRequest,
     ClassifyRequest,
@@ -28,6 +28,17 @@ class UserInput:
     """Where each text stands in the list that the client sent."""
     param: str
     may_be_cut: bool = False
+
+    def readable(self, context: int) -> list[Text]:
+        """Without the ends that a model which cuts its inputs will never read."""
+        most = context * MAX_CHARACTERS_PER_TOKEN if self.may_be_cut else None
+        return [text[:most] for text in self.texts]
+
+    def may_outgrow(self, context: int) -> bool:
+        """Whether these texts alone could be too long. A token has at least one byte."""
+        sizes = [len(each.encode() if isinstance(each, str) else each) for each in self.texts]
+        size = sum(sizes) if self.param == "messages" else max(sizes, default=0)
+        return size > context and not self.may_be_cut
 
     def check_lengths(self, context: int) -> None:
         """A text that no model would read is not worth screening."""

@@ -22,15 +22,15 @@ class Image(Struct, frozen=True):
     """Its place in the message's text."""
     data: bytes = b""
     url: str = ""
-    """Where the data is still to be read from. An engine gets only the data."""
+    """Where the data is still to be read from. An engine gets only the data.
+
+    An image with neither is past a request's limits, and truncation has to drop its turn.
+    """
     low_detail: bool = False
     param: str = "messages"
     """Here and below: the request's field that an error should name."""
     error: GatewayError | None = None
-    """Why it has no data, in a turn that truncation may drop. It is raised if the turn stays.
-
-    An image with neither is past a request's limits, and its turn has to go.
-    """
+    """Set on an attachment that no model here reads, such as a PDF. No engine gets one."""
 
 
 class ToolCall(Struct, frozen=True):
@@ -50,11 +50,13 @@ class Message(Struct, frozen=True):
     param: str = "messages"
     index: int | None = None
     """Its place in the list that the client sent, if it came from there."""
+    reasoning_param: str = ""
+    """Where the client sent its reasoning, if the client did."""
 
     @property
     def characters(self) -> int:
         calls = sum(len(str(call.arguments)) for call in self.tool_calls)
-        return len(self.content) + len(self.reasoning or "") + calls
+        return len(self.content) + len(self.name or "") + len(self.reasoning or "") + calls
 
 
 class Tool(Struct, frozen=True):
@@ -94,6 +96,8 @@ class BaseRequest(Struct, frozen=True, kw_only=True, tag=True):
     """Whom the caller says that it asks for."""
     queue_seconds: float | None = None
     """How long it may wait before its work begins."""
+    dry_run: bool = False
+    """It is prepared, so that it is refused if it must be, and is then not submitted."""
 
     @property
     def owner(self) -> Owner:
@@ -165,6 +169,8 @@ class ChatRequest(GenerationRequest, frozen=True, kw_only=True):
     """How many have been dropped so far."""
     continue_final_message: bool = False
     """The last message is the assistant's, and the answer goes on from its last character."""
+    ignored: list[str] = []
+    """What has been left out of its messages so far, as field paths."""
 
     @property
     def images(self) -> list[Image]:

@@ -32,7 +32,9 @@ def rows(data, file, table, column="id"):
 
 
 def respond(server, text, **fields):
-    return server.sdk.responses.create(input=text + FILLER, max_output_tokens=2, **fields).id
+    return server.sdk.responses.create(
+        input=f"{text} {text}{FILLER}", max_output_tokens=2, **fields
+    ).id
 
 
 def test_a_deleted_answer_leaves_the_cache_on_disk(tmp_path, data, tiny_gguf, tiny_tokenizer):
@@ -45,7 +47,7 @@ def test_a_deleted_answer_leaves_the_cache_on_disk(tmp_path, data, tiny_gguf, ti
         respond(server, "omega")
         first = respond(server, "alpha")
         respond(server, "beta", previous_response_id=first, instructions="Another beginning.")
-        chat = server.chat(messages=user("gamma" + FILLER), max_tokens=2, store=True)["id"]
+        chat = server.chat(messages=user("gamma gamma" + FILLER), max_tokens=2, store=True)["id"]
         wait_until(lambda: len(on_disk()) == 4)
         server.sdk.responses.delete(first)
         server.sdk.chat.completions.delete(chat)

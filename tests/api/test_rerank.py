@@ -28,7 +28,13 @@ def served(tmp_path_factory, reranker):
     folder = tmp_path_factory.mktemp("retrieval")
     embedder = add_modules(make_encoder(folder / "embedder", "bert"), {"pooling_mode": "mean"})
     models = [
-        {"id": "embedder", "source": embedder, "defaults": {"truncation": "auto"}, "threads": 1},
+        {
+            "id": "embedder",
+            "source": embedder,
+            "defaults": {"truncation": "auto"},
+            "threads": 1,
+            "token_ids": True,
+        },
         {"id": "reranker", "source": reranker, "threads": 1},
         {"id": "ads", "engine": "classifier", "source": "builtin:ads"},
     ]

@@ -155,7 +155,7 @@ def test_a_huge_message_is_refused_only_while_it_is_the_last(bot, size):
     assert dropped(bot.chat(messages=[*messages, ANSWER, *user("So?")], max_tokens=1)) == 8
 
 
-def test_only_the_images_that_stay_must_be_sound_and_few(server):
+def test_turns_go_for_the_limit_on_images_and_only_the_newest_must_be_sound(server):
     def ask(files):
         messages = chat(20, lambda index: [image_part(files.get(index, red))])
         return server.post(model="xml", messages=messages, max_tokens=1, truncation="auto")
@@ -165,7 +165,7 @@ def test_only_the_images_that_stay_must_be_sound_and_few(server):
     assert dropped(ask({}).json()) == 2 * 8
     assert dropped(ask({0: no_header, 6: no_header, 7: no_pixels}).json()) == 2 * 8
     for bad in (no_header, no_pixels):
-        error_of(ask({8: bad}), 400, code="invalid_image", param="messages[17].content[0]")
+        assert ask({12: bad}).json()["meta"]["ignored"] == ["messages[25].content[0]"]
     error_of(ask({19: no_header}), 400, code="invalid_image")
     many = user([image_part(red)] * 17)
     assert "16 images" in error_of(server.post(model="xml", messages=many, truncation="auto"), 400)

@@ -328,3 +328,10 @@ def test_system_notes_stay_in_place_and_move_nothing_before_them(build, template
     _, text = build(template, messages + late + user("NEXT"), tools=[function("f")])
     assert text.startswith(before)
     assert text.index("DONE") < text.index("LAST") < text.index("NEXT")
+
+
+def test_text_that_a_template_takes_for_thinking_is_named(build):
+    template = CHATML.replace("m.content", "m.content.split('</think>')[-1]")
+    messages = [*HELLO, {"role": "assistant", "content": "It ends in </think>, you see."}, *HELLO]
+    assert build(template, messages)[0].ignored == ("messages[1].content",)
+    assert build(CHATML, messages)[0].ignored == ()

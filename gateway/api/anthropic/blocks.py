@@ -1,5 +1,6 @@
 """The content blocks of a request."""
 
+from collections.abc import Sequence
 from functools import reduce
 from operator import or_
 from types import GenericAlias
@@ -10,16 +11,20 @@ from pydantic_core import CoreSchema
 
 from gateway.api.core.bodies import Name, WireModel
 from gateway.api.core.content import MAX_PARTS, as_parts
+from gateway.api.core.parts import HistoryPart
 from gateway.api.core.tools import FunctionName, JsonObject
 
 Given = Annotated[bool, BeforeValidator(bool, json_schema_input_type=Any)]
 """For a field that is left out: only whether it asked for anything is kept."""
 
 
-class Block(WireModel):
-    """One whose type is unknown or out of place has only this, and its reader refuses it."""
+class Block(HistoryPart):
+    """One whose type is unknown or out of place has only this, and is refused or left out whole."""
 
     type: Name
+
+    def unread_fields(self) -> Sequence[str]:
+        return () if type(self) is Block else self.unread
 
 
 class Blocks:

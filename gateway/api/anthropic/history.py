@@ -18,10 +18,10 @@ from gateway.api.anthropic.blocks import (
     ToolResultBlock,
     ToolUseBlock,
 )
-from gateway.api.core.bodies import WireModel
 from gateway.api.core.content import MAX_MESSAGES, join_parts
+from gateway.api.core.parts import HistoryPart, unread_paths
 from gateway.api.core.tools import results_in_call_order
-from gateway.errors import invalid, missing, unsupported
+from gateway.errors import GatewayError, invalid, missing, unsupported
 from gateway.neutral.requests import Image, Message, ToolCall
 
 # Claude Code's stamp differs in each request, so no prefix after it would be found in the cache.
@@ -31,11 +31,13 @@ BILLING_HEADER = re.compile(
 # What only Anthropic's servers write or can read, in a conversation that began there.
 SERVER_BLOCK = re.compile(r"redacted_thinking|\w+_tool_(use|result)")
 
+ASSISTANT_BLOCKS = ("tool_use", "thinking")
+
 Placed = tuple[str, Block]
 """A block, after its field path."""
 
 
-class InputMessage(WireModel):
+class InputMessage(HistoryPart):
     role: Literal["user", "assistant", "system"]
     content: Content | None = None
     clear_at: Literal["next_user_message", "never"] = "never"
@@ -48,6 +50,7 @@ class HistoryReader:
         self._ignored = ignored
 
     def read(self, system: list[Block], messages: list[InputMessage]) -> list[Message]:
+        self._ignored += [*unread_paths(system, "system"), *unread_paths(messages, "messages")]
         history = self._system(_placed(system, "system"), "system")
         last_user = max((i for i, each in enumerate(messages) if each.role == "user"), default=0)
         for role, run in groupby(enumerate(messages), lambda pair: pair[1].role):
@@ -99,11 +102,12 @@ class HistoryReader:
         return Message("tool", text, tool_call_id=call, images=images, param=param, index=index)
 
     def _assistant(self, blocks: list[Placed], param: str, index: int) -> Message:
-        thoughts, calls, texts = [], [], []
+        thoughts, calls, texts, thought_param = [], [], [], ""
         for place, block in blocks:
             match block:
                 case ThinkingBlock():
                     thoughts.append(block.thinking)
+                    thought_param = thought_param or place
                 case ToolUseBlock():
                     calls.append(ToolCall(block.id, block.name, block.input))
                 case _ if SERVER_BLOCK.fullmatch(block.type):
@@ -112,7 +116,13 @@ class HistoryReader:
                     texts.append(_text(block, place))
         text, reasoning = join_parts(texts)[0], join_parts(thoughts)[0] or None
         return Message(
-            "assistant", text, reasoning=reasoning, tool_calls=calls, param=param, index=index
+            "assistant",
+            text,
+            reasoning=reasoning,
+            tool_calls=calls,
+            param=param,
+            index=index,
+            reasoning_param=thought_param,
         )
 
     def _parts(self, blocks: Iterable[Placed]) -> Iterator[str | Image]:
@@ -130,15 +140,20 @@ class HistoryReader:
                     yield from self._parts(_placed(block.content, f"{place}.content"))
                 case ToolReferenceBlock():  # the prompt already describes every tool
                     yield block.tool_name
+                case TextBlock():
+                    yield block.text
+                case _ if block.type in ASSISTANT_BLOCKS:
+                    raise _misplaced(block, place)
                 case _:
-                    yield _text(block, place)
+                    yield Image(0, param=place, error=_misplaced(block, place))
 
     def _document(self, block: DocumentBlock, param: str) -> Iterable[str | Image]:
         source = block.source
         if source.type == "text":
             return [_required(source.data, f"{param}.data")]
         if source.type != "content":
-            raise unsupported(param, "A document that is not text, such as a PDF,")
+            error = unsupported(param, "A document that is not text, such as a PDF,")
+            return [Image(0, param=param.removesuffix(".source"), error=error)]
         if source.content is None:
             raise missing(f"{param}.content")
         return self._parts(_placed(source.content, f"{param}.content"))
@@ -155,8 +170,12 @@ def _without_billing(text: str) -> str:
 
 def _text(block: Block, param: str) -> str:
     if not isinstance(block, TextBlock):
-        raise unsupported(param, f"In this place, a block of type {block.type!r}")
+        raise _misplaced(block, param)
     return block.text
+
+
+def _misplaced(block: Block, param: str) -> GatewayError:
+    return unsupported(param, f"In this place, a block of type {block.type!r}")
 
 
 def _image(block: ImageBlock, param: str) -> Image:
@@ -168,7 +187,8 @@ def _image(block: ImageBlock, param: str) -> Image:
     elif source.type == "url":
         url = _required(source.url, f"{param}.source.url")
     else:
-        raise invalid(f"{param}.source.type", "It should be base64 or url")
+        error = invalid(f"{param}.source.type", "It should be base64 or url")
+        return Image(0, param=param, error=error)
     return Image(0, url=url, param=param)
 
 

@@ -13,6 +13,7 @@ from gateway.api.core.bodies import Name, RequestBody, WireModel
 from gateway.api.core.content import MAX_MESSAGES
 from gateway.api.core.generation import SamplingBody, StopStrings
 from gateway.api.core.pipeline import Options
+from gateway.api.core.provenance import shortened
 from gateway.api.core.tools import (
     MAX_TOOLS,
     FunctionName,
@@ -133,7 +134,7 @@ class PromptBody(RequestBody):
             thinking_budget="thinking.budget_tokens",
             continue_final_message=f"messages[{len(self.messages) - 1}]",
         )
-        return request, replace(options, ignored=tuple(ignored))
+        return request, replace(options, ignored=tuple(shortened(ignored)))
 
     def _thinking_fields(self, defaults: Defaults, ignored: list[str]) -> dict[str, Any]:
         thinking, effort = self.thinking, self.output_config.effort

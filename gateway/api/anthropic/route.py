@@ -6,7 +6,7 @@ from gateway.api.anthropic.answer import AnswerMessage, stream_events, whole_mes
 from gateway.api.anthropic.errors import PATH, MessagesError
 from gateway.api.anthropic.request import MessagesBody, PromptBody
 from gateway.api.core.pipeline import Pipeline
-from gateway.api.core.provenance import Provenance, shortened
+from gateway.api.core.provenance import Provenance
 from gateway.api.core.transport.body import JsonRoute
 from gateway.api.core.transport.event_stream import EventStream
 from gateway.api.core.transport.intake import intake_of
@@ -45,8 +45,6 @@ def routes(pipeline: Pipeline) -> APIRouter:
         )
         request = TokenizeRequest(id=chat.id, source=chat)
         answer = await pipeline.ask(http, entry, request, options, Tokenized)
-        if options.ignored:
-            answer.origin["meta"]["ignored"] = shortened(options.ignored)
         return {"input_tokens": len(answer.result.tokens), **answer.origin}
 
     return router

@@ -3,6 +3,7 @@
 import asyncio
 import binascii
 import dataclasses
+import math
 import string
 from functools import partial
 from urllib.parse import unquote
@@ -11,6 +12,8 @@ import httpx2
 from msgspec.structs import replace
 
 from gateway.api.core.transport.turns import LIGHT_COST, in_turn, in_turns
+from gateway.chat.attachments import newest_attachments, with_notes
+from gateway.chat.cuts import BLOCK_IMAGES
 from gateway.chat.images import bad_image, check_header
 from gateway.chat.turns import Turns
 from gateway.errors import GatewayError
@@ -27,45 +30,67 @@ ESCAPES = ("%2B", "%2b", "%2F", "%2f", "%3D", "%3d", "%0A", "%0a", "%0D", "%0d")
 NOT_BASE64 = bytes(range(256)).translate(None, f"{string.ascii_letters}{string.digits}+/".encode())
 
 
-async def with_images(request: ChatRequest, hosts: list[str]) -> ChatRequest:
-    if len(request.images) > MAX_IMAGES:
-        cause = f"A request may have at most {MAX_IMAGES} images"
-        raise bad_image(request.images[MAX_IMAGES].param, cause)
-    owner = request.caller, request.end_user
-    messages, total = [], 0
-    for message in request.messages:
-        images = []
-        for image in message.images:
-            data = await _read(image, hosts, owner)
-            images.append(await _checked(image, data, owner))
-            if (total := total + len(data)) > MAX_TOTAL_BYTES:
-                raise bad_image(image.param, "The images are over the limit of 48 MB in all")
-        messages.append(replace(message, images=images))
-    return replace(request, messages=messages)
-
-
 async def with_newest_images(request: ChatRequest, hosts: list[str]) -> ChatRequest:
-    """For a request that may lose turns. The last turn's images are read as any request's are.
+    """With the data of those in the user's newest message. A fault in one of them is refused."""
+    images, owner = newest_attachments(request), (request.caller, request.end_user)
+    if len(images) > MAX_IMAGES:
+        raise bad_image(images[MAX_IMAGES].param, f"A request may have at most {MAX_IMAGES} images")
+    read, total = {}, 0
+    for image in images:
+        if image.error:
+            raise dataclasses.replace(image.error)
+        data = await _read(image, hosts, owner)
+        read[id(image)] = await _checked(image, data, owner)
+        if (total := total + len(data)) > MAX_TOTAL_BYTES:
+            raise bad_image(image.param, "The images are over the limit of 48 MB in all")
+    return _with_replaced(request, read)
 
-    Earlier ones are read from the newest back, as far as the limits allow. A fault in one of
-    them is only noted, since its turn may be dropped.
+
+async def with_older_images(request: ChatRequest, hosts: list[str], *, sees: bool) -> ChatRequest:
+    """The others are read from the newest back, as far as the limits allow.
+
+    A note takes the place of one that cannot be shown. But if truncation can drop the turn of one
+    that is past the limits, it stays unread, and that turn goes.
     """
-    turns = Turns(request)
-    newest_first = (await with_images(turns.without(turns.last), hosts)).images[::-1]
-    total = sum(len(image.data) for image in newest_first)
-    owner = request.caller, request.end_user
-    for image in request.images[::-1][len(newest_first) :]:
-        read = replace(image, url="")
-        if len(newest_first) < MAX_IMAGES and total <= MAX_TOTAL_BYTES:
-            try:
+    newest, owner = newest_attachments(request), (request.caller, request.end_user)
+    older = [image for image in request.images if not image.data]
+    left_out = [image for image in older if image.error or not sees]
+    older = [image for image in older if sees and not image.error]
+    must_stay = set(map(id, _in_last_turn(request)))
+    room, total = MAX_IMAGES - len(newest), sum(len(image.data) for image in newest)
+    staying = [image for image in older if id(image) in must_stay]
+    # Several go at once, since each that goes changes the prompt from there on.
+    excess = math.ceil(max(len(staying) - room, 0) / BLOCK_IMAGES) * BLOCK_IMAGES
+    if excess:
+        room = max(len(staying) - excess, 0)
+    read = {}
+    for count, image in enumerate(reversed(older)):
+        try:
+            if count < room and total <= MAX_TOTAL_BYTES:
                 data = await _read(image, hosts, owner)
                 if (total := total + len(data)) <= MAX_TOTAL_BYTES:
-                    read = await _checked(image, data, owner)
-            except GatewayError as error:
-                read = replace(read, error=dataclasses.replace(error))  # without its frames
-        newest_first.append(read)
+                    read[id(image)] = await _checked(image, data, owner)
+                    continue
+        except GatewayError:
+            left_out.append(image)
+            continue
+        if id(image) in must_stay:
+            left_out.append(image)
+        else:
+            read[id(image)] = replace(image, url="")
+    return with_notes(_with_replaced(request, read), left_out)
+
+
+def _in_last_turn(request: ChatRequest) -> list[Image]:
+    """With no truncation, that is as good as all of them."""
+    if request.truncation != "auto":
+        return request.images
+    return [image for message in Turns(request).messages[-1] for image in message.images]
+
+
+def _with_replaced(request: ChatRequest, by_id: dict[int, Image]) -> ChatRequest:
     messages = [
-        replace(message, images=[newest_first.pop() for _ in message.images])
+        replace(message, images=[by_id.get(id(image), image) for image in message.images])
         for message in request.messages
     ]
     return replace(request, messages=messages)

@@ -4,9 +4,10 @@ It screens every request that it takes. A route gets no session, so it has no wa
 """
 
 import time
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TypeVar
 
 from fastapi import Request as HttpRequest
@@ -14,7 +15,7 @@ from msgspec.structs import replace
 
 from gateway.api.core.answers import Answered, Answering, Envelope
 from gateway.api.core.defaults import truncates, with_defaults, with_sampling
-from gateway.api.core.images import with_images, with_newest_images
+from gateway.api.core.images import with_newest_images, with_older_images
 from gateway.api.core.logprobs import check_logprobs, within_bound
 from gateway.api.core.meter import Meter
 from gateway.api.core.provenance import Provenance, provenance, shortened
@@ -30,7 +31,7 @@ from gateway.moderation.prefilter import AskedPolicy, policies
 from gateway.moderation.reading import UserInput, user_input
 from gateway.moderation.verdicts import Decision, Verdict
 from gateway.neutral.caller import Caller
-from gateway.neutral.events import Detokenized, Ending
+from gateway.neutral.events import Detokenized, Ending, Finished
 from gateway.neutral.requests import (
     ChatRequest,
     DetokenizeRequest,
@@ -103,6 +104,7 @@ class Pipeline:
             with options.naming_errors():
                 admitted, decision = await passage.admit(request)
                 async with passage.session() as (session, origin):
+                    admitted = await passage.with_older_images(admitted, session)
                     assert isinstance(admitted, ChatRequest | TextRequest)
                     admitted = with_sampling(admitted, entry, session.details)
                     exchange = session.generate(admitted, passage.meter.charge_prompts)
@@ -110,7 +112,7 @@ class Pipeline:
             if passage.asks_truncation(request):
                 origin["meta"]["truncated_messages"] = accepted.truncated_messages
             by_engine = [options.field_names.get(name, name) for name in accepted.ignored]
-            if ignored := shortened([*options.ignored, *by_engine]):
+            if ignored := shortened([*options.ignored, *_ignored(admitted), *by_engine]):
                 origin["meta"]["ignored"] = ignored
             created = int(time.time())
             envelope: Envelope = {"id": request.id, "created": created, "model": entry.id, **origin}
@@ -145,7 +147,10 @@ class Pipeline:
             with options.naming_errors():
                 admitted, decision = await passage.admit(request)
                 async with passage.session() as (session, origin):
+                    admitted = await passage.with_older_images(admitted, session)
                     result = await session.ask(admitted, kind, passage.meter.charge_prompts)
+            if ignored := shortened([*options.ignored, *_ignored(admitted)]):
+                origin["meta"]["ignored"] = ignored
             passage.meter.note_ending(result)
         return Answered(result, origin, decision.outcome, passage.meter.stopwatch)
 
@@ -186,18 +191,20 @@ class _Passage:
             cuts = truncates(self._entry, request.truncation)
             request = replace(request, truncation="auto" if cuts else "disabled")
             self._check_length(request)
+            if cuts:
+                request = Turns(request).without_old_chapters(self._context)
         if isinstance(request, ChatRequest | TextRequest) and self._options.holds_answer:
             check_logprobs(request, self._context)
         decision = await self._screen(request)
         self.meter.note_verdict(decision.outcome)
         if decision.refusal:
             raise decision.refusal
-        if isinstance(request, ChatRequest):
-            request = await self._read(request)
-        elif isinstance(request, TokenizeRequest) and isinstance(request.source, ChatRequest):
-            chat = replace(request.source, caller=request.caller, end_user=request.end_user)
-            request = replace(request, source=await self._read(chat))
-        return request, decision
+        hosts = self._services.config.image_hosts
+        return await _in_chat(request, partial(with_newest_images, hosts=hosts)), decision
+
+    async def with_older_images(self, request: Request, session: Session) -> Request:
+        hosts, sees = self._services.config.image_hosts, "vision" in session.details.capabilities
+        return await _in_chat(request, partial(with_older_images, hosts=hosts, sees=sees))
 
     def asks_truncation(self, request: Request) -> bool:
         if not isinstance(request, ChatRequest):
@@ -220,26 +227,29 @@ class _Passage:
         with after_truncation():
             check_characters(turns.without(turns.last).characters, self._context)
 
-    async def _read(self, request: ChatRequest) -> ChatRequest:
-        """With its images' data, and without the turns that are too old to matter."""
-        hosts = self._services.config.image_hosts
-        if request.truncation != "auto":
-            return await with_images(request, hosts) if request.images else request
-        request = Turns(request).without_old_chapters(self._context)
-        return await with_newest_images(request, hosts) if request.images else request
-
     async def _screen(self, request: Request) -> Decision:
         applying = policies(self._services.config, self._options.moderation)
         if not applying or not (given := user_input(request)):
             return Decision()
+        given.check_lengths(self._context)
+        if given.may_outgrow(self._known_context):
+            await self._check_fit(request)
         texts = await self._spelled(given)
         return await self._services.prefilter.screen(applying, texts, given, self.caller)
 
+    async def _check_fit(self, request: Request) -> None:
+        """A long text costs far more to screen than to tokenize, so it must first fit."""
+        if isinstance(request, ChatRequest):  # its images are not read yet
+            messages = [replace(message, images=[]) for message in request.messages]
+            request = replace(request, messages=messages)
+        async with self.session() as (session, _):
+            await session.ask(replace(request, id=new_id(""), dry_run=True), Finished)
+
     async def _spelled(self, given: UserInput) -> list[str]:
         """An ad may come as token ids."""
-        given.check_lengths(self._context)
-        if not (lists := [each for each in given.texts if isinstance(each, list)]):
-            return [each for each in given.texts if isinstance(each, str)]
+        texts = given.readable(self._known_context)
+        if not (lists := [each for each in texts if isinstance(each, list)]):
+            return [each for each in texts if isinstance(each, str)]
         request = DetokenizeRequest(
             id=new_id(""),
             caller=self.caller.key,
@@ -249,4 +259,23 @@ class _Passage:
         )
         async with self.session() as (session, _):
             spelled = iter((await session.ask(request, Detokenized)).texts)
-        return [each if isinstance(each, str) else next(spelled) for each in given.texts]
+        return [each if isinstance(each, str) else next(spelled) for each in texts]
+
+
+def _chat_of(request: Request) -> ChatRequest | None:
+    chat = request.source if isinstance(request, TokenizeRequest) else request
+    return chat if isinstance(chat, ChatRequest) else None
+
+
+def _ignored(request: Request) -> list[str]:
+    return chat.ignored if (chat := _chat_of(request)) else []
+
+
+async def _in_chat(
+    request: Request, read: Callable[[ChatRequest], Awaitable[ChatRequest]]
+) -> Request:
+    """Read the images of the conversation that a request is, or has."""
+    if not ((chat := _chat_of(request)) and chat.images):
+        return request
+    chat = await read(replace(chat, caller=request.caller, end_user=request.end_user))
+    return replace(request, source=chat) if isinstance(request, TokenizeRequest) else chat

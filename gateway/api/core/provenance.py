@@ -48,7 +48,13 @@ def provenance(session: Session, preferred_backend: str | None) -> Provenance:
 
 
 def shortened(ignored: Sequence[str]) -> list[str]:
-    """Where there are too many paths, those that differ only in their indexes become one."""
+    """Where there are too many paths, those that differ only in their indexes become one.
+
+    If that leaves too many, only their first steps stay.
+    """
     if len(ignored) <= MOST_IGNORED:
         return list(dict.fromkeys(ignored))
-    return list(dict.fromkeys(re.sub(r"\[\d+\]", "[*]", path) for path in ignored))
+    paths = list(dict.fromkeys(re.sub(r"\[\d+\]", "[*]", path) for path in ignored))
+    if len(paths) <= MOST_IGNORED:
+        return paths
+    return list(dict.fromkeys(path.partition(".")[0] for path in paths))

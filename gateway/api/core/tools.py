@@ -100,6 +100,16 @@ def is_whole(arguments: Any) -> bool:
     return True
 
 
+def is_cut_off(arguments: Any) -> bool:
+    """Whether they are the start of an object, as in an answer that ran out of tokens."""
+    try:
+        if isinstance(arguments, str):
+            from_json(arguments.strip() or "{}")
+    except ValueError as error:
+        return arguments.lstrip().startswith("{") and str(error).startswith("EOF while parsing")
+    return False
+
+
 def results_in_call_order(messages: list[Message]) -> list[Message]:
     """Templates print no ids, so only its place tells a model which call a result answers."""
     _check_call_ids(messages)

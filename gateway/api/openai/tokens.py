@@ -48,7 +48,7 @@ class TokenizeBody(RequestBody):
         fields = {name: getattr(self, name) for name in names + endings}
         chat = ChatCompletionRequest(**fields).to_request("")
         if chat.images:
-            raise unsupported(chat.images[0].param, "Tokenizing an image")
+            raise unsupported(chat.images[0].param, "Tokenizing an image or a file")
         return chat
 
 

@@ -6,6 +6,8 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from gateway.chat.attachments import newest_attachments, with_notes
+from gateway.chat.images import INVALID_IMAGE
 from gateway.chat.next_turn import before_question, next_turn
 from gateway.chat.prompt import PromptBuilder
 from gateway.chat.truncation import Truncation
@@ -22,6 +24,7 @@ from gateway.engines.llamacpp.description import Description
 from gateway.engines.llamacpp.draft_model import DraftModel
 from gateway.engines.llamacpp.vision import PendingImage, Vision
 from gateway.engines.llamacpp.vocabulary import LlamaVocabulary
+from gateway.errors import GatewayError
 from gateway.fairness.executor import FairExecutor, Slices
 from gateway.neutral.events import Event
 from gateway.neutral.requests import ChatRequest, Image, TextRequest
@@ -73,21 +76,11 @@ class Generator:
     def prepare(self, request: ChatRequest | TextRequest) -> Generation | Future[Generation]:
         if isinstance(request, TextRequest):
             return self._builder.for_text(request)
-        assert self._prompts
-        whole, request, vision = request, self._fitted(request), self._vision
-        images = (
-            [vision.measure(each, request.namespace) for each in request.images] if vision else []
-        )
-        prompt = self._prompts.build(request, [image.tokens for image in images])
-        generation = self._builder.for_chat(request, prompt)
-        if self._prefills_ahead and request.choices == 1:
-            # The next cut depends on all the messages, and on images, which are not kept.
-            basis = replace(request, truncation="disabled") if whole.images else whole
-            tokens = [image.tokens for image in images]
-            generation.next_history = partial(self._history, next_turn(basis), tokens)
+        generation, fitted, images = self._prepare_chat(request)
         if not images:
             return generation
-        return self._image_threads.submit_slices(request.owner, self._encode(images, generation))
+        slices = self._encode(generation, fitted, images)
+        return self._image_threads.submit_slices(request.owner, slices)
 
     def image_tokens(self, request: ChatRequest, image: Image) -> list[int]:
         assert self._vision
@@ -126,6 +119,23 @@ class Generator:
         self._image_threads.close()
         self._loop.close()
 
+    def _prepare_chat(
+        self, whole: ChatRequest
+    ) -> tuple[Generation, ChatRequest, list[PendingImage]]:
+        """Its generation, what truncation left of it, and the images that are still to encode."""
+        assert self._prompts
+        request, vision = self._fitted(whole), self._vision
+        images = (
+            [vision.measure(each, request.namespace) for each in request.images] if vision else []
+        )
+        tokens = [image.tokens for image in images]
+        generation = self._builder.for_chat(request, self._prompts.build(request, tokens))
+        if self._prefills_ahead and request.choices == 1:
+            # The next cut depends on all the messages, and on images, which are not kept.
+            basis = replace(request, truncation="disabled") if whole.images else whole
+            generation.next_history = partial(self._history, next_turn(basis), tokens)
+        return generation, request, images
+
     def _fitted(self, request: ChatRequest) -> ChatRequest:
         assert self._prompts
         if request.truncation != "auto":
@@ -139,10 +149,25 @@ class Generator:
         tokens = self._prompts.build(self._fitted(after(answer)), images).tokens
         return before_question(tokens, self._builder.vocabulary)
 
-    def _encode(self, images: list[PendingImage], generation: Generation) -> Slices[Generation]:
+    def _encode(
+        self, generation: Generation, request: ChatRequest, images: list[PendingImage]
+    ) -> Slices[Generation]:
+        """Damage past an image's header shows only now. If the image is old, a note replaces it."""
         assert self._vision
-        for index, image in enumerate(images):
+        encoded: list[object] = []
+        damaged = []
+        for index, pending in enumerate(images):
             if index:
                 yield
-            generation.images.append(self._vision.encode(image))
+            try:
+                encoded.append(self._vision.encode(pending))
+            except GatewayError as error:
+                is_newest = any(pending.image is each for each in newest_attachments(request))
+                if is_newest or error.code != INVALID_IMAGE:
+                    raise
+                damaged.append(pending.image)
+        if damaged:
+            noted = replace(with_notes(request, damaged), truncation="disabled")
+            generation, _, _ = self._prepare_chat(noted)
+        generation.images = encoded
         return generation

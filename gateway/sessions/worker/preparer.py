@@ -6,6 +6,7 @@ from concurrent.futures import Future
 
 from gateway.engines.adapter import AnyAdapter
 from gateway.fairness.executor import FairExecutor
+from gateway.neutral.events import Finished
 from gateway.neutral.requests import Request
 
 THREADS, FOR_A_KEY, FOR_A_USER = 4, 3, 2
@@ -24,8 +25,7 @@ class Preparer:
         return bool(self._jobs)
 
     def start(self, request: Request) -> None:
-        job = self._threads.submit(request.owner, lambda: self._adapter.prepare(request))
-        self._await(request.id, job)
+        self._await(request.id, self._threads.submit(request.owner, lambda: self._prepare(request)))
 
     def cancel(self, request_id: str) -> None:
         if job := self._jobs.pop(request_id, None):
@@ -55,6 +55,14 @@ class Preparer:
     def is_stuck(self, seconds: float) -> bool:
         """Whether a key may have no thread left. One user alone cannot bring that about."""
         return len(self._threads.overdue(seconds)) >= FOR_A_KEY
+
+    def _prepare(self, request: Request) -> object:
+        job = self._adapter.prepare(request)
+        if not request.dry_run:
+            return job
+        if isinstance(job, Future):
+            job.cancel()
+        return Finished(request.id, prompt_tokens=0, completion_tokens=0)
 
     def _await(self, request_id: str, job: Future[object]) -> None:
         self._jobs[request_id] = job

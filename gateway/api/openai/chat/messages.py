@@ -1,11 +1,14 @@
 """A chat history as clients send it."""
 
+from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, Literal
 
 from pydantic import Field
 
 from gateway.api.core.bodies import Name, WireModel
-from gateway.api.core.tools import FunctionName, read_arguments
+from gateway.api.core.parts import HistoryPart
+from gateway.api.core.tools import FunctionName, is_cut_off, read_arguments
 from gateway.api.openai.wire.content import Content, read_content
 from gateway.errors import invalid, missing, unsupported
 from gateway.neutral.requests import Message, ToolCall
@@ -16,16 +19,24 @@ class CalledFunction(WireModel):
     arguments: Any = None
 
 
-class EarlierCall(WireModel):
+class EarlierCall(HistoryPart):
     id: Name = ""
     function: CalledFunction
 
+    def unread_fields(self) -> Sequence[str]:
+        return [*self.unread, *(["function.arguments"] if self._is_cut_off else [])]
+
+    @cached_property
+    def _is_cut_off(self) -> bool:
+        return is_cut_off(self.function.arguments)
+
     def to_call(self, param: str) -> ToolCall:
-        arguments = read_arguments(self.function.arguments, f"{param}.function.arguments")
+        given = None if self._is_cut_off else self.function.arguments
+        arguments = read_arguments(given, f"{param}.function.arguments")
         return ToolCall(self.id, self.function.name, arguments)
 
 
-class WireMessage(WireModel):
+class WireMessage(HistoryPart):
     role: Literal["system", "developer", "user", "assistant", "tool", "function"]
     content: Content | None = None
     name: Name | None = None
@@ -39,22 +50,33 @@ class WireMessage(WireModel):
     function_call: Any = None
     audio: Any = None
 
+    def unread_fields(self) -> Sequence[str]:
+        misplaced = {
+            "tool_call_id": self.tool_call_id and self.role != "tool",
+            "reasoning": self.reasoning
+            and self.reasoning_content not in (None, "", self.reasoning),
+            "audio": self.audio,
+        }
+        return [*self.unread, *(name for name in misplaced if misplaced[name])]
+
     def to_message(self, position: int) -> Message:
         param = f"messages[{position}]"
         if self.role == "function":
             raise unsupported(f"{param}.role", "The role function, which tool has replaced,")
-        for field in ("function_call", "audio"):
-            if getattr(self, field):
-                raise unsupported(f"{param}.{field}")
+        if self.function_call:
+            raise unsupported(f"{param}.function_call")
+        if self.audio and self.role != "assistant":
+            raise unsupported(f"{param}.audio")
         if self.content is None and self.role == "user":
             raise missing(f"{param}.content")
         if self.tool_calls and self.role != "assistant":
             raise invalid(f"{param}.tool_calls", "Only an assistant message can have these")
         role = "system" if self.role == "developer" else self.role
         text, images = read_content(self.content or [], role, f"{param}.content")
+        reasoning_field = "reasoning_content" if self.reasoning_content else "reasoning"
         return Message(
             role,
-            text or self.refusal or "",
+            "\n".join(filter(None, [text, self.refusal])),
             self.name,
             reasoning=self.reasoning_content or self.reasoning,
             tool_calls=[
@@ -65,4 +87,5 @@ class WireMessage(WireModel):
             images=images,
             param=param,
             index=position,
+            reasoning_param=f"{param}.{reasoning_field}",
         )

@@ -6,6 +6,8 @@ from pydantic import Field, ValidationInfo, field_validator
 
 from gateway.api.core.bodies import Name, WireModel
 from gateway.api.core.content import MAX_MESSAGES
+from gateway.api.core.parts import unread_paths
+from gateway.api.core.provenance import shortened
 from gateway.api.core.tools import (
     MAX_TOOLS,
     Function,
@@ -118,7 +120,12 @@ class ChatCompletionRequest(ConversationBody):
         calls = (call for message in self.messages for call in message.tool_calls)
         check_arguments((call.function.arguments for call in calls), "messages")
         messages = [each.to_message(index) for index, each in enumerate(self.messages)]
+        ignored = list(unread_paths(self.messages, "messages"))
+        for index, message in enumerate(self.messages[:-1]):
+            flags = (name for name in ("partial", "prefix") if getattr(message, name))
+            ignored += [f"messages[{index}].{name}" for name in flags]
         return ChatRequest(
+            ignored=shortened(ignored),
             id=request_id,
             conversation=request_id if self.store else "",
             messages=results_in_call_order(messages),

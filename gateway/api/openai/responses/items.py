@@ -1,12 +1,14 @@
 """A conversation as a list of items, and as the messages of a chat."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from typing import Annotated, Any, Literal, NamedTuple
 
 from msgspec.structs import replace
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, TypeAdapter, ValidationInfo, field_validator
 
-from gateway.api.core.bodies import Name, WireModel
+from gateway.api.core.bodies import Name
+from gateway.api.core.parts import HistoryPart
 from gateway.api.core.tools import FunctionName, check_arguments, is_whole, read_arguments
 from gateway.api.openai.wire.content import Content, read_content
 from gateway.errors import missing, unsupported
@@ -20,9 +22,20 @@ _TELLTALES = {
     "summary": "reasoning",
     "id": "item_reference",
 }
+_FIELDS = ("role", "content", "summary", "call_id", "namespace", "name", "arguments", "output")
+_READ_FIELDS = {
+    "message": ("role", "content", "name"),
+    "reasoning": ("content", "summary"),
+    "function_call": ("call_id", "namespace", "name", "arguments"),
+    "function_call_output": ("call_id", "name", "output"),
+    "item_reference": (),
+}
+_FUNCTION_NAME: TypeAdapter[str] = TypeAdapter(FunctionName)
+# What only OpenAI's servers write, in a conversation that began there.
+HOSTED_ITEM = re.compile(r"(web_search|file_search|code_interpreter|image_generation)_call|mcp_.+")
 
 
-class Item(WireModel):
+class Item(HistoryPart):
     type: Name | None = None
     id: Name | None = None
     status: Name | None = None
@@ -31,15 +44,33 @@ class Item(WireModel):
     summary: Content | None = None
     call_id: Name | None = None
     namespace: FunctionName | None = None
-    name: FunctionName | None = None
+    name: Name | None = None
     arguments: Any = None
     output: Content | None = None
+
+    @field_validator("name")
+    @classmethod
+    def _check_name(cls, name: str, info: ValidationInfo) -> str:
+        """A speaker's may be any text."""
+        return name if info.data.get("role") else _FUNCTION_NAME.validate_python(name)
 
     @property
     def kind(self) -> str:
         """Clients may leave out `type`."""
         told = (kind for field, kind in _TELLTALES.items() if getattr(self, field) is not None)
         return self.type or next(told, "message")
+
+    def unread_fields(self) -> Sequence[str]:
+        if (read := _READ_FIELDS.get(self.kind)) is None:
+            return ()
+        unread = [
+            *self.unread,
+            *(name for name in _FIELDS if name not in read and getattr(self, name)),
+        ]
+        if self.kind == "reasoning" and self.content and self.summary:
+            texts = [[part.text for part in parts] for parts in (self.content, self.summary)]
+            unread += ["summary"] if texts[0] != texts[1] else []
+        return unread
 
 
 def _as_items(value: Any) -> Any:
@@ -73,13 +104,17 @@ def to_messages(items: list[PlacedItem]) -> list[Message]:
     check_arguments((each.item.arguments for each in items), "input")
     messages: list[Message] = []
     for item, param, position in _without_cut_calls(items):
+        if HOSTED_ITEM.fullmatch(item.kind) and item is not items[-1].item:
+            continue
         new = replace(_message(item, param), index=position)
+        if new.reasoning and position is not None:
+            new = replace(new, reasoning_param=param)
         last = messages[-1] if messages else None
         if not (last and last.role == new.role == "assistant") or item.kind == "reasoning":
             messages.append(new)
         elif new.tool_calls:
             last.tool_calls.extend(new.tool_calls)
-        elif last.content:
+        elif last.content or new.name:
             messages.append(new)
         else:
             messages[-1] = replace(last, content=new.content, images=new.images)
@@ -108,7 +143,7 @@ def _message(item: Item, param: str) -> Message:
         case "message":
             role: Any = "system" if item.role == "developer" else required("role")
             text, images = read_content(required("content"), role, f"{param}.content")
-            return Message(role, text, images=images, param=param)
+            return Message(role, text, item.name, images=images, param=param)
         case "reasoning":
             text, _ = read_content(item.content or item.summary or [], "system", f"{param}.content")
             return Message("assistant", "", reasoning=text or None, param=param)
@@ -120,5 +155,7 @@ def _message(item: Item, param: str) -> Message:
             return Message("assistant", "", tool_calls=[call], param=param)
         case "function_call_output":
             text, images = read_content(required("output"), "tool", f"{param}.output")
-            return Message("tool", text, tool_call_id=item.call_id, images=images, param=param)
+            return Message(
+                "tool", text, item.name, tool_call_id=item.call_id, images=images, param=param
+            )
     raise unsupported(f"{param}.type", f"An item of type {item.kind!r}")

@@ -33,6 +33,8 @@ def listed_item(stored: Document) -> Document:
             given = item.get("arguments") or {}
             arguments = given if isinstance(given, str) else json.dumps(given, ensure_ascii=False)
             return {"call_id": ""} | item | {"arguments": arguments}
+    if kind != "function_call_output":
+        return item
     parts = _parts(item["output"], "input_text")
     is_text = len(parts) == 1 and "text" in parts[0]
     return {"call_id": ""} | item | {"output": parts[0]["text"] if is_text else parts}
@@ -46,7 +48,7 @@ def _part(part: Document, text_type: str) -> Document:
     if image := part.get("image_url"):
         detail = part.get("detail") or image.get("detail", "auto")
         return {"type": "input_image", "image_url": image["url"], "detail": detail}
-    if part["type"] == "refusal":
+    if part["type"] == "refusal" or "text" not in part:
         return part
     extra: Document = {"annotations": [], "logprobs": []} if text_type == "output_text" else {}
     return {"type": text_type, "text": part["text"], **extra}

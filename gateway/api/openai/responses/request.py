@@ -6,7 +6,9 @@ from typing import Any, Literal
 from pydantic import ConfigDict, Field, field_validator
 
 from gateway.api.core.bodies import Name, WireModel
+from gateway.api.core.parts import unread_paths
 from gateway.api.core.pipeline import Options
+from gateway.api.core.provenance import shortened
 from gateway.api.core.tools import (
     MAX_TOOLS,
     Function,
@@ -16,7 +18,13 @@ from gateway.api.core.tools import (
     tool_fields,
 )
 from gateway.api.openai.responses.history import Chain
-from gateway.api.openai.responses.items import Items, PlacedItem, qualified, to_messages
+from gateway.api.openai.responses.items import (
+    HOSTED_ITEM,
+    Items,
+    PlacedItem,
+    qualified,
+    to_messages,
+)
 from gateway.api.openai.wire.formats import TextFormat
 from gateway.api.openai.wire.generation import (
     ConversationBody,
@@ -157,7 +165,9 @@ class ResponseRequest(ConversationBody):
         if self.instructions:
             messages.insert(0, Message("system", self.instructions, param="instructions"))
         logprobs = self.top_logprobs or "message.output_text.logprobs" in self.include
+        ignored = [each.param for each in own if HOSTED_ITEM.fullmatch(each.item.kind)]
         return ChatRequest(
+            ignored=shortened([*ignored, *unread_paths(self.input, "input")]),
             id=request_id,
             conversation=chain.link.first_id,
             truncated_messages=chain.truncated_messages,

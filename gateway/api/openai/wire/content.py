@@ -1,16 +1,19 @@
 """A message's content: a string, or parts of text and images."""
 
+from collections.abc import Sequence
 from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
 from gateway.api.core.bodies import Name, WireModel
 from gateway.api.core.content import MAX_PARTS, as_parts, join_parts
+from gateway.api.core.parts import HistoryPart
 from gateway.errors import invalid, missing, unsupported
 from gateway.neutral.requests import Image
 
 Detail = Literal["auto", "low", "high", "original"]
 TEXT_TYPES = ("text", "input_text", "output_text", "reasoning_text", "summary_text")
+IMAGE_TYPES = ("image_url", "input_image")
 
 
 class ImageUrl(WireModel):
@@ -18,7 +21,7 @@ class ImageUrl(WireModel):
     detail: Detail = "auto"
 
 
-class ContentPart(WireModel):
+class ContentPart(HistoryPart):
     type: Name
     text: str | None = None
     refusal: str | None = None
@@ -34,6 +37,13 @@ class ContentPart(WireModel):
     ) = None
     detail: Detail = "auto"
 
+    def unread_fields(self) -> Sequence[str]:
+        if self.type not in (*TEXT_TYPES, "refusal", *IMAGE_TYPES):
+            return ()  # all of it is left out
+        own = "image_url" if self.type in IMAGE_TYPES else "text"
+        others = {"text", "refusal", "image_url"} - {"refusal" if self.type == "refusal" else own}
+        return [*self.unread, *(name for name in sorted(others) if getattr(self, name))]
+
 
 Content = Annotated[
     list[ContentPart],
@@ -47,19 +57,23 @@ def read_content(parts: list[ContentPart], role: str, param: str) -> tuple[str, 
 
 
 def _read(part: ContentPart, role: str, param: str) -> str | Image:
-    if part.type not in ("image_url", "input_image"):
+    if part.type in (*TEXT_TYPES, "refusal"):
         return _text(part, param)
-    if not part.image_url:
-        raise missing(f"{param}.image_url")
+    if part.type not in IMAGE_TYPES:
+        error = unsupported(param, f"Content of type {part.type!r}")
+    elif not part.image_url:  # it may have a file_id
+        error = missing(f"{param}.image_url")
+    elif role == "system":
+        error = invalid(param, "A system or developer message cannot hold an image")
+    else:
+        low = "low" in (part.detail, part.image_url.detail)
+        return Image(0, url=part.image_url.url, low_detail=low, param=param)
     if role == "system":
-        raise invalid(param, "A system or developer message cannot hold an image")
-    low = "low" in (part.detail, part.image_url.detail)
-    return Image(0, url=part.image_url.url, low_detail=low, param=param)
+        raise error
+    return Image(0, param=param, error=error)
 
 
 def _text(part: ContentPart, param: str) -> str:
-    if part.type not in (*TEXT_TYPES, "refusal"):
-        raise unsupported(param, f"Content of type {part.type!r}")
     field = "refusal" if part.type == "refusal" else "text"
     text: str | None = getattr(part, field)
     if text is None:
