@@ -331,7 +331,7 @@ def test_system_notes_stay_in_place_and_move_nothing_before_them(build, template
 
 
 def test_text_that_a_template_takes_for_thinking_is_named(build):
-    template = CHATML.replace("m.content", "m.content.split('</think>')[-1]")
+    template = CHATML.replace("message.content", "message.content.split('</think>')[-1]")
     messages = [*HELLO, {"role": "assistant", "content": "It ends in </think>, you see."}, *HELLO]
     assert build(template, messages)[0].ignored == ("messages[1].content",)
     assert build(CHATML, messages)[0].ignored == ()
