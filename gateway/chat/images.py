@@ -95,12 +95,17 @@ def _is_sideways(file: PIL.Image.Image) -> bool:
 def _check_scans(image: Image) -> None:
     """A scan may take only a few bytes, so thousands could fit between two reads."""
     data, place, scans, watch = image.data, 2, 0, _WatchedFile(image, HEADER_SECONDS)
-    while (marker := _JPEG_MARKER.search(data, place)) and marker[1] != _END_OF_IMAGE:
+    while marker := _JPEG_MARKER.search(data, place):
         watch.check()
+        place = marker.end()
+        if marker[1] == _END_OF_IMAGE:
+            if scans:  # an earlier one ends only a stream of tables
+                return
+            continue
         scans += marker[1] == _START_OF_SCAN
         if scans > MAX_SCANS:
             raise bad_image(image.param, f"It has more than the limit of {MAX_SCANS} scans")
-        place = marker.end() + int.from_bytes(data[marker.end() : marker.end() + 2])
+        place += int.from_bytes(data[place : place + 2])
 
 
 @contextmanager

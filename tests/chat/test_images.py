@@ -73,8 +73,9 @@ def test_a_jpeg_of_too_many_scans_is_refused_unread(hidden_by):
     data = image_file(kind="JPEG", progressive=True)
     last_scan = data[data.rindex(b"\xff\xda") : -2]
     check_header(Image(0, data + last_scan * 100))  # a phone may append a video
-    with pytest.raises(GatewayError, match="64 scans"):
-        check_header(Image(0, data[:-2] + hidden_by + last_scan * 100 + data[-2:]))
+    for start in (b"", b"\xff\xd8\xff\xd9"):
+        with pytest.raises(GatewayError, match="64 scans"):
+            check_header(Image(0, start + data[:-2] + hidden_by + last_scan * 100 + data[-2:]))
 
 
 def with_empty_chunks(count):
