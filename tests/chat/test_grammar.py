@@ -324,6 +324,19 @@ PLACES = {
         {"properties": {"part": {"allOf": [PART, {"properties": {"sku": {"minimum": 0}}}]}}},
         lambda part: {"part": part},
     ),
+    "tuple": (
+        {"properties": {"pair": {"type": "array", "prefixItems": [INTEGER, PART], "items": False}}},
+        lambda part: {"pair": [1, part]},
+    ),
+    "two references": (
+        {"properties": {"part": {"allOf": [{"$ref": "#/$defs/p"}, {"$ref": "#/$defs/q"}]}}}
+        | {"$defs": {"p": PART | {"required": []}, "q": {"required": ["sku"]}}},
+        lambda part: {"part": part},
+    ),
+    "beside a forbidden one": (
+        PART | {"properties": PART["properties"] | {"never": False}},
+        lambda part: part,
+    ),
     "oneOf": (
         {"properties": {"part": {"oneOf": KINDS}}},
         lambda part: {"part": part | {"kind": "b"}},

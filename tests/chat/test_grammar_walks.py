@@ -66,7 +66,13 @@ def objects(inner, **keywords):
 SCHEMAS = st.recursive(
     LEAVES,
     lambda inner: st.one_of(
-        having(st.just("array"), items=inner, minItems=SIZES, maxItems=SIZES),
+        having(
+            st.just("array"),
+            items=inner | st.just(False),
+            prefixItems=st.lists(inner, max_size=2),
+            minItems=SIZES,
+            maxItems=SIZES,
+        ),
         objects(inner, minProperties=SIZES, patternProperties=st.just({"^c$": {"const": 1}})),
         st.dictionaries(
             st.sampled_from(["anyOf", "allOf"]), st.lists(inner, min_size=1, max_size=2), min_size=1

@@ -43,6 +43,7 @@ def branches(schema: Any, root: Schema) -> tuple[list[Schema], bool]:
             case {"anyOf": list(inner), **rest} | {"allOf": [_] as inner, **rest}:
                 inner = list(inner)
             case {"allOf": list(parts), **rest} if all(isinstance(part, dict) for part in parts):
+                parts = [_resolved(part, root) for part in parts]
                 inner = [_merged(parts)]
                 exact &= _can_merge(parts)
             case {"oneOf": list(inner), **rest}:
@@ -61,6 +62,14 @@ def branches(schema: Any, root: Schema) -> tuple[list[Schema], bool]:
             _merged([rest, each]) if isinstance(each, dict) else each for each in reversed(inner)
         ]
     return [{}], False
+
+
+def _resolved(part: Schema, root: Schema) -> Schema:
+    """What it refers to, if it is only a reference."""
+    if part.keys() & ASSERTIONS != {"$ref"}:
+        return part
+    target = _referenced(str(part["$ref"]), root)
+    return target if isinstance(target, dict) else part
 
 
 def _merged(parts: list[Schema]) -> Schema:

@@ -20,14 +20,15 @@ class Members:
                 self._listed, self._required = listed, set(required)
             case _:
                 raise Unenforceable("properties or required is malformed")
-        self.names: list[str] = list(dict.fromkeys([*listed, *required]))
+        allowed = [name for name in listed if listed[name] is not False]
+        self.names: list[str] = list(dict.fromkeys([*allowed, *required]))
         self.others = schema.get("additionalProperties", others_by_default)
         """The schema of those that have no name here, or False."""
         if len(self.names) > MAX_MEMBERS:
             raise Unenforceable(f"properties has more than the limit of {MAX_MEMBERS:,} members")
         if len(self._required) > TRACKED and not ordered:
             raise Unenforceable(f"required has over {TRACKED} members, which may come in any order")
-        if schema.get("additionalProperties") is False and len(self.names) > len(listed):
+        if schema.get("additionalProperties") is False and len(self.names) > len(allowed):
             raise Unenforceable("required names a property that additionalProperties forbids")
 
     def schema_of(self, name: str) -> Any:
@@ -35,7 +36,8 @@ class Members:
 
     def unlisted(self, key: str, spell: Callable[[str], str] = str) -> str:
         """The terminal `key`, less the names as they are spelled there."""
-        names = " | ".join(literal(spell(name)) for name in self.names)
+        taken = dict.fromkeys([*self._listed, *self.names])
+        names = " | ".join(literal(spell(name)) for name in taken)
         return f"({key} & ~({names}))" if names else key
 
     def rules(

@@ -80,16 +80,25 @@ class ValueRules(ABC):
         return self.scalar(name, branch)
 
     def _array(self, schema: Schema, depth: int) -> str:
-        _only(schema, {"type", "items", "minItems", "maxItems"})
+        _only(schema, {"type", "items", "prefixItems", "minItems", "maxItems"})
+        first, rest = schema.get("prefixItems", []), schema.get("items", {})
         least, most = int(schema.get("minItems", 0)), schema.get("maxItems")
+        if rest is False:
+            most = len(first) if most is None else min(most, len(first))
         if most is not None and most < least:
             raise Unenforceable("minItems is greater than maxItems")
         if most == 0:
             return '"[" "]"'
-        item = self.rule(schema.get("items", {}), depth)
-        more = f"{{{max(least - 1, 0)},{int(most) - 1 if most else ''}}}"
-        items = item if most == 1 else f"{item} ({literal(self.comma)} {item}){more}"
-        return f'"[" ({items}){"" if least else "?"} "]"'
+        comma = literal(self.comma)
+        first = (first or [rest])[: None if most is None else int(most)]
+        items = ""
+        if most is None or most > len(first):
+            bounds = f"{max(least - len(first), 0)},{int(most) - len(first) if most else ''}"
+            items = f"({comma} {self.rule(rest, depth)}){{{bounds}}}"
+        for index in reversed(range(len(first))):
+            item = f"{comma if index else ''} {self.rule(first[index], depth)}"
+            items = f"({item} {items}){'' if index < least else '?'}"
+        return f'"[" {items} "]"'
 
     def _object(self, name: str, schema: Schema, depth: int) -> str:
         _only(schema, OBJECT_KEYWORDS)
