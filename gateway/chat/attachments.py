@@ -14,8 +14,14 @@ NOTE = "[An attachment is left out here, because it cannot be shown.]"
 
 
 def newest_attachments(request: ChatRequest) -> list[Image]:
-    from_user = (message for message in reversed(request.messages) if message.role == "user")
-    return next((message.images for message in from_user), [])
+    """A message that also holds a tool's result is an agent's, which fetched them by itself."""
+    with_results = {message.index for message in request.messages if message.role == "tool"} - {
+        None
+    }
+    for message in reversed(request.messages):
+        if message.role == "user" and message.index not in with_results:
+            return message.images
+    return []
 
 
 def with_notes(request: ChatRequest, left_out: Iterable[Image]) -> ChatRequest:

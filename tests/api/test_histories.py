@@ -120,6 +120,8 @@ def test_an_agents_own_pictures_and_pdfs_lock_nothing(server):
     paths = [f"messages[2].content[0].content[{n}]" for n in (0, 1)]
     for route in ("messages", "messages/count_tokens"):
         assert ignored(server, route, messages=messages) == paths
+    messages[-1] = user([{"type": "tool_result", "tool_use_id": "1"}, found[0]])[0]
+    assert ignored(server, "messages", messages=messages) == ["messages[2].content[1]"]
 
     output = [
         {"type": "input_file", "file_id": "a"},

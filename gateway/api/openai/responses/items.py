@@ -31,8 +31,8 @@ _READ_FIELDS = {
     "item_reference": (),
 }
 _FUNCTION_NAME: TypeAdapter[str] = TypeAdapter(FunctionName)
-# What only OpenAI's servers write, in a conversation that began there.
-HOSTED_ITEM = re.compile(r"(web_search|file_search|code_interpreter|image_generation)_call|mcp_.+")
+# The calls and results of tools that are not functions, in a conversation that began elsewhere.
+HOSTED_ITEM = re.compile(r"(?!function_call)\w+_call(_output)?|mcp_\w+")
 
 
 class Item(HistoryPart):
