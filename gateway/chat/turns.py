@@ -1,4 +1,4 @@
-"""A conversation as turns, which are kept or dropped whole. System messages belong to none."""
+"""A conversation as turns, which truncation keeps or drops whole."""
 
 from itertools import pairwise
 
@@ -8,15 +8,22 @@ from gateway.chat.cuts import chapter_starts, oldest_within
 from gateway.chat.length import MAX_CHARACTERS_PER_TOKEN
 from gateway.neutral.requests import ChatRequest, Message
 
+MOST_LASTING_NOTES = 8
+
 
 class Turns:
-    """A turn is a user message and all that follows it, up to the next one."""
+    """A turn is a user message and all that follows it, up to the next one.
+
+    System messages belong to none, and stay. But a client that adds a note to every turn would fill
+    the context with them, so past a few, those after the first answer go with their turns.
+    """
 
     def __init__(self, request: ChatRequest) -> None:
         self._request = request
         self._starts = _turn_starts(request.messages)
+        self._lasting = _lasting(request.messages)
         self.messages = [
-            [message for message in request.messages[start:end] if message.role != "system"]
+            [request.messages[index] for index in range(start, end) if index not in self._lasting]
             for start, end in pairwise([*self._starts, len(request.messages)])
         ]
         self.characters = [sum(message.characters for message in turn) for turn in self.messages]
@@ -25,11 +32,15 @@ class Turns:
     def without(self, count: int) -> ChatRequest:
         """The request without so many of its oldest turns."""
         request, start = self._request, self._starts[count]
-        instructions = [message for message in request.messages[:start] if message.role == "system"]
+        while start and request.messages[start - 1].role == "system":
+            start -= 1  # a note before the user's message is about that message
+        older = request.messages[:start]
+        instructions = [message for index, message in enumerate(older) if index in self._lasting]
+        dropped = sum(message.role != "system" for message in older)
         return replace(
             request,
             messages=instructions + request.messages[start:],
-            truncated_messages=request.truncated_messages + start - len(instructions),
+            truncated_messages=request.truncated_messages + dropped,
         )
 
     def past_character_limit(self, context: int) -> int:
@@ -42,6 +53,15 @@ class Turns:
         oldest = self.past_character_limit(context)
         chapters = chapter_starts(self.characters, context)
         return self.without(max(start for start in chapters if start <= oldest))
+
+
+def _lasting(messages: list[Message]) -> set[int]:
+    """The indexes of the system messages that are never dropped."""
+    roles = [message.role for message in messages]
+    answered = roles.index("assistant") if "assistant" in roles else len(roles)
+    system = {index for index, role in enumerate(roles) if role == "system"}
+    notes = {index for index in system if index > answered}
+    return system if len(notes) <= MOST_LASTING_NOTES else system - notes
 
 
 def _turn_starts(messages: list[Message]) -> list[int]:

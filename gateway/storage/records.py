@@ -1,6 +1,7 @@
 """Stored answers. Every query names their owner."""
 
 import json
+import math
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -46,7 +47,12 @@ class Link(msgspec.Struct, frozen=True):
     earlier_messages: int = 0
     """Not counting system messages."""
     with_instructions: list[str] = []
-    """The ids of the earlier responses whose input has a system message, oldest first."""
+    """The ids of the earlier responses whose input has a system message, oldest first.
+
+    It stops growing once there are too many for truncation to keep them.
+    """
+    expires: float | None = None
+    """When the first of the earlier responses expires. None is never."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +62,7 @@ class Record:
     """As JSON."""
     link: Link | None
     """None for a completion, and for a response of format 1."""
+    expires: float
 
 
 class Store:
@@ -116,8 +123,15 @@ class Records:
         )
 
     async def read(self, record_id: str, param: str | None = None) -> Record:
-        answer, inputs, link = await self._one("answer, input, link", record_id, param)
-        return Record(msgspec.json.decode(answer, type=Document), inputs, link and _link(link))
+        answer, inputs, link, expires = await self._one(
+            "answer, input, link, expires", record_id, param
+        )
+        return Record(
+            msgspec.json.decode(answer, type=Document),
+            inputs,
+            link and _link(link),
+            math.inf if expires is None else expires,
+        )
 
     async def answer(self, record_id: str, param: str | None = None) -> Document:
         return _answer(await self._one("answer, metadata", record_id, param))

@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import sqlite3
+import time
 from contextlib import closing
 from itertools import pairwise
 from pathlib import Path
@@ -138,6 +139,42 @@ def test_a_chain_of_format_1_goes_on_past_the_limit_on_items(bot):
     assert 8300 < dropped(answer) < 8402
     bot.sdk.responses.delete(rows[4000][0])  # so the next cannot have read it
     assert dropped(respond(input="Why?", previous_response_id=answer["id"])) >= dropped(answer)
+
+
+def test_a_chain_outlives_its_expired_responses_and_says_so(bot):
+    def respond(previous, **body):
+        body |= {"previous_response_id": previous, "max_output_tokens": 1}
+        return bot.http.post("/v1/responses", json={"input": "And?"} | body).json()
+
+    def set_expiry(seconds):
+        path = Path(os.environ["GATEWAY_DATA_DIR"], "gateway.sqlite3")
+        with closing(sqlite3.connect(path)) as database, database:
+            database.execute("UPDATE records SET expires = ? WHERE id = ?", [seconds, first])
+
+    first = respond(None, input=[SYSTEM, *user("Hello")])["id"]
+    set_expiry(ends := time.time() + 1.5)
+    second = respond(first)
+    assert "ignored" not in second["meta"]
+    wait_until(lambda: time.time() > ends)
+    for truncation in ("auto", "disabled"):
+        later = respond(respond(second["id"])["id"], truncation=truncation)
+        assert later["meta"]["ignored"] == ["previous_response_id"]
+
+
+def test_a_note_on_every_turn_does_not_fill_the_context(bot):
+    def turn(index):
+        return [
+            {"role": "developer", "content": f"The time is {index}, by the clock."},
+            *user("Hi"),
+        ]
+
+    messages = [SYSTEM, *(each for index in range(200) for each in (*turn(index), ANSWER))]
+    answer = bot.chat(messages=messages[:-1], max_tokens=1)
+    assert answer["usage"]["prompt_tokens"] > CONTEXT / 4
+    previous = None
+    for index in range(40):
+        body = {"input": turn(index), "previous_response_id": previous, "max_output_tokens": 1}
+        previous = bot.http.post("/v1/responses", json=body).raise_for_status().json()["id"]
 
 
 def test_refusing_is_the_default_and_a_request_may_ask(server):

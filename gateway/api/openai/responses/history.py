@@ -4,7 +4,9 @@ They count towards the limits of its body, as if it had held them.
 """
 
 import asyncio
+import math
 import re
+import time
 from dataclasses import dataclass, replace
 
 import msgspec
@@ -15,6 +17,7 @@ from gateway.api.core.transport.intake import Intake
 from gateway.api.core.transport.turns import in_turn, in_turns
 from gateway.api.core.transport.weight import MODEL_BYTES
 from gateway.api.openai.responses.items import MAX_ITEMS, Item, PlacedItem, to_messages
+from gateway.chat.turns import MOST_LASTING_NOTES
 from gateway.errors import GatewayError, invalid
 from gateway.storage import ids
 from gateway.storage.records import Document, Link, Records
@@ -22,6 +25,7 @@ from gateway.storage.records import Document, Link, Records
 ID_PREFIX = "resp_"
 PREVIOUS = "previous_response_id"
 LEAST_MESSAGE_TOKENS = 3  # with what a template writes around it
+MOST_INSTRUCTED = 1 + MOST_LASTING_NOTES
 ITEM_COST = 1000  # as so many bytes of plain text
 
 
@@ -39,6 +43,7 @@ class Chain:
     """For the response that is being made."""
     truncated_messages: int = 0
     """The older messages that were not read."""
+    has_expired_part: bool = False
 
 
 @dataclass(frozen=True)
@@ -49,6 +54,7 @@ class _Response:
     """Its input, then its output."""
     messages: int
     link: Link | None
+    expires: float
     model: str
     truncated_messages: int
 
@@ -59,7 +65,13 @@ class _Response:
     def next_link(self, own: Link) -> Link:
         """That of the response after this one, given this one's."""
         instructed = [*own.with_instructions, *([self.id] if self.instructions else [])]
-        return Link(own.first_id, own.earlier_messages + self.messages, instructed)
+        expires = min(math.inf if own.expires is None else own.expires, self.expires)
+        return Link(
+            own.first_id,
+            own.earlier_messages + self.messages,
+            instructed[: MOST_INSTRUCTED + 1],
+            None if math.isinf(expires) else expires,
+        )
 
 
 class History:
@@ -68,37 +80,34 @@ class History:
     def __init__(self, records: Records, intake: Intake) -> None:
         self._records, self._intake = records, intake
 
-    async def whole_chain(self, previous_id: str) -> Chain:
-        responses = [await self._read(previous_id)]
-        count = len(responses[0].items)
-        while older_id := responses[-1].previous_id:
-            responses.append(await self._read(older_id))
-            count += len(responses[-1].items)
-            if count > MAX_ITEMS:
-                raise _too_long(PREVIOUS, f"{MAX_ITEMS:,} items")
-        responses.reverse()
-        return Chain([item for each in responses for item in each.items], _link_after(responses))
+    async def chain(self, previous_id: str, model: str, context: int | None) -> Chain:
+        """With a `context`, only what truncation to it could keep.
 
-    async def end_of_chain(self, previous_id: str, model: str, context: int) -> Chain:
-        """What truncation could keep: the responses since the last cut, and all system messages."""
+        That is the responses since the last cut, and the system messages of those before.
+        """
         newest = await self._read(previous_id)
-        if not newest.link:  # only its whole chain can tell what came before one of format 1
-            link = await self._link_after_old(newest)
-        else:
-            link = newest.next_link(newest.link)
-        last_cut = newest.truncated_messages if newest.model == model else 0
-        start = max(last_cut, _past_any_context(link.earlier_messages, context))
+        link = newest.next_link(newest.link) if newest.link else await self._link_after_old(newest)
+        start = -1
+        if context:
+            last_cut = newest.truncated_messages if newest.model == model else 0
+            start = max(last_cut, _past_any_context(link.earlier_messages, context))
         responses, unread = [newest], link.earlier_messages - newest.messages
+        count, expired = len(newest.items), False
         while unread > start and (older_id := responses[-1].previous_id):
-            responses.append(await self._read(older_id))
-            unread -= responses[-1].messages
-        read = {each.id for each in responses}
+            if not (older := await self._read_unless_expired(older_id, link)):
+                expired = True
+                break
+            responses.append(older)
+            unread, count = unread - older.messages, count + len(older.items)
+            if count > MAX_ITEMS and not context:
+                raise _too_long(PREVIOUS, f"{MAX_ITEMS:,} items")
         items: list[PlacedItem] = []
-        for response_id in link.with_instructions:
-            if response_id not in read:
-                items += (await self._read(response_id)).instructions
+        for response_id in _lasting_instructions(link, {each.id for each in responses}):
+            older = await self._read_unless_expired(response_id, link)
+            items += older.instructions if older else []
+            expired |= not older
         items += [item for each in reversed(responses) for item in each.items]
-        return Chain(items, link, truncated_messages=unread)
+        return Chain(items, link, truncated_messages=unread, has_expired_part=expired)
 
     async def own_items(self, items: list[Item]) -> list[PlacedItem]:
         outputs: dict[str, dict[str | None, Item]] = {}
@@ -137,17 +146,33 @@ class History:
             items=placed,
             messages=sum(message.role != "system" for message in messages),
             link=record.link,
+            expires=record.expires,
             model=answer["model"],
             truncated_messages=answer["meta"].get("truncated_messages", 0),
         )
 
+    async def _read_unless_expired(self, response_id: str, link: Link) -> _Response | None:
+        """A chain that is still in use outlives its oldest responses. A deleted one is a 404."""
+        try:
+            return await self._read(response_id)
+        except GatewayError as error:
+            if error.status == 404 and link.expires is not None and link.expires <= time.time():
+                return None
+            raise
+
     async def _link_after_old(self, newest: _Response) -> Link:
-        """It holds only the system messages of what it reads, so no limit of a body applies."""
+        """A response of format 1 has no link, so its whole chain is read once.
+
+        That holds on to no input, so no limit of a body applies.
+        """
         responses = [newest]
         while older_id := responses[-1].previous_id:
             older = await self._read(older_id, counted=False)
             responses.append(replace(older, items=older.instructions[:1]))
-        return _link_after(responses[::-1])
+        link = Link(responses[-1].id)
+        for response in reversed(responses):
+            link = response.next_link(link)
+        return link
 
     async def _parse(self, text: bytes) -> list[Item]:
         return await in_turn(self._intake.owner, len(text), lambda: _items(text))
@@ -169,10 +194,12 @@ class History:
         self._intake.keep_more((census.objects - objects) * MODEL_BYTES)
 
 
-def _link_after(chain: list[_Response]) -> Link:
-    """The chain is whole, and oldest first."""
-    instructed = [each.id for each in chain if each.instructions]
-    return Link(chain[0].id, sum(each.messages for each in chain), instructed)
+def _lasting_instructions(link: Link, read: set[str]) -> list[str]:
+    """The unread responses whose system messages stay, by the rule of `Turns`."""
+    ids = link.with_instructions
+    if len(ids) > MOST_INSTRUCTED:
+        ids = [each for each in ids if each == link.first_id]
+    return [each for each in ids if each not in read]
 
 
 def _past_any_context(messages: int, context: int) -> int:

@@ -166,6 +166,7 @@ class ResponseRequest(ConversationBody):
             messages.insert(0, Message("system", self.instructions, param="instructions"))
         logprobs = self.top_logprobs or "message.output_text.logprobs" in self.include
         ignored = [each.param for each in own if HOSTED_ITEM.fullmatch(each.item.kind)]
+        ignored += ["previous_response_id"] if chain.has_expired_part else []
         return ChatRequest(
             ignored=shortened([*ignored, *unread_paths(self.input, "input")]),
             id=request_id,

@@ -49,10 +49,9 @@ def routes(pipeline: Pipeline, store: Store) -> APIRouter:
     ) -> Chain:
         if (previous_id := body.previous_response_id) is None:
             return Chain([], Link(response_id))
-        if truncates(entry, body.truncation):
-            context = pipeline.context_of(entry) or entry.context or DEFAULT_CONTEXT
-            return await history.end_of_chain(previous_id, entry.id, context)
-        return await history.whole_chain(previous_id)
+        context = pipeline.context_of(entry) or entry.context or DEFAULT_CONTEXT
+        cuts = truncates(entry, body.truncation)
+        return await history.chain(previous_id, entry.id, context if cuts else None)
 
     @router.post("", response_model=ResponseObject)
     async def create_response(body: ResponseRequest, http: Request) -> Response:
@@ -95,7 +94,7 @@ def routes(pipeline: Pipeline, store: Store) -> APIRouter:
         history, chain = History(responses_of(http), intake), Chain([], Link(""))
         own = await history.own_items(body.input)
         if body.previous_response_id is not None:
-            chain = await history.whole_chain(body.previous_response_id)
+            chain = await history.chain(body.previous_response_id, entry.id, context=None)
         chat = await intake.translate(
             (body, own, chain.items), lambda: body.to_request("", chain, own)
         )
