@@ -66,6 +66,19 @@ class Prefilter:
                 break
         return decision
 
+    async def blocked_names(
+        self, policies: list[Moderation], names: list[str], caller: Caller
+    ) -> set[str]:
+        """Those that are ads. A nickname is too short to judge well, so it refuses no request."""
+        blocked: set[str] = set()
+        for policy in policies:
+            if names and policy.mode == "block":
+                async with self._manager.use(self._manager.config.entry(policy.model)) as session:
+                    scores = (await self._scorer.score(session, names, caller)).scores
+                scored = zip(names, scores, strict=True)
+                blocked |= {name for name, score in scored if score >= policy.threshold}
+        return blocked
+
     async def _apply(
         self, policy: Moderation, texts: list[str], given: UserInput, caller: Caller
     ) -> Decision:

@@ -4,7 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import assert_never
 
+from msgspec.structs import replace
+
 from gateway.chat.length import MAX_CHARACTERS_PER_TOKEN, check_characters
+from gateway.moderation.limits import MAX_TEXTS
 from gateway.neutral.requests import (
     ChatRequest,
     ClassifyRequest,
@@ -70,6 +73,18 @@ def user_input(request: Request) -> UserInput | None:
             return None
         case _:
             assert_never(request)
+
+
+def speakers(request: ChatRequest) -> list[str]:
+    """The names in its users' messages, newest first, as many as are screened."""
+    names = (each.name for each in reversed(request.messages) if each.role == "user")
+    return list(dict.fromkeys(filter(None, names)))[:MAX_TEXTS]
+
+
+def without_names(request: ChatRequest, names: set[str]) -> ChatRequest:
+    paths = [f"{each.param}.name" for each in request.messages if each.name in names]
+    messages = [replace(m, name=None) if m.name in names else m for m in request.messages]
+    return replace(request, messages=messages, ignored=[*request.ignored, *paths])
 
 
 def _last_user_turn(messages: list[Message]) -> list[Message]:

@@ -3,6 +3,7 @@
 import pytest
 
 from gateway.chat.attachments import NOTE
+from tests.support.encoder import AD
 from tests.support.images import data_url, image_file, image_part
 from tests.support.server import echo_entry, error_of, serve, user
 
@@ -142,7 +143,7 @@ def test_pictures_past_the_limit_become_notes_eight_at_a_time(server):
     assert [noted(count) for count in (16, 17, 24, 25)] == [0, 8, 8, 16]
 
 
-def test_a_prompt_that_is_too_long_is_not_screened(tmp_path, tiny_gguf):
+def test_the_filter_reads_names_and_no_prompt_that_is_too_long(tmp_path, tiny_gguf):
     models = [{"id": "tiny", "source": tiny_gguf, "context": 256}, echo_entry(tmp_path, "echo")]
     models.append({"id": "ads", "engine": "classifier", "source": "builtin:ads"})
     with serve(tmp_path, models, moderation={"model": "ads"}) as server:
@@ -150,3 +151,8 @@ def test_a_prompt_that_is_too_long_is_not_screened(tmp_path, tiny_gguf):
         assert not server.metric("gateway_moderation_verdicts_total")
         assert server.chat(messages=user(" the" * 100), max_tokens=1)["moderation"]
         assert server.text(model="echo", messages=user("㌀" * 3000)) == "㌀" * 3000
+
+        messages = [user("Hello")[0] | {"name": name} for name in ("Marlow", AD)]
+        block = {"policy": {"input": {"mode": "block"}}}
+        answer = server.chat(messages=messages, max_tokens=1, moderation=block)
+        assert answer["meta"]["ignored"] == ["messages[1].name"]

@@ -28,7 +28,7 @@ from gateway.config.entry import DEFAULT_CONTEXT, ModelEntry
 from gateway.config.settings import Config, Moderation
 from gateway.errors import GatewayError
 from gateway.moderation.prefilter import AskedPolicy, policies
-from gateway.moderation.reading import UserInput, user_input
+from gateway.moderation.reading import UserInput, speakers, user_input, without_names
 from gateway.moderation.verdicts import Decision, Verdict
 from gateway.neutral.caller import Caller
 from gateway.neutral.events import Detokenized, Ending, Finished
@@ -199,6 +199,11 @@ class _Passage:
         self.meter.note_verdict(decision.outcome)
         if decision.refusal:
             raise decision.refusal
+        if isinstance(request, ChatRequest):
+            applying = policies(self._services.config, self._options.moderation)
+            names = speakers(request)
+            if ads := await self._services.prefilter.blocked_names(applying, names, self.caller):
+                request = without_names(request, ads)
         hosts = self._services.config.image_hosts
         return await _in_chat(request, partial(with_newest_images, hosts=hosts)), decision
 
