@@ -5,10 +5,11 @@ import os
 import time
 from collections import deque
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import suppress
 from pathlib import Path
 from queue import SimpleQueue
 
-from gateway.caching.files import read_block, write_block
+from gateway.caching.files import read_block, write_block, write_reference
 from gateway.caching.folder import PrefixFolder
 from gateway.caching.headers import list_blocks
 from gateway.config.cache import DiskLimits
@@ -17,6 +18,7 @@ from gateway.scheduling.tier import Block, BlockSizes, Tier
 
 MAX_UNWRITTEN_BYTES = 256 * 2**20
 RETRY_SECONDS = 60  # after a write has failed
+ROLE_TOKENS = 8  # at most, before the words of a message
 SLACK = 1 / 16  # the part of its size that may be written between two sweeps
 
 logger = logging.getLogger(__name__)
@@ -54,8 +56,11 @@ class DiskStore:
     def drop(self, block: Block) -> None:
         self._thread.submit((self._folder / block.name).unlink, missing_ok=True)
 
-    def touch(self, block: Block) -> None:
-        self._thread.submit(self._touch, list(block.path()))
+    def touch(self, block: Block, origin: Origin) -> None:
+        path = list(block.path())
+        self._thread.submit(self._touch, path)
+        if origin.conversation and (first := _first_with(origin.last_message, path[::-1])):
+            self._thread.submit(self._refer, first, origin)
 
     def prefetch(self, blocks: list[Block]) -> None:
         """Read these, and forget any others that were asked for."""
@@ -121,6 +126,14 @@ class DiskStore:
             self._retry_at = time.monotonic() + RETRY_SECONDS
             self._lost.put(block)
 
+    def _refer(self, block: Block, origin: Origin) -> None:
+        """An earlier request may have written the same text, as when a client tries again."""
+        expires, conversation = time.time() + self.limits.max_age, origin.conversation
+        with suppress(OSError):
+            write_reference(self._folder, block, expires=expires, conversation=conversation)
+            if origin.received <= self._root.erased_at(conversation):
+                self._root.delete_files_of(conversation)
+
     def _may_keep(self, origin: Origin) -> bool:
         return origin.received > max(self.limits.since, self._root.erased_at(origin.conversation))
 
@@ -137,3 +150,13 @@ class DiskStore:
                 os.utime(self._folder / block.name, ns=(used, used))
             except FileNotFoundError:
                 self._lost.put(block)
+
+
+def _first_with(message: range, path: list[Block]) -> Block | None:
+    """The first block that holds this message's words, and not only what comes before them."""
+    for block, child in zip(path, [*path[1:], None], strict=True):
+        used = child.start if child else block.end
+        is_used_up = used == block.end and used > message.start + ROLE_TOKENS
+        if block.tokens and message and (is_used_up or used >= message.stop):
+            return block
+    return None

@@ -8,8 +8,8 @@ import msgspec
 import numpy as np
 from zlib_ng import zlib_ng
 
-from gateway.caching.headers import UNFINISHED, Header, open_block, read_header
-from gateway.scheduling.tier import Block
+from gateway.caching.headers import REFERENCE, UNFINISHED, Header, open_block, read_header
+from gateway.scheduling.tier import Block, block_name
 
 
 def write_block(
@@ -37,6 +37,14 @@ def write_block(
         Path(unfinished).replace(folder / block.name)
     finally:
         Path(unfinished).unlink(missing_ok=True)
+
+
+def write_reference(folder: Path, block: Block, *, expires: float, conversation: str) -> None:
+    """Note that a conversation's text is in this block, whichever request wrote it."""
+    header = Header(2, block.name, block.start, [], 0, 0, expires, conversation)
+    name = REFERENCE + block_name(block.name + conversation, 0, [])
+    (folder / name).touch(0o600)
+    (folder / name).write_bytes(msgspec.json.encode(header) + b"\n")
 
 
 def read_block(folder: Path, block: Block) -> memoryview | None:

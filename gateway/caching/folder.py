@@ -13,7 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
-from gateway.caching.headers import MAX_AGE_SECONDS, BlockFile, list_blocks
+from gateway.caching.headers import MAX_AGE_SECONDS, REFERENCE, BlockFile, list_blocks
 
 EVERYTHING = "*"  # in place of a conversation
 
@@ -46,16 +46,20 @@ class PrefixFolder:
         self._marks.mkdir(0o700, parents=True, exist_ok=True)
         mark.touch()
         os.utime(mark, (now, now))  # the file system's own clock lags
-        erased: set[Path] = set()
-        for file in sorted(self._files(), key=lambda file: file.header.start):
-            header = file.header
-            if (
-                conversation in (EVERYTHING, header.conversation)
-                or file.path.parent / header.parent in erased
-            ):
+        return self.delete_files_of(conversation)
+
+    def delete_files_of(self, conversation: str) -> int:
+        files = sorted(self._files(), key=lambda file: file.header.start)
+        own = [file for file in files if conversation in (EVERYTHING, file.header.conversation)]
+        going = {file.path for file in own}
+        going |= {file.parent for file in own if file.path.name.startswith(REFERENCE)}
+        erased = 0
+        for file in files:
+            if file.path in going or file.parent in going:
                 file.path.unlink(missing_ok=True)
-                erased.add(file.path)
-        return len(erased)
+                going.add(file.path)
+                erased += 1
+        return erased
 
     def erased_at(self, conversation: str) -> float:
         """When the conversation was last erased, or 0."""

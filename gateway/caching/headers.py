@@ -15,6 +15,7 @@ from gateway.scheduling.tier import block_name
 MAX_HEADER_BYTES = 2**21  # the largest image has 16,384 cells, of 80 digits each
 MAX_AGE_SECONDS = 7 * 86_400
 UNFINISHED = "tmp"  # how a file's name begins while it is written
+REFERENCE = "used-"  # and that of a header with no data, by which a conversation claims its parent
 
 
 class Header(msgspec.Struct, frozen=True):
@@ -46,6 +47,10 @@ class BlockFile:
     is_whole: bool
 
     @property
+    def parent(self) -> Path:
+        return self.path.parent / self.header.parent
+
+    @property
     def expires(self) -> float:
         """In format 1, the modification time is that of the write."""
         return self.header.expires or self.last_used + MAX_AGE_SECONDS
@@ -59,7 +64,7 @@ def list_blocks(paths: Iterable[Path]) -> list[BlockFile]:
             if not (header := read_header(file)):
                 continue
             is_named = path.name == header.name
-            if is_named or path.name.startswith(UNFINISHED):
+            if is_named or path.name.startswith((UNFINISHED, REFERENCE)):
                 status, is_whole = os.fstat(file.fileno()), is_named and header.fills(file)
                 files.append(BlockFile(path, header, status.st_size, status.st_mtime, is_whole))
     return files

@@ -61,9 +61,9 @@ class Copier:
                     disk.drop(block)
                 case Drop(block):
                     del self._blocks[block]
-                case Touch(block):
+                case Touch(block, origin):
                     assert disk
-                    disk.touch(block)
+                    disk.touch(block, origin)
                 case _:
                     self._model.edit(edit)
 

@@ -99,6 +99,8 @@ class GenerationBuilder:
         seed = secrets.randbits(64) if request.seed is None else request.seed
         predicted = vocabulary.encode(request.prediction[: 8 * room], continuing=True)
         context, prediction = as_characters(tokens), as_characters(predicted)
+        last_message = range(*[0, 0, *sorted(set(checkpoints))][-2:])
+        origin = Origin(request.conversation, request.received, last_message)
         for index in range(request.choices):
             sampler = Sampler(
                 request.sampling,
@@ -114,7 +116,7 @@ class GenerationBuilder:
                 list(tokens),
                 owner=request.owner,
                 namespace=request.namespace,
-                origin=Origin(request.conversation, request.received),
+                origin=origin,
                 checkpoints=set(checkpoints),
                 unscored=0 if scored else None,
             )

@@ -68,7 +68,7 @@ class PrefixCache:
         """A slot that starts with the shared cells."""
         for tier in self.tiers:
             if used := [piece.block for piece in reuse.pieces if piece.block in tier]:
-                self._touch(tier, used[-1])
+                self._touch(tier, used[-1], Origin())
         slot = self._pool.claim(reuse.shared)
         self._spilled.pop(slot, None)
         self._origins[slot] = origin
@@ -93,7 +93,7 @@ class PrefixCache:
             if path and path[-1].end == length:
                 parent = path[-1].block
                 if state := parent.states.get(length) or self._add(tier, slot, parent, length, []):
-                    self._touch(tier, state)
+                    self._touch(tier, state, self._origins[slot])
 
     def resize(self, tier: Tier, capacity: int) -> None:
         tier.capacity = capacity
@@ -147,7 +147,7 @@ class PrefixCache:
             parent, start = block, block.end
         self._spilled[slot][tier] = length
         if slot in self._pool.idle:
-            self._touch(tier, parent)
+            self._touch(tier, parent, self._origins[slot])
         return start - first
 
     def _add(
@@ -159,10 +159,10 @@ class PrefixCache:
         self._pool.edits += [*map(Drop, tier.shrink()), Spill(slot, block, self._origins[slot])]
         return block
 
-    def _touch(self, tier: Tier, block: Block) -> None:
+    def _touch(self, tier: Tier, block: Block, origin: Origin) -> None:
         tier.touch(block)
         if block.on_disk:
-            self._pool.edits.append(Touch(block))
+            self._pool.edits.append(Touch(block, origin))
 
 
 def _last_state(paths: list[list[Piece]]) -> Block | None:

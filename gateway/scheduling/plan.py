@@ -52,6 +52,8 @@ class Touch:
     """A block on disk was used, and so were those above it."""
 
     block: Block
+    origin: Origin
+    """Empty, unless the request's text so far ends in this block."""
 
 
 PoolEdit = Truncate | Rewind | Share

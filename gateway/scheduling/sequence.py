@@ -26,6 +26,8 @@ class Origin:
     conversation: str = ""
     """The id of the stored answer, or of the first response of its chain. Empty if none."""
     received: float = math.inf
+    last_message: range = range(0)
+    """Its tokens' positions."""
 
 
 @dataclass(eq=False, slots=True)

@@ -45,6 +45,7 @@ def test_a_deleted_answer_leaves_the_cache_on_disk(tmp_path, data, tiny_gguf, ti
     models = [{"id": "tiny", "source": tiny_gguf, "threads": 1}]
     with serve(tmp_path, models, cache_disk="100MB") as server:
         respond(server, "omega")
+        respond(server, "alpha", store=False)  # as if the client had given up, and tried again
         first = respond(server, "alpha")
         respond(server, "beta", previous_response_id=first, instructions="Another beginning.")
         chat = server.chat(messages=user("gamma gamma" + FILLER), max_tokens=2, store=True)["id"]
@@ -52,7 +53,7 @@ def test_a_deleted_answer_leaves_the_cache_on_disk(tmp_path, data, tiny_gguf, ti
         server.sdk.responses.delete(first)
         server.sdk.chat.completions.delete(chat)
         server.sdk.responses.delete(respond(server, "delta"))  # before its files are written
-        assert on_disk() == {"omega"}
+        wait_until(lambda: on_disk() == {"omega"})
     assert on_disk() == {"omega"}, "a worker that ends writes out its pool"
 
 
