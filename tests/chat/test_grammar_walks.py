@@ -69,7 +69,7 @@ SCHEMAS = st.recursive(
         having(
             st.just("array"),
             items=inner | st.just(False),
-            prefixItems=st.lists(inner, max_size=2),
+            prefixItems=st.lists(inner, min_size=1, max_size=2),
             minItems=SIZES,
             maxItems=SIZES,
         ),
