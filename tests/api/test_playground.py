@@ -190,6 +190,9 @@ def test_pictures_are_pasted_or_dropped_and_a_text_model_offers_a_way_on(page):
     expect(answer.locator("details .text")).to_be_hidden()
 
     choose(page, "echo")
+    expect(say(page, "Still?")).to_contain_text(re.compile("Still.*pictures left out"))
+    page.evaluate(GIVE_FILE, ["drop", "a.png", "image/png", wide])
+    expect(page.get_by_label("Remove picture")).to_have_count(1)
     expect(say(page, "And now?").get_by_role("alert")).to_contain_text("echo reads only text")
     expect(button(page, "Ask Tiny Qwen")).to_be_visible()
     button(page, "Go on without pictures").click()

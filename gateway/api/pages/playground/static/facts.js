@@ -12,7 +12,8 @@ export function* facts(turn) {
   if (timings) yield fact(`first token ${Math.round(timings.first_token_ms)} ms`);
   if (usage) yield fact(`${usage.prompt_tokens_details.cached_tokens} of ${usage.prompt_tokens} cached`);
   if (meta?.truncated_messages) yield fact(`${meta.truncated_messages} old messages left out`, "warning");
-  if (turn.withoutPictures) yield fact("pictures left out", "warning");
+  const pictureIgnored = meta?.ignored?.some((path) => path.includes(".content["));
+  if (turn.withoutPictures || pictureIgnored) yield fact("pictures left out", "warning");
   if (turn.finish === "length" && usage) yield fact(cutOff(turn), "warning");
   if (turn.ended && !turn.finish && !turn.error) yield fact("stopped", "warning");
 }
