@@ -5,10 +5,20 @@ from pathlib import Path
 
 FIXTURES = Path(__file__).with_name("fixtures")
 ENGINES = FIXTURES / "engines"
+RELEASES = {"e446eac": FIXTURES, "cc2551d": FIXTURES / "cc2551d"}
 
 
-def pinned(name):
-    return json.loads((FIXTURES / "expected" / f"{name}.json").read_text("utf-8"))
+def pinned(name, release="e446eac"):
+    return json.loads((RELEASES[release] / "expected" / f"{name}.json").read_text("utf-8"))
+
+
+def pinned_in_each(name):
+    """Every release's items, by `RELEASE ITEM`."""
+    return {
+        f"{release} {key}": value
+        for release in RELEASES
+        for key, value in pinned(name, release).items()
+    }
 
 
 def losses(then, now, place=""):

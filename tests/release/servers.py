@@ -1,8 +1,11 @@
 """Real servers on copies of the fixtures."""
 
+import os
 import shutil
 import tarfile
+from pathlib import Path
 
+import gateway
 from tests.release.pins import ENGINES, FIXTURES
 from tests.support.server import serve
 
@@ -15,12 +18,14 @@ CLASSIFIERS = {
     "encoder-of-both": {"source": "both", "stages": ["encoder"]},
 }
 KEYS = ["first-test-key", "second-test-key"]
+ADMIN_KEY = "admin-test-key"
 
 
 def serve_on(folder, models, keys=(), **settings):
     """Its store is in `folder`."""
-    env = {"PYTHONPATH": str(ENGINES), "GATEWAY_DATA_DIR": str(folder)}
-    env |= {"GATEWAY_API_KEY": ",".join(keys)} if keys else {}
+    paths = os.pathsep.join([str(ENGINES), str(Path(gateway.__file__).parents[1])])
+    env = {"PYTHONPATH": paths, "GATEWAY_DATA_DIR": str(folder)}
+    env |= {"GATEWAY_API_KEY": ",".join(keys), "GATEWAY_ADMIN_KEY": ADMIN_KEY} if keys else {}
     return serve(folder, models, env=env, **settings)
 
 
@@ -28,10 +33,22 @@ def copy_store(folder):
     shutil.copyfile(FIXTURES / "gateway.sqlite3", folder / "gateway.sqlite3")
 
 
-def serve_everything(folder, keys=()):
-    with tarfile.open(FIXTURES / "classifiers.tar.xz") as archive:
+def unpack(path, folder):
+    with tarfile.open(path) as archive:
         archive.extraction_filter = getattr(tarfile, "data_filter", None)  # from Python 3.11.4
         archive.extractall(folder)
+
+
+def serve_operated(folder):
+    """As an operator of cc2551d ran one, with the classifiers that it trained."""
+    models = [WITNESS, {"id": "ngrams", "engine": "classifier", "source": "ngrams"}]
+    models.append({"id": "both", "engine": "classifier", "source": "both", "threads": 1})
+    policy = {"model": "ngrams", "threshold": 0.6, "review_days": 3650}
+    return serve_on(folder, models, KEYS, moderation=policy)
+
+
+def serve_everything(folder, keys=()):
+    unpack(FIXTURES / "classifiers.tar.xz", folder)
     (folder / "poem.txt").write_text(POEM)
     models = [{"id": "poem", "engine": "reciter", "source": "poem.txt"}, WITNESS]
     for name, entry in CLASSIFIERS.items():

@@ -3,14 +3,14 @@
 import pytest
 
 from tests.release.describe.cli import describe, parser
-from tests.release.pins import losses, pinned
+from tests.release.pins import losses, pinned_in_each
 
-THEN = pinned("cli")
+THEN = pinned_in_each("cli")
 
 
 @pytest.mark.parametrize("command", THEN)
 def test_a_command_takes_what_it_took(command):
-    then, now = THEN[command], describe()[command]
+    then, now = THEN[command], describe()[command.partition(" ")[2]]
     assert then.keys() <= now.keys()
     for flag, old in then.items():
         new = now[flag]

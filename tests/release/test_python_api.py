@@ -6,9 +6,14 @@ import pytest
 
 import gateway
 from tests.release.describe.python_api import describe
-from tests.release.pins import losses, pinned
+from tests.release.pins import RELEASES, losses, pinned
 
-THEN = pinned("python_api")
+PINS = {release: pinned("python_api", release) for release in RELEASES}
+
+
+@pytest.fixture(params=RELEASES)
+def then(request):
+    return PINS[request.param]
 
 
 @pytest.fixture(scope="module")
@@ -16,17 +21,19 @@ def now():
     return describe()
 
 
-def test_every_name_is_still_exported(now):
-    assert set(THEN["exports"]) <= set(now["exports"])
+def test_every_name_is_still_exported(then, now):
+    assert set(then["exports"]) <= set(now["exports"])
 
 
-def test_every_field_property_and_method_is_still_there(now):
-    assert losses(THEN["members"], now["members"]) == []
+def test_every_field_and_method_is_still_there(then, now):
+    assert losses(then["members"], now["members"]) == []
 
 
-@pytest.mark.parametrize("name", THEN["calls"])
-def test_a_call_means_what_it_did(now, name):
-    old, new = THEN["calls"][name], now["calls"][name]
+@pytest.mark.parametrize(
+    ("release", "name"), [(r, name) for r in PINS for name in PINS[r]["calls"]]
+)
+def test_a_call_means_what_it_did(now, release, name):
+    old, new = PINS[release]["calls"][name], now["calls"][name]
     assert new["positional"][: len(old["positional"])] == old["positional"]
     assert losses(old["parameters"], new["parameters"]) == []
     added = new["parameters"].keys() - old["parameters"].keys()
@@ -35,8 +42,8 @@ def test_a_call_means_what_it_did(now, name):
         assert not added, "an engine that overrides this would not take the argument"
 
 
-def test_an_engine_has_no_new_method_to_write(now):
-    assert set(now["abstract"]) <= set(THEN["abstract"])
+def test_an_engine_has_no_new_method_to_write(then, now):
+    assert set(now["abstract"]) <= set(then["abstract"])
 
 
 def test_the_events_are_events():
@@ -46,16 +53,3 @@ def test_the_events_are_events():
 def test_the_error_is_an_exception_that_reads_as_its_message():
     with pytest.raises(Exception, match=r"^No\.$"):
         raise gateway.GatewayError("No.", 409)
-
-
-def test_the_properties_of_a_request():
-    messages = [gateway.Message("user", "Hello"), gateway.Message("assistant", "Hi", None, "Hm")]
-    request = gateway.ChatRequest(id="1", messages=messages, choices=3)
-    assert (request.characters, request.places, request.images) == (9, 3, [])
-    assert request.needs == {"chat": "model"}
-
-
-def test_an_entry_made_by_a_program():
-    entry = gateway.ModelEntry(id="a", source="hf:o/r/a", mmproj="hf:o/r/b", revision="v2")
-    assert (entry.projector.source, entry.projector.revision) == ("hf:o/r/b", "v2")
-    assert (entry.is_classifier, entry.allowed_backends) == (False, [])

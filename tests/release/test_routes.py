@@ -3,9 +3,9 @@
 import pytest
 
 from tests.release.describe.routes import LOWER, UPPER, describe
-from tests.release.pins import losses, pinned
+from tests.release.pins import losses, pinned_in_each
 
-THEN = pinned("routes")
+THEN = pinned_in_each("routes")
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +28,7 @@ def narrowings(place, old, new):
 
 @pytest.mark.parametrize("route", THEN)
 def test_a_route_takes_what_it_took(now, route):
-    old, new = THEN[route], now[route]
+    old, new = THEN[route], now[route.partition(" ")[2]]
     assert [place for place in old if place not in new] == []
     assert [each for place in old for each in narrowings(place, old[place], new[place])] == []
 
@@ -37,7 +37,7 @@ def test_a_route_takes_what_it_took(now, route):
 def test_a_route_requires_nothing_new(now, route):
     """A new, optional object may have required fields of its own."""
     old, known = THEN[route], {"", "query", "header", "cookie", *THEN[route]}
-    for place, field in now[route].items():
+    for place, field in now[route.partition(" ")[2]].items():
         if field.get("required") and place.rpartition(".")[0] in known:
             assert old.get(place, {}).get("required"), f"{place} has become required"
 

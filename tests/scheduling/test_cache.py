@@ -101,7 +101,7 @@ DAMAGE = st.sampled_from(
         lambda data: data[: len(data) // 2],
         lambda data: data[:-2] + b"7]",
         lambda data: data.replace(b'"tokens":[', b'"tokens":[5,'),
-        lambda data: data.replace(b'"format":1', b'"format":2'),
+        lambda data: data.replace(b'"format":2', b'"format":3'),
         lambda data: b"\xff" * 100,
         lambda data: b"",
     ]

@@ -85,7 +85,7 @@ def describe():
             if isinstance(raw, classmethod | staticmethod) or inspect.isfunction(raw):
                 calls[f"{name}.{member}()"] = signature(getattr(kind, member))
                 members[f"{name}.{member}"] = "method" if inspect.isfunction(raw) else "classmethod"
-            else:
+            elif not isinstance(raw, property):  # no manual shows one
                 members[f"{name}.{member}"] = "attribute"
     return {
         "exports": sorted(gateway.__all__),

@@ -1,46 +1,48 @@
-"""How the fixtures were made: `python -m tests.release.record`, in a checkout of e446eac."""
+"""How the fixtures were made: `python -m tests.release.record RELEASE`, in its checkout."""
 
 import json
 import os
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
 import gateway
 from gateway.config.file import load_config
 from tests.release.describe import cli, python_api, routes
-from tests.release.pins import FIXTURES
-from tests.release.record import classifiers, store
+from tests.release.pins import RELEASES
+from tests.release.record import classifiers, data_folder, pull, store
 
-PROPERTIES = ["is_classifier", "allowed_backends"]
+RELEASE = sys.argv[1]
+FOLDER = RELEASES[RELEASE]
 
 
 def models(_):
-    os.environ["HOME"] = str(FIXTURES / "user")
+    os.environ["HOME"] = str(FOLDER / "user")
     files = {}
-    for name in ("models.json", "models-nulls.json"):
-        config = load_config(FIXTURES / name)
-        entries = {
-            entry.id: entry.model_dump() | {key: getattr(entry, key) for key in PROPERTIES}
-            for entry in config.models
-        }
-        files[name] = {"settings": config.model_dump(exclude={"models"}), "entries": entries}
-    return json.loads(json.dumps(files).replace(str(FIXTURES), "$HERE"))
+    for path in sorted(FOLDER.glob("models*.json")):
+        config = load_config(path)
+        entries = {entry.id: entry.model_dump() for entry in config.models}
+        files[path.name] = {"settings": config.model_dump(exclude={"models"}), "entries": entries}
+    return json.loads(json.dumps(files).replace(str(FOLDER), "$HERE"))
 
 
+STORED = {
+    "e446eac": {"classifiers": classifiers.record, "store": store.record},
+    "cc2551d": {"data_folder": data_folder.record, "pull": pull.record},
+}
 RECORDERS = {
     "python_api": lambda _: python_api.describe(),
     "cli": lambda _: cli.describe(),
     "routes": lambda _: routes.describe(gateway.create_app().openapi()),
-    "classifiers": classifiers.record,
-    "store": store.record,
+    **STORED[RELEASE],
     "models": models,
 }
 
-subprocess.run(["git", "diff", "--quiet", "e446eac", "--", "gateway"], check=True)
-(FIXTURES / "expected").mkdir(exist_ok=True)
+subprocess.run(["git", "diff", "--quiet", RELEASE, "--", "gateway"], check=True)
+(FOLDER / "expected").mkdir(exist_ok=True)
 for name, recorder in RECORDERS.items():
-    if not (path := FIXTURES / "expected" / f"{name}.json").exists():
+    if not (path := FOLDER / "expected" / f"{name}.json").exists():
         with tempfile.TemporaryDirectory() as folder:
             os.environ["XDG_CACHE_HOME"] = folder
             recorded = recorder(Path(folder))

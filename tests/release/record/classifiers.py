@@ -70,15 +70,25 @@ def anonymous(member):
     return member
 
 
-def record(folder):
+def train(folder):
+    """It gives the names of the two folders that it makes."""
     write_rows(rows := folder / "rows.jsonl")
     sizes = {"hidden_size": 32, "intermediate_size": 48, "num_hidden_layers": 2}
     base = make_encoder(folder / "base", head=False, classifier_pooling="mean", **sizes)
     options = {"ngrams": ["--no-encoder"], "both": ["--base", str(base), "--epochs", "20"]}
-    with tarfile.open(FIXTURES / "classifiers.tar.xz", "w:xz") as archive:
-        for name, flags in options.items():
-            main(["moderation", "train", str(rows), "--output", str(folder / name), *flags])
+    for name, flags in options.items():
+        main(["moderation", "train", str(rows), "--output", str(folder / name), *flags])
+    return list(options)
+
+
+def pack(folder, names, target):
+    with tarfile.open(target, "w:xz") as archive:
+        for name in names:
             archive.add(folder / name, name, filter=anonymous)
+
+
+def record(folder):
+    pack(folder, train(folder), FIXTURES / "classifiers.tar.xz")
     (served := folder / "served").mkdir()
     with serve_everything(served) as server:
         found = {model: scores(server, model, list(TEXTS.values())) for model in CLASSIFIERS}
