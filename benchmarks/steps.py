@@ -16,12 +16,12 @@ from gateway.chat.shape import AnswerShape
 from gateway.engines.llamacpp.model import LlamaModel
 from gateway.engines.llamacpp.vocabulary import LlamaVocabulary
 from gateway.neutral.requests import AnswerFormat, Tool
+from gateway.runtime.kv.pool import KvPool
+from gateway.runtime.kv.tier import BlockSizes, Tier
+from gateway.runtime.scheduling.limits import Limits
+from gateway.runtime.scheduling.scheduler import Scheduler
+from gateway.runtime.sequence import Sequence
 from gateway.sampling.constraint import GrammarCompiler
-from gateway.scheduling.budget import Limits
-from gateway.scheduling.pool import KvPool
-from gateway.scheduling.scheduler import Scheduler
-from gateway.scheduling.sequence import Sequence
-from gateway.scheduling.tier import BlockSizes, Tier
 
 TOKENS = 2000
 

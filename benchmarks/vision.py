@@ -14,9 +14,9 @@ import torch
 import transformers
 
 from gateway import ChatRequest, Delta, Message, ModelEntry
-from gateway.decoding.generation import Generation
 from gateway.engines.llamacpp.adapter import LlamaCppAdapter
 from gateway.neutral.requests import Image
+from gateway.runtime.choices.generation import Generation
 from gateway.sampling.settings import Sampling
 
 QUESTION, ANSWER_TOKENS = "What is in this picture?", 16

@@ -34,7 +34,7 @@ def register(commands: Commands) -> None:
 
 def _erase(arguments: argparse.Namespace) -> None:
     """Erase users' text from the data folder before it expires. A server may be running."""
-    from gateway.caching.folder import EVERYTHING, PrefixFolder
+    from gateway.runtime.kv.disk.folder import EVERYTHING, PrefixFolder
 
     asyncio.run(_erase_rows(arguments.kinds, arguments.older_than))
     if {"answers", "cache"} & set(arguments.kinds) and prefixes_folder().exists():

@@ -6,12 +6,12 @@ import math
 import time
 from typing import IO
 
-from gateway.caching.folder import PrefixFolder
-from gateway.caching.headers import MAX_AGE_SECONDS
 from gateway.config.cache import DiskLimits
 from gateway.config.folders import prefixes_folder
 from gateway.config.settings import Config
 from gateway.errors import GatewayError
+from gateway.runtime.kv.disk.folder import PrefixFolder
+from gateway.runtime.kv.disk.headers import MAX_AGE_SECONDS
 
 LEAST_SWEEP_SECONDS, MOST_SWEEP_SECONDS = 1, 60
 

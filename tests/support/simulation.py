@@ -4,13 +4,13 @@ import json
 from itertools import count
 
 from gateway.config.cache import CacheLimits
-from gateway.decoding.copier import Cacheable, Copier
-from gateway.scheduling.budget import Limits
-from gateway.scheduling.plan import Rewind, Share, Truncate
-from gateway.scheduling.pool import KvPool
-from gateway.scheduling.scheduler import Scheduler
-from gateway.scheduling.sequence import Phase, Sequence
-from gateway.scheduling.tier import BlockSizes
+from gateway.runtime.kv.copier import Cacheable, Copier
+from gateway.runtime.kv.pool import KvPool
+from gateway.runtime.kv.tier import BlockSizes
+from gateway.runtime.plan import Rewind, Share, Truncate
+from gateway.runtime.scheduling.limits import Limits
+from gateway.runtime.scheduling.scheduler import Scheduler
+from gateway.runtime.sequence import Phase, Sequence
 
 SIZES = BlockSizes(cell=100, state=2000)
 PLENTY = 10**8

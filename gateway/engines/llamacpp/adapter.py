@@ -11,7 +11,6 @@ from gateway.chat.length import check_characters
 from gateway.chat.raw_text import check_ids, encoded, spelled
 from gateway.config.cache import CacheLimits
 from gateway.config.entry import ModelEntry
-from gateway.decoding.generation import Generation
 from gateway.engines.adapter import Adapter, ModelDetails, Occupancy
 from gateway.engines.llamacpp.devices import (
     Device,
@@ -41,6 +40,7 @@ from gateway.neutral.requests import (
     TokenizeRequest,
 )
 from gateway.progress import Report
+from gateway.runtime.choices.generation import Generation
 from gateway.weights.prepare import is_prepared, prepare_files, sources_of
 
 logger = logging.getLogger(__name__)

@@ -6,11 +6,11 @@ from contextlib import suppress
 
 import llama_cpp
 
-from gateway.decoding.copier import Cacheable
 from gateway.engines.llamacpp.context import LlamaContext
 from gateway.engines.llamacpp.description import Description
-from gateway.scheduling.plan import Span, Truncate
-from gateway.scheduling.tier import Block, BlockSizes
+from gateway.runtime.kv.copier import Cacheable
+from gateway.runtime.kv.tier import Block, BlockSizes
+from gateway.runtime.plan import Span, Truncate
 from gateway.weights.prepare import ModelFiles
 from gateway.weights.variants import part_names
 

@@ -8,11 +8,11 @@ from dataclasses import replace
 
 import llama_cpp
 
-from gateway.decoding.costs import StepCosts
 from gateway.engines.llamacpp.context import LlamaContext
 from gateway.engines.llamacpp.header import read_header
 from gateway.engines.llamacpp.model import EXPERTS, LlamaModel
-from gateway.scheduling.plan import Span, Truncate
+from gateway.runtime.drafts.budget import StepCosts
+from gateway.runtime.plan import Span, Truncate
 
 SMALL_SIZES = [1, 2, 3, 4, 6, 8]  # kernels differ among these, so each is measured
 ROUNDS, SECONDS = 4, 1.0  # a large model gets the two rounds that warm and measure it

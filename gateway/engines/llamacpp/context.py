@@ -14,10 +14,10 @@ from gateway.engines.llamacpp.model import LlamaModel
 from gateway.engines.llamacpp.planner import Pool
 from gateway.engines.llamacpp.vision import EncodedImage
 from gateway.engines.llamacpp.window import SlidingWindow, joined, separated
+from gateway.runtime.kv.tier import BLOCK_TOKENS, Block, Piece
+from gateway.runtime.plan import PoolEdit, Rewind, Share, Span, Truncate
+from gateway.runtime.scheduling.limits import Limits
 from gateway.sampling.distribution import Row
-from gateway.scheduling.budget import Limits
-from gateway.scheduling.plan import PoolEdit, Rewind, Share, Span, Truncate
-from gateway.scheduling.tier import BLOCK_TOKENS, Block, Piece
 
 KV_TYPES = {"f16": llama_cpp.GGML_TYPE_F16, "q8_0": llama_cpp.GGML_TYPE_Q8_0}
 EVERYTHING = 0

@@ -10,7 +10,7 @@ from gateway.config.entry import DEFAULT_CONTEXT, ModelEntry
 from gateway.engines.llamacpp.model import LlamaModel
 from gateway.engines.llamacpp.planner import Pool
 from gateway.engines.llamacpp.pooling import own_length, pooled_capabilities, pooling_of
-from gateway.scheduling.budget import Limits
+from gateway.runtime.scheduling.limits import Limits
 
 MOST_DRAFTED = 63
 SNAPSHOT_ARCHITECTURES = {"qwen35", "qwen35moe"}  # llama.cpp can rewind them

@@ -8,10 +8,6 @@ from pathlib import Path
 import llama_cpp
 import numpy as np
 
-from gateway.decoding.costs import StepCosts
-from gateway.decoding.draft_budget import DEEPEST, DraftBudget
-from gateway.decoding.draft_cache import DraftCache
-from gateway.decoding.model_drafter import ModelDrafter
 from gateway.engines.llamacpp.calibration import step_costs
 from gateway.engines.llamacpp.context import ContextSize, LlamaContext
 from gateway.engines.llamacpp.description import Description
@@ -19,9 +15,12 @@ from gateway.engines.llamacpp.dry_run import dry_run
 from gateway.engines.llamacpp.model import LlamaModel
 from gateway.engines.llamacpp.planner import Pool
 from gateway.errors import GatewayError
+from gateway.runtime.drafts.budget import DEEPEST, DraftBudget, StepCosts
+from gateway.runtime.drafts.model import ModelDrafter
+from gateway.runtime.drafts.model_cache import DraftCache
+from gateway.runtime.kv.pool import KvPool
+from gateway.runtime.plan import PoolEdit, Span
 from gateway.sampling.distribution import Row
-from gateway.scheduling.plan import PoolEdit, Span
-from gateway.scheduling.pool import KvPool
 
 logger = logging.getLogger(__name__)
 

@@ -12,11 +12,6 @@ from gateway.chat.next_turn import before_question, next_turn
 from gateway.chat.prompt import PromptBuilder
 from gateway.chat.truncation import Truncation
 from gateway.config.cache import CacheLimits
-from gateway.decoding.copier import Cacheable
-from gateway.decoding.generation import Generation
-from gateway.decoding.loop import StepLoop
-from gateway.decoding.preparation import GenerationBuilder
-from gateway.decoding.speculation import Speculator
 from gateway.engines.adapter import Occupancy
 from gateway.engines.llamacpp.calibration import step_costs, with_attention
 from gateway.engines.llamacpp.context import ContextSize, LlamaContext
@@ -28,10 +23,15 @@ from gateway.errors import GatewayError
 from gateway.fairness.executor import FairExecutor, Slices
 from gateway.neutral.events import Event
 from gateway.neutral.requests import ChatRequest, Image, TextRequest
+from gateway.runtime.choices.builder import GenerationBuilder
+from gateway.runtime.choices.generation import Generation
+from gateway.runtime.drafts.speculator import Speculator
+from gateway.runtime.kv.copier import Cacheable
+from gateway.runtime.kv.pool import KvPool
+from gateway.runtime.loop import StepLoop
+from gateway.runtime.scheduling.limits import Limits
+from gateway.runtime.scheduling.scheduler import Scheduler
 from gateway.sampling.constraint import GrammarCompiler
-from gateway.scheduling.budget import Limits
-from gateway.scheduling.pool import KvPool
-from gateway.scheduling.scheduler import Scheduler
 
 
 class Generator:

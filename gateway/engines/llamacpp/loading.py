@@ -29,7 +29,7 @@ from gateway.engines.llamacpp.vocabulary import LlamaVocabulary
 from gateway.engines.memory import Memory, host_memory
 from gateway.errors import GatewayError
 from gateway.progress import Report, in_units
-from gateway.scheduling.plan import Span, Truncate
+from gateway.runtime.plan import Span, Truncate
 
 RETRIES, RETRY_SHARE = 2, 0.85  # of the device memory that the failed plan took
 CPU_PROOF_TOKENS = 4  # a CPU allocates nothing more for a larger pass, and would take long

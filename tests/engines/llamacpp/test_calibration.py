@@ -6,9 +6,9 @@ import pytest
 from benchmarks import hollow_models
 from benchmarks.hollow_models import write_model
 from benchmarks.random_models import MODELS
-from gateway.decoding.costs import StepCosts
 from gateway.engines.llamacpp.calibration import measure, with_attention
 from gateway.engines.llamacpp.model import LlamaModel
+from gateway.runtime.drafts.budget import StepCosts
 
 
 def test_every_size_is_warmed_up_to_the_largest_step():

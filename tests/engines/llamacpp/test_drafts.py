@@ -12,16 +12,15 @@ import pytest
 from msgspec.structs import replace
 
 from gateway import GatewayError, Message, ModelEntry
-from gateway.decoding.costs import StepCosts
-from gateway.decoding.draft_budget import Guesses
-from gateway.decoding.drafter import Drafter
 from gateway.engines.llamacpp.adapter import LlamaCppAdapter
 from gateway.engines.llamacpp.context import ContextSize, LlamaContext
 from gateway.engines.llamacpp.draft_model import DraftModel
 from gateway.engines.llamacpp.model import LlamaModel
 from gateway.neutral.requests import AnswerFormat, Image
+from gateway.runtime.drafts.budget import Guesses, StepCosts
+from gateway.runtime.drafts.ngrams import Drafter
+from gateway.runtime.plan import Rewind, Span
 from gateway.sampling.settings import Sampling
-from gateway.scheduling.plan import Rewind, Span
 from gateway.weights.prepare import prepare_gguf
 from tests.support import tiny
 from tests.support.engine import load, request, run
@@ -71,8 +70,8 @@ def watched(source, costs=EAGER, **settings):
     with (
         patch("gateway.engines.llamacpp.generator.step_costs", return_value=costs[0]),
         patch("gateway.engines.llamacpp.draft_model.step_costs", return_value=costs[1]),
-        patch("gateway.decoding.speculation.perf_counter", return_value=0),
-        patch("gateway.decoding.model_drafter.perf_counter", return_value=0),
+        patch("gateway.runtime.drafts.speculator.perf_counter", return_value=0),
+        patch("gateway.runtime.drafts.model.perf_counter", return_value=0),
         load(source, **settings) as adapter,
     ):
 

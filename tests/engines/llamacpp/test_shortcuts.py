@@ -4,9 +4,9 @@ from unittest.mock import patch
 
 import pytest
 
-from gateway.decoding.costs import StepCosts
 from gateway.engines.llamacpp.context import LlamaContext
 from gateway.neutral.requests import AnswerFormat
+from gateway.runtime.drafts.budget import StepCosts
 from gateway.sampling.settings import Sampling
 from tests.support.engine import load, request, run
 

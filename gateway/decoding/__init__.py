@@ -1,1 +1,0 @@
-"""The step loop and the life of an answer, for any model that gives logits."""

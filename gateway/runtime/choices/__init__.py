@@ -1,0 +1,1 @@
+"""A request's answers, from their prompts to their deltas."""

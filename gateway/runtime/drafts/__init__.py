@@ -1,0 +1,1 @@
+"""Guessed tokens, which one forward pass checks."""

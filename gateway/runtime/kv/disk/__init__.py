@@ -1,0 +1,1 @@
+"""The cache tier that keeps blocks in files."""

@@ -1,0 +1,66 @@
+"""A block as a file: a line of JSON that says what it is, then llama.cpp's own bytes."""
+
+import os
+import tempfile
+from pathlib import Path
+
+import msgspec
+import numpy as np
+from zlib_ng import zlib_ng
+
+from gateway.runtime.kv.disk.headers import REFERENCE, UNFINISHED, Header, open_block, read_header
+from gateway.runtime.kv.tier import Block, block_name
+
+
+def write_block(
+    folder: Path, block: Block, data: memoryview, *, expires: float, conversation: str
+) -> None:
+    """Only its owner can read it. A crash may tear it, which the checksum shows."""
+    assert block.parent
+    header = Header(
+        format=2,
+        parent=block.parent.name,
+        start=block.start,
+        tokens=block.tokens,
+        size=len(data),
+        checksum=_checksum(block, data),
+        expires=expires,
+        conversation=conversation,
+    )
+    folder.parent.mkdir(0o700, parents=True, exist_ok=True)
+    folder.mkdir(0o700, exist_ok=True)
+    descriptor, unfinished = tempfile.mkstemp(prefix=UNFINISHED, dir=folder)
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            file.write(msgspec.json.encode(header) + b"\n")
+            file.write(data)
+        Path(unfinished).replace(folder / block.name)
+    finally:
+        Path(unfinished).unlink(missing_ok=True)
+
+
+def write_reference(folder: Path, block: Block, *, expires: float, conversation: str) -> None:
+    """Note that a conversation's text is in this block, whichever request wrote it."""
+    header = Header(2, block.name, block.start, [], 0, 0, expires, conversation)
+    name = REFERENCE + block_name(block.name + conversation, 0, [])
+    (folder / name).touch(0o600)
+    (folder / name).write_bytes(msgspec.json.encode(header) + b"\n")
+
+
+def read_block(folder: Path, block: Block) -> memoryview | None:
+    """None unless the file is whole, and holds these very tokens."""
+    try:
+        with open_block(folder / block.name) as file:
+            header = read_header(file)
+            if not (header and header.name == block.name and header.fills(file)):
+                return None
+            data = np.empty(header.size, np.uint8).data  # NumPy asks for huge pages
+            file.readinto(data)
+    except OSError:
+        return None
+    return data if _checksum(block, data) == header.checksum else None
+
+
+def _checksum(block: Block, data: memoryview) -> int:
+    """zlib's own CRC-32 takes three times as long, which is longer than the read."""
+    return zlib_ng.crc32(data, zlib_ng.crc32(block.name.encode()))
