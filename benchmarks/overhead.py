@@ -12,7 +12,7 @@ from gateway.engines.cores import usable_cores
 from gateway.engines.llamacpp.context import ContextSize, LlamaContext
 from gateway.engines.llamacpp.devices import backend_order, choose_devices, registered_devices
 from gateway.engines.llamacpp.model import LlamaModel
-from gateway.runtime.plan import Span, Truncate
+from gateway.runtime.runner import Span, Truncate
 from gateway.weights.prepare import prepare_gguf
 
 PROMPT_TOKENS, ANSWER_TOKENS = 48, 96  # as in the solo workload

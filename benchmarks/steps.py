@@ -16,12 +16,15 @@ from gateway.chat.shape import AnswerShape
 from gateway.engines.llamacpp.model import LlamaModel
 from gateway.engines.llamacpp.vocabulary import LlamaVocabulary
 from gateway.neutral.requests import AnswerFormat, Tool
-from gateway.runtime.kv.pool import KvPool
-from gateway.runtime.kv.tier import BlockSizes, Tier
-from gateway.runtime.scheduling.limits import Limits
+from gateway.runtime.kv.cache import KvCache
+from gateway.runtime.kv.store import MemoryStore
+from gateway.runtime.kv.tier import Block, BlockSizes, Piece, Tier
+from gateway.runtime.runner import PoolEdit, Span
+from gateway.runtime.scheduling.limits import StepLimits
 from gateway.runtime.scheduling.scheduler import Scheduler
-from gateway.runtime.sequence import Sequence
+from gateway.runtime.sequence import Origin, Sequence
 from gateway.sampling.constraint import GrammarCompiler
+from gateway.sampling.distribution import Row
 
 TOKENS = 2000
 
@@ -59,29 +62,40 @@ def grammar_costs(vocabulary: LlamaVocabulary) -> None:
         print(f"{name}: {1000 * mean:.2f} ms a token, 95th percentile {1000 * p95:.2f}")
 
 
+class _NoModel:
+    def forward(self, spans: list[Span]) -> list[list[Row]]:
+        return []
+
+    def edit(self, edit: PoolEdit) -> None:
+        pass
+
+    def save(self, slot: int, block: Block) -> memoryview:
+        return memoryview(b"")
+
+    def load(self, slot: int, piece: Piece, data: memoryview) -> bool:
+        return True
+
+
 def plan_microseconds(cached: int, queued: int, in_tier: int) -> float:
     """Eight sequences run, each for 32 tokens, and the queue stays as long as it is."""
     chance = Random(0)
-    pool = KvPool(10**6, cached + 8, rewindable=True)
-    scheduler = Scheduler(pool, Limits(8, 256, 64))
+    cache = KvCache(_NoModel(), 10**6, cached + 8, recurrent=False)
+    scheduler = Scheduler(cache, StepLimits(8, 256, 64))
     tier = Tier(0, BlockSizes(cell=1000, state=0))
-    shared = tier.add(tier.root(""), 0, list(range(100)))
-    for index in range(in_tier):
-        tier.add(shared, 100, [1000 + index] * 128)
+    store, shared = MemoryStore(tier), tier.add(tier.root(""), 0, list(range(100)))
+    for block in [shared, *(tier.add(shared, 100, [1000 + n] * 128) for n in range(in_tier))]:
+        store.put(block, memoryview(b""), Origin())
     tier.capacity = tier.used
-    scheduler.cache.tiers = [tier]
+    cache.stores = [store]
     seconds = []
     for _ in range(8000):
         while scheduler.waiting < queued:
             scheduler.add(Sequence([*range(100), *chance.choices(range(10**6, 10**7), k=100)]))
         started = time.perf_counter()
-        scheduler.admit()
-        for sequence in list(scheduler.restoring):
-            scheduler.make_room(sequence)
-            scheduler.restored(sequence, loaded=True)
         plan = scheduler.plan({})
+        scheduler.after_pass(plan)
         seconds.append(time.perf_counter() - started)
-        for sequence in (each for each, span in plan.spans.items() if span.outputs):
+        for sequence in (each for each, span in plan.items() if span.outputs):
             scheduler.commit(sequence, [0], forced=[])
             if len(sequence.tokens) == 232:
                 scheduler.finish(sequence)

@@ -8,22 +8,23 @@ from gateway.neutral.events import Event, Failed
 from gateway.runtime.choices.choice import Choice
 from gateway.runtime.choices.generation import Generation
 from gateway.runtime.drafts.speculator import Draw, Speculator, draw_tokens
-from gateway.runtime.kv.copier import Copier
-from gateway.runtime.plan import Plan
+from gateway.runtime.kv.cache import KvCache
 from gateway.runtime.prefill_ahead import PrefillAhead
 from gateway.runtime.runner import ModelRunner
-from gateway.runtime.scheduling.scheduler import Drafts, Scheduler
+from gateway.runtime.scheduling.scheduler import Batch, Drafts, Scheduler
 from gateway.runtime.sequence import Phase, Sequence
 from gateway.sampling.distribution import Row
 
 
 class StepLoop:
-    def __init__(self, model: ModelRunner, scheduler: Scheduler, speculator: Speculator) -> None:
+    def __init__(
+        self, model: ModelRunner, cache: KvCache, scheduler: Scheduler, speculator: Speculator
+    ) -> None:
         self._model = model
         self._scheduler = scheduler
         self._speculator = speculator
-        self.copier = Copier(model, scheduler)
-        self._ahead = PrefillAhead(scheduler)
+        self._cache = cache
+        self._ahead = PrefillAhead(scheduler, cache)
         self._generations: dict[str, Generation] = {}
         self._choices: dict[Sequence, Choice] = {}
         self._deadlines: OrderedDict[str, tuple[float, float]] = OrderedDict()
@@ -49,12 +50,11 @@ class StepLoop:
         self._remove(request_id)
 
     def step(self) -> list[Event]:
-        self.copier.restore()
         drafts = self._propose()
-        plan = self._scheduler.plan(drafts)
-        logits = self._forward(plan)
+        batch = self._scheduler.plan(drafts)
+        logits = self._forward(batch)
         draws = self._sample(logits, drafts)
-        self._speculator.learn(draws, sum(len(span.tokens) for span in plan.spans.values()))
+        self._speculator.learn(draws, sum(len(span.tokens) for span in batch.values()))
         events = self._commit(draws) + self._expire()
         self._ahead.observe(events)
         return events
@@ -62,15 +62,14 @@ class StepLoop:
     def idle(self) -> float | None:
         """Do a little for later requests. It gives the seconds until there is more to do."""
         if self._ahead.start():
-            self.copier.restore()
             self._forward(self._scheduler.plan({}, background=True))
             self._ahead.finish_if_computed()
             return 0
-        return 0 if self.copier.spill_ahead() else self._ahead.wait
+        return 0 if self._scheduler.spill_ahead() else self._ahead.wait
 
     def close(self) -> None:
         self._ahead.close()
-        self.copier.close()
+        self._cache.close()
 
     def _remove(self, request_id: str) -> None:
         self._deadlines.pop(request_id, None)
@@ -98,13 +97,10 @@ class StepLoop:
         drafts = self._speculator.propose(choices, streams=len(scheduler.running))
         return dict(zip(decoding, drafts, strict=True))
 
-    def _forward(self, plan: Plan) -> dict[Sequence, list[Row]]:
-        self.copier.apply(plan.before)
-        rows = self._model.forward(list(plan.spans.values())) if plan.spans else []
-        self.copier.apply(plan.after)
-        if not plan.spans:
-            self.copier.await_disk()
-        return dict(zip(plan.spans, rows, strict=True))
+    def _forward(self, batch: Batch) -> dict[Sequence, list[Row]]:
+        rows = self._model.forward(list(batch.values())) if batch else []
+        self._scheduler.after_pass(batch)
+        return dict(zip(batch, rows, strict=True))
 
     def _sample(self, logits: dict[Sequence, list[Row]], drafts: Drafts) -> list[Draw]:
         draws = []

@@ -11,7 +11,8 @@ from dataclasses import dataclass, field
 
 from gateway.neutral.events import Delta, Event, Finished
 from gateway.runtime.choices.generation import Generation
-from gateway.runtime.scheduling.scheduler import WORTH_SHARING, Scheduler
+from gateway.runtime.kv.cache import WORTH_SHARING, KvCache
+from gateway.runtime.scheduling.scheduler import Scheduler
 from gateway.runtime.sequence import Origin, Sequence
 
 QUIET_SECONDS = 0.1  # a client that asks again at once finds no step in its way
@@ -29,10 +30,10 @@ class _Turn:
 
 
 class PrefillAhead:
-    def __init__(self, scheduler: Scheduler) -> None:
-        self._scheduler = scheduler
+    def __init__(self, scheduler: Scheduler, cache: KvCache) -> None:
+        self._scheduler, self._cache = scheduler, cache
         self._answering: dict[str, _Turn] = {}
-        self._answered: deque[_Turn] = deque(maxlen=scheduler.limits.parallel)  # newest last
+        self._answered: deque[_Turn] = deque(maxlen=scheduler.limits.max_num_seqs)  # newest last
         self._sequence: Sequence | None = None
         self._renderer = ThreadPoolExecutor(1, "ahead")
         self._quiet_at = 0.0
@@ -74,7 +75,7 @@ class PrefillAhead:
                 return False
             # The template may refuse the made-up turn. A real request would be told so.
             tokens = [] if turn.history.exception() else turn.history.result()
-            known = self._scheduler.cache.find(tokens, turn.namespace).matched
+            known = self._cache.match(tokens, turn.namespace).known
             if len(tokens) - known < WORTH_SHARING:
                 self._answered.pop()
                 continue

@@ -51,5 +51,5 @@ class Sequence:
     phase: Phase = field(default=Phase.WAITING, init=False)
     cached_tokens: int | None = field(default=None, init=False)
     """How many tokens were already cached when it first ran."""
-    turn_began: int = field(default=0, init=False)
+    admitted_at: int = field(default=0, init=False)
     """Its length when it last got a slot."""

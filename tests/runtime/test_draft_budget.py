@@ -46,7 +46,7 @@ def test_no_other_lengths_are_faster(rates, costs, prefilling, most, spent):
 
 @given(RATES, COSTS, st.integers(0, 12), st.integers(1, 4))
 def test_a_recurrent_model_gets_drafts_of_one_length(rates, costs, most, depth):
-    budget = DraftBudget(costs, len(rates), most, lockstep=depth)
+    budget = DraftBudget(costs, len(rates), most, max_uniform_draft=depth)
     chosen = budget.allot(rates)
     (length,) = set(chosen.lengths)
     assert length <= depth

@@ -35,8 +35,16 @@ STEPS = st.tuples(
 @given(st.booleans(), st.lists(STEPS, min_size=10, max_size=30))
 def test_each_guess_follows_the_end_of_its_own_sequence(rewindable, steps):
     runner = Runner(SLOTS + TRACKS, rewindable)
-    pool = KvPool(CELLS, SLOTS, rewindable=rewindable)
-    cache = DraftCache(runner, pool, window=WINDOW, tracks=TRACKS, first_spare=SLOTS, sharing=True)
+    pool = KvPool(CELLS, SLOTS, runner.edit)
+    cache = DraftCache(
+        runner,
+        pool,
+        window=WINDOW,
+        tracks=TRACKS,
+        first_spare=SLOTS,
+        sharing=True,
+        recurrent=not rewindable,
+    )
     running = []
     for prompt, ending, chunk, guesses, drawn in steps:
         running = [each for index, each in enumerate(running) if index not in ending]

@@ -46,7 +46,7 @@ def test_a_greeting_passes_a_long_prompt_in_one_short_step(stranger):
     simulation.add(range(100, 2100), owner=FLOOD)
     simulation.run(3)
     greeting = simulation.add([7] * 30, owner=stranger)
-    assert sum(len(span.tokens) for span in simulation.step().spans.values()) == 64
+    assert sum(len(span.tokens) for span in simulation.step().values()) == 64
     assert greeting in simulation.finished
 
 
@@ -97,7 +97,7 @@ def test_no_one_starves_beside_a_flood_that_never_ends(simulation, theirs, ours,
             sent.append(simulation.add([number + 2] * prompt, answer, owner=owner))
         simulation.step()
 
-    with patch("gateway.runtime.scheduling.preemption.SHORTEST_TURN", 8):
+    with patch("gateway.runtime.scheduling.preemption.SHORTEST_SLICE", 8):
         for _ in range(20):
             flood()
         sequence = simulation.add([1] * ours[0], ours[1], owner=(key, "other", ""))

@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gateway.config.cache import CacheLimits, DiskLimits
-from gateway.runtime.kv.copier import BLOCKS_A_STEP, Cacheable
+from gateway.runtime.kv.cache import BLOCKS_A_STEP
 from gateway.runtime.kv.tier import BLOCK_TOKENS
-from tests.support.simulation import PLENTY, SIZES, Simulation
+from tests.support.simulation import PLENTY, Simulation
 
 SYSTEM = list(range(1000, 1300))
 both_kinds = pytest.mark.parametrize("hybrid", [False, True])
@@ -62,7 +62,7 @@ def test_nothing_is_copied_while_the_pool_has_room():
     for user in range(8):
         first_turn(simulation, user)
     simulation.run()
-    assert not simulation.copier.spill_ahead()
+    assert not simulation.scheduler.spill_ahead()
     assert simulation.model.saved == 0
 
 
@@ -75,7 +75,7 @@ def test_a_stream_gets_a_token_for_every_few_blocks_that_are_copied():
         other = simulation.add(prompt)
         while other not in simulation.finished:
             saved, loaded = model.saved, model.loaded
-            assert stream in simulation.step().spans
+            assert stream in simulation.step()
             assert model.saved - saved <= 3 * BLOCK_TOKENS + 2 * (model.loaded - loaded)
             assert model.loaded - loaded <= BLOCKS_A_STEP * BLOCK_TOKENS
     assert other.cached_tokens == 5000
@@ -86,8 +86,8 @@ def test_a_smaller_limit_takes_effect_at_once_and_keeps_the_most_recent():
     for user in range(5):
         simulation.add([10 + user] * 50)
         simulation.run()
-    simulation.copier.set_limits(CacheLimits(30_000), Cacheable("model", SIZES))
-    assert 0 < simulation.copier.used[0] <= 30_000
+    simulation.set_limits(CacheLimits(30_000))
+    assert 0 < simulation.cache.stores[0].tier.used <= 30_000
     recent, old = simulation.add([13] * 51), simulation.add([10] * 51)
     simulation.run()
     assert (recent.cached_tokens, old.cached_tokens) == (50, 0)
@@ -129,6 +129,6 @@ def test_restarts_and_damaged_files_never_give_a_wrong_cell(hybrid, memory, size
                 prompt = [token for part in parts for token in part]
                 simulation.add(prompt, 3, namespace=namespace, checkpoints={len(parts[0])})
             simulation.run()
-            simulation.copier.close()
+            simulation.cache.close()
             assert len(simulation.finished) == len(arrivals)
             assert sum(file.stat().st_size for file in Path(folder).glob("*/*")) <= size

@@ -1,11 +1,12 @@
 from itertools import count
+from unittest.mock import Mock
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gateway.runtime.kv.pool import KvPool
-from gateway.runtime.plan import Rewind, Share
-from gateway.runtime.scheduling.limits import Limits
+from gateway.runtime.kv.cache import KvCache
+from gateway.runtime.runner import Rewind, Share
+from gateway.runtime.scheduling.limits import StepLimits
 from gateway.runtime.scheduling.scheduler import Scheduler
 from gateway.runtime.sequence import Phase, Sequence
 from tests.support.simulation import PLENTY, Simulation
@@ -57,7 +58,7 @@ def test_every_sequence_ends_and_sees_exactly_its_own_tokens(simulation, arrival
     simulation.run()
     assert set(simulation.finished) == set(expected)
     assert all(sequence.phase is Phase.FINISHED for sequence in simulation.ends)
-    assert simulation.pool.pinned == 0
+    assert simulation.cache.in_use == 0
 
 
 def test_a_long_prompt_never_stalls_a_stream():
@@ -66,7 +67,7 @@ def test_a_long_prompt_never_stalls_a_stream():
     simulation.step()
     simulation.add(range(2, 600))
     for _ in range(9):
-        spans = simulation.step().spans.values()
+        spans = simulation.step().values()
         assert [(len(span.tokens), span.outputs) for span in spans] == [(1, 1), (63, 0)]
 
 
@@ -101,7 +102,8 @@ def test_one_callers_flood_does_not_starve_another():
 
 
 def test_the_worked_step_of_the_manual():
-    scheduler = Scheduler(KvPool(16_384, 32, rewindable=True), Limits(8, 128, 64, drafted=63))
+    cache = KvCache(model := Mock(), 16_384, 32, recurrent=False)
+    scheduler = Scheduler(cache, StepLimits(8, 128, 64, max_draft_tokens=63))
     system = list(range(100))
     ann, bo, cy = (Sequence(system + [999 - n] * size) for n, size in enumerate([20, 30, 200]))
     scheduler.add(ann)
@@ -112,11 +114,11 @@ def test_the_worked_step_of_the_manual():
     scheduler.commit(ann, [2], forced=[])
     scheduler.commit(bo, [1], forced=[2, 3, 4, 5, 6])
     scheduler.add(cy)
-    assert scheduler.pool.used == 151
+    assert cache.in_use == 151
 
     plan = scheduler.plan({ann: [3, 4, 5]})
-    assert plan.before == [Share(source=0, target=2, length=100)]
-    assert [(len(s.tokens), s.outputs) for s in plan.spans.values()] == [(4, 4), (6, 1), (54, 0)]
+    assert model.edit.call_args.args == (Share(source=0, target=2, length=100),)
+    assert [(len(s.tokens), s.outputs) for s in plan.values()] == [(4, 4), (6, 1), (54, 0)]
     scheduler.commit(ann, [3, 4, 9], forced=[])
-    assert scheduler.pool.take_edits() == [Rewind(slot=0, length=124)]
-    assert scheduler.pool.used == 214
+    assert model.edit.call_args.args == (Rewind(slot=0, length=124),)
+    assert cache.in_use == 214

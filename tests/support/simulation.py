@@ -4,11 +4,11 @@ import json
 from itertools import count
 
 from gateway.config.cache import CacheLimits
-from gateway.runtime.kv.copier import Cacheable, Copier
-from gateway.runtime.kv.pool import KvPool
+from gateway.runtime.kv.cache import KvCache
+from gateway.runtime.kv.stores import Cacheable, stores_for
 from gateway.runtime.kv.tier import BlockSizes
-from gateway.runtime.plan import Rewind, Share, Truncate
-from gateway.runtime.scheduling.limits import Limits
+from gateway.runtime.runner import Rewind, Share, Truncate
+from gateway.runtime.scheduling.limits import StepLimits
 from gateway.runtime.scheduling.scheduler import Scheduler
 from gateway.runtime.sequence import Phase, Sequence
 
@@ -99,16 +99,18 @@ class Simulation:
         disk=None,
         shortcuts=False,
     ):
-        self.pool = KvPool(cells, parallel + spare, rewindable=not hybrid)
-        self.limits = Limits(parallel, 2 * budget, budget, drafted=5, lockstep=2 * hybrid)
-        self.scheduler = Scheduler(self.pool, self.limits)
         self.model = ModelPool(parallel + spare, not hybrid)
-        self.copier = Copier(self.model, self.scheduler)
-        self.copier.set_limits(CacheLimits(memory, disk), Cacheable("model", SIZES))
+        self.cache = KvCache(self.model, cells, parallel + spare, recurrent=hybrid)
+        self.limits = StepLimits(parallel, 2 * budget, budget, 5, max_uniform_draft=2 * hybrid)
+        self.scheduler = Scheduler(self.cache, self.limits)
+        self.set_limits(CacheLimits(memory, disk))
         self.shortcuts = shortcuts
         self.computed = 0
         self.finished = []
         self.ends, self.drafts = {}, {}
+
+    def set_limits(self, limits):
+        self.cache.stores = stores_for(limits, Cacheable("model", SIZES), self.cache.stores)
 
     def add(self, prompt, answer_length=1, **fields):
         sequence = Sequence(list(prompt), **fields)
@@ -117,26 +119,26 @@ class Simulation:
         return sequence
 
     def step(self):
-        self.copier.restore()
         plan, model, limits = self.scheduler.plan(self.drafts), self.model, self.limits
-        self.copier.apply(plan.before)
-        model.begin_pass(plan.spans.values(), limits.lockstep)
-        for sequence, span in plan.spans.items():
+        model.begin_pass(plan.values(), limits.max_uniform_draft)
+        for sequence, span in plan.items():
             assert span.tokens
             model.forward(span, sequence.namespace)
-        self.copier.apply(plan.after)
-        if not plan.spans:
-            assert self.scheduler.restoring
-            self.copier.await_disk()
-        size = sum(len(span.tokens) for span in plan.spans.values())
+        self.scheduler.after_pass(plan)
+        assert plan or self.scheduler.in_phase(Phase.RESTORE)
+        size = sum(len(span.tokens) for span in plan.values())
         self.computed += size
-        assert size <= limits.prefill_alone + limits.parallel + limits.drafted
-        assert sum(span.outputs for span in plan.spans.values()) <= limits.parallel + limits.drafted
-        assert len({span.slot for span in plan.spans.values()}) == len(plan.spans)
-        assert len({cell for slot in model.slots for cell in slot}) == self.pool.used
-        assert self.pool.pinned <= self.pool.used <= self.pool.capacity
-        assert all(tier.used <= tier.capacity for tier in self.scheduler.cache.tiers)
-        for sequence, span in plan.spans.items():
+        assert size <= limits.max_num_batched_tokens + limits.max_num_seqs + limits.max_draft_tokens
+        assert (
+            sum(span.outputs for span in plan.values())
+            <= limits.max_num_seqs + limits.max_draft_tokens
+        )
+        assert len({span.slot for span in plan.values()}) == len(plan)
+        cache = self.cache
+        assert len({cell for slot in model.slots for cell in slot}) == cache.in_use + cache.cached
+        assert 0 <= cache.cached <= cache.capacity - cache.in_use
+        assert all(store.tier.used <= store.tier.capacity for store in cache.stores)
+        for sequence, span in plan.items():
             if span.outputs:
                 self._answer(sequence, span)
         for sequence in [*self.ends][-20:]:

@@ -18,7 +18,7 @@ from gateway.chat.template import ChatTemplate
 from gateway.engines.llamacpp.context import ContextSize, LlamaContext
 from gateway.engines.llamacpp.model import LlamaModel
 from gateway.engines.llamacpp.vocabulary import LlamaVocabulary
-from gateway.runtime.plan import Span
+from gateway.runtime.runner import Span
 from gateway.weights.prepare import is_prepared, prepare_gguf
 from tests.support import tiny
 from tests.support.engine import load, request, run

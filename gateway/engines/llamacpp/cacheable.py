@@ -8,9 +8,9 @@ import llama_cpp
 
 from gateway.engines.llamacpp.context import LlamaContext
 from gateway.engines.llamacpp.description import Description
-from gateway.runtime.kv.copier import Cacheable
+from gateway.runtime.kv.stores import Cacheable
 from gateway.runtime.kv.tier import Block, BlockSizes
-from gateway.runtime.plan import Span, Truncate
+from gateway.runtime.runner import Span, Truncate
 from gateway.weights.prepare import ModelFiles
 from gateway.weights.variants import part_names
 

@@ -12,7 +12,7 @@ from gateway.engines.llamacpp.context import LlamaContext
 from gateway.engines.llamacpp.header import read_header
 from gateway.engines.llamacpp.model import EXPERTS, LlamaModel
 from gateway.runtime.drafts.budget import StepCosts
-from gateway.runtime.plan import Span, Truncate
+from gateway.runtime.runner import Span, Truncate
 
 SMALL_SIZES = [1, 2, 3, 4, 6, 8]  # kernels differ among these, so each is measured
 ROUNDS, SECONDS = 4, 1.0  # a large model gets the two rounds that warm and measure it
@@ -43,7 +43,7 @@ def with_attention(costs: StepCosts, model: LlamaModel) -> StepCosts:
 
 def _multiplications_a_cell(model: LlamaModel) -> float:
     """With keys and values, in all layers. It is 0 where the header does not say which attend."""
-    interval = 1 if model.rewindable else model.setting("full_attention_interval")
+    interval = model.setting("full_attention_interval") if model.is_recurrent else 1
     if model.window or not interval:
         return 0
     heads: int = llama_cpp.llama_model_n_head(model.handle)

@@ -15,8 +15,8 @@ from gateway.engines.llamacpp.planner import Pool
 from gateway.engines.llamacpp.vision import EncodedImage
 from gateway.engines.llamacpp.window import SlidingWindow, joined, separated
 from gateway.runtime.kv.tier import BLOCK_TOKENS, Block, Piece
-from gateway.runtime.plan import PoolEdit, Rewind, Share, Span, Truncate
-from gateway.runtime.scheduling.limits import Limits
+from gateway.runtime.runner import PoolEdit, Rewind, Share, Span, Truncate
+from gateway.runtime.scheduling.limits import StepLimits
 from gateway.sampling.distribution import Row
 
 KV_TYPES = {"f16": llama_cpp.GGML_TYPE_F16, "q8_0": llama_cpp.GGML_TYPE_Q8_0}
@@ -36,14 +36,14 @@ class ContextSize:
     rewind_depth: int = 0
 
     @classmethod
-    def of(cls, pool: Pool, limits: Limits, kv_type: str, image_tokens: int = 0) -> Self:
+    def of(cls, pool: Pool, limits: StepLimits, kv_type: str, image_tokens: int = 0) -> Self:
         """`image_tokens` is the size of an image that has to be in one batch."""
-        decoded = limits.parallel + limits.drafted
+        decoded = limits.max_num_seqs + limits.max_draft_tokens
         return cls(
             pool.cells,
             pool.slots,
-            batch_tokens=max(decoded + limits.prefill_alone, image_tokens),
-            outputs=decoded + limits.scored,
+            batch_tokens=max(decoded + limits.max_num_batched_tokens, image_tokens),
+            outputs=decoded + limits.max_scored_tokens,
             kv_type=kv_type,
             rewind_depth=pool.rewind_depth,
         )

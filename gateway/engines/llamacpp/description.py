@@ -10,7 +10,7 @@ from gateway.config.entry import DEFAULT_CONTEXT, ModelEntry
 from gateway.engines.llamacpp.model import LlamaModel
 from gateway.engines.llamacpp.planner import Pool
 from gateway.engines.llamacpp.pooling import own_length, pooled_capabilities, pooling_of
-from gateway.runtime.scheduling.limits import Limits
+from gateway.runtime.scheduling.limits import StepLimits
 
 MOST_DRAFTED = 63
 SNAPSHOT_ARCHITECTURES = {"qwen35", "qwen35moe"}  # llama.cpp can rewind them
@@ -36,7 +36,7 @@ class Description:
 
     @property
     def can_draft(self) -> bool:
-        return self.model.rewindable or self.model.architecture in SNAPSHOT_ARCHITECTURES
+        return not self.model.is_recurrent or self.model.architecture in SNAPSHOT_ARCHITECTURES
 
     def pools(self, state_bytes: float) -> list[Pool]:
         """From the best to the leanest. Each keeps what the entry has set, and a whole context."""
@@ -44,7 +44,7 @@ class Description:
         if self.pooling:
             return [Pool(context, entry.parallel, entry.parallel)]
         # Spare slots hold finished conversations, but each costs a recurrent model a state.
-        slots = min(entry.parallel * (4 if self.model.rewindable else 2), self.model.most_slots)
+        slots = min(entry.parallel * (2 if self.model.is_recurrent else 4), self.model.most_slots)
         pools = [Pool(entry.kv_tokens or 2 * context, min(entry.parallel, slots), slots)]
         if state_bytes:
             pools = [replace(pools[0], rewind_depth=self._rewind_depth(state_bytes, slots))]
@@ -56,17 +56,16 @@ class Description:
             pools.append(replace(pools[-1], parallel=LEAST_PARALLEL, slots=LEAST_PARALLEL + 1))
         return pools
 
-    def limits(self, pool: Pool, *, offloaded: bool) -> Limits:
+    def limits(self, pool: Pool, *, offloaded: bool) -> StepLimits:
         alone, beside = (512, 512) if offloaded else (128, 64)
-        drafts = self.entry.drafts if self.model.rewindable else pool.rewind_depth
+        drafts = pool.rewind_depth if self.model.is_recurrent else self.entry.drafts
         drafted = MOST_DRAFTED if drafts else 0
-        return Limits(
+        return StepLimits(
             pool.parallel,
             alone,
             beside,
             drafted,
-            sharing=self.entry.prefix_cache,
-            lockstep=pool.rewind_depth,
+            max_uniform_draft=pool.rewind_depth,
         )
 
     def _rewind_depth(self, state_bytes: float, slots: int) -> int:
@@ -81,7 +80,7 @@ class Description:
     @property
     def caches_prefixes(self) -> bool:
         """Whether they can leave the pool and come back. Those of a hybrid with a window cannot."""
-        restorable = self.model.rewindable or self.model.saves_states
+        restorable = not self.model.is_recurrent or self.model.saves_states
         return self.entry.prefix_cache and restorable and not self.pooling
 
     def capabilities(self, *, sees: bool) -> tuple[str, ...]:

@@ -19,7 +19,7 @@ from gateway.runtime.drafts.budget import DEEPEST, DraftBudget, StepCosts
 from gateway.runtime.drafts.model import ModelDrafter
 from gateway.runtime.drafts.model_cache import DraftCache
 from gateway.runtime.kv.pool import KvPool
-from gateway.runtime.plan import PoolEdit, Span
+from gateway.runtime.runner import PoolEdit, Span
 from gateway.sampling.distribution import Row
 
 logger = logging.getLogger(__name__)
@@ -52,12 +52,12 @@ class DraftDescription:
 
     @property
     def slots(self) -> int:
-        each = 4 if self.model.rewindable else 3  # a hybrid's slot holds a state
+        each = 3 if self.model.is_recurrent else 4  # a hybrid's slot holds a state
         return min(self.tracks * each, self.model.most_slots)
 
     @property
     def spare_slots(self) -> int:
-        return 0 if self.model.rewindable else self.tracks
+        return self.tracks if self.model.is_recurrent else 0
 
     @property
     def size(self) -> ContextSize:
@@ -83,9 +83,9 @@ class DraftDescription:
         encodes = model.setting("pooling_type") or llama_cpp.llama_model_has_encoder(model.handle)
         if encodes or not causal:
             return "it generates no text"
-        if not (model.rewindable or model.saves_states):
+        if model.is_recurrent and not model.saves_states:
             return "it has a recurrent state and a sliding window, so it cannot take a guess back"
-        if model.saves_states and real.model.rewindable:
+        if model.saves_states and not real.model.is_recurrent:
             return "it has a recurrent state, and the entry's model has none"
         if self.window < LEAST_WINDOW:
             return f"it was trained on {self.window} tokens, and needs {LEAST_WINDOW} or more"
@@ -116,7 +116,7 @@ class DraftModel:
         costs = step_costs(self._context, BATCH_TOKENS, all_logits=False)
         if not DraftBudget(real_costs, streams=1, most=DEEPEST).saving(VERY_GOOD, costs):
             logger.warning("%s: draft_model is too slow to help on this machine", entry.id)
-        pool = KvPool(described.cells, described.slots, rewindable=described.model.rewindable)
+        pool = KvPool(described.cells, described.slots, self.edit)
         cache = DraftCache(
             self,
             pool,
@@ -124,6 +124,7 @@ class DraftModel:
             tracks=described.tracks,
             first_spare=described.slots,
             sharing=entry.prefix_cache,
+            recurrent=described.model.is_recurrent,
         )
         return ModelDrafter(cache, costs, real_costs)
 

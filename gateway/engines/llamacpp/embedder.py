@@ -198,7 +198,7 @@ def embedding_params(described: Description, threads: int) -> llama_cpp.llama_co
     check_pooled(described.model, described.pooling, described.context)
     params: llama_cpp.llama_context_params = llama_cpp.llama_context_default_params()
     causal = _is_causal(described)
-    shares_queries = causal and described.pooling == RANK and described.model.rewindable
+    shares_queries = causal and described.pooling == RANK and not described.model.is_recurrent
     queries = KEPT_QUERIES if shares_queries else 0
     params.n_ctx = described.context + STEP_TOKENS + queries * QUERY_TOKENS
     params.n_seq_max = SLOTS + queries

@@ -26,10 +26,10 @@ from gateway.neutral.requests import ChatRequest, Image, TextRequest
 from gateway.runtime.choices.builder import GenerationBuilder
 from gateway.runtime.choices.generation import Generation
 from gateway.runtime.drafts.speculator import Speculator
-from gateway.runtime.kv.copier import Cacheable
-from gateway.runtime.kv.pool import KvPool
+from gateway.runtime.kv.cache import KvCache
+from gateway.runtime.kv.stores import Cacheable, stores_for
 from gateway.runtime.loop import StepLoop
-from gateway.runtime.scheduling.limits import Limits
+from gateway.runtime.scheduling.limits import StepLimits
 from gateway.runtime.scheduling.scheduler import Scheduler
 from gateway.sampling.constraint import GrammarCompiler
 
@@ -40,7 +40,7 @@ class Generator:
         described: Description,
         context: LlamaContext,
         size: ContextSize,
-        limits: Limits,
+        limits: StepLimits,
         vocabulary: LlamaVocabulary,
         prompts: PromptBuilder | None,
         vision: Vision | None,
@@ -51,17 +51,20 @@ class Generator:
         self._context, self._prompts, self._vision = context, prompts, vision
         # Two, so that one user's huge picture never has to be waited for.
         self._image_threads = FairExecutor("vision", threads=2, most_threads=(2, 1))
-        drafts = entry.drafts and limits.drafted > 0
+        drafts = entry.drafts and limits.max_draft_tokens > 0
         costs = None
         if drafts:
-            measured = step_costs(context, limits.parallel + limits.drafted)
+            measured = step_costs(context, limits.max_num_seqs + limits.max_draft_tokens)
             costs = with_attention(measured, described.model)
         speculator = Speculator(limits, costs, draft.drafter(costs) if draft and costs else None)
         self._prefills_ahead = entry.prefill_ahead and described.caches_prefixes
         self._cacheable = cacheable
-        pool = KvPool(size.cells, size.slots, rewindable=described.model.rewindable)
-        self._scheduler = Scheduler(pool, limits)
-        self._loop = StepLoop(context, self._scheduler, speculator)
+        recurrent = described.model.is_recurrent
+        self._cache = KvCache(
+            context, size.cells, size.slots, recurrent=recurrent, sharing=entry.prefix_cache
+        )
+        self._scheduler = Scheduler(self._cache, limits)
+        self._loop = StepLoop(context, self._cache, self._scheduler, speculator)
         if prompts:
             vocabulary = vocabulary.showing(prompts.dialect.markers)
         self._builder = GenerationBuilder(
@@ -100,19 +103,19 @@ class Generator:
 
     def set_cache_limits(self, limits: CacheLimits) -> None:
         if self._cacheable:
-            self._loop.copier.set_limits(limits, self._cacheable)
+            self._cache.stores = stores_for(limits, self._cacheable, self._cache.stores)
 
     def occupancy(self) -> Occupancy:
-        pool = self._scheduler.pool
-        in_memory, on_disk = self._loop.copier.used
+        cache = self._cache
+        used = {store.is_persistent: store.tier.used for store in cache.stores}
         return Occupancy(
             running=self._loop.running,
             waiting=self._scheduler.waiting,
-            kv_in_use=pool.pinned,
-            kv_cached=pool.used - pool.pinned,
-            kv_capacity=pool.capacity,
-            cache_memory=in_memory,
-            cache_disk=on_disk,
+            kv_in_use=cache.in_use,
+            kv_cached=cache.cached,
+            kv_capacity=cache.capacity,
+            cache_memory=used.get(False, 0),
+            cache_disk=used.get(True, 0),
         )
 
     def close(self) -> None:

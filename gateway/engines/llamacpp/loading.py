@@ -29,7 +29,7 @@ from gateway.engines.llamacpp.vocabulary import LlamaVocabulary
 from gateway.engines.memory import Memory, host_memory
 from gateway.errors import GatewayError
 from gateway.progress import Report, in_units
-from gateway.runtime.plan import Span, Truncate
+from gateway.runtime.runner import Span, Truncate
 
 RETRIES, RETRY_SHARE = 2, 0.85  # of the device memory that the failed plan took
 CPU_PROOF_TOKENS = 4  # a CPU allocates nothing more for a larger pass, and would take long
@@ -161,7 +161,9 @@ def _carry_out(
         size = ContextSize.of(plan.pool, limits, entry.kv_type, image_tokens)
         context = LlamaContext(model, size, threads, vision.encoded if vision else None)
         stack.callback(context.close)
-        _prove(context, min(limits.prefill_alone if layers else CPU_PROOF_TOKENS, size.cells))
+        _prove(
+            context, min(limits.max_num_batched_tokens if layers else CPU_PROOF_TOKENS, size.cells)
+        )
 
         cached = None
         if described.caches_prefixes:

@@ -83,9 +83,9 @@ class LlamaModel:
         hybrid = llama_cpp.llama_model_is_hybrid(handle)
         recurrent = hybrid or llama_cpp.llama_model_is_recurrent(handle)
         window: int = llama_cpp.llama_model_n_swa(handle)
-        self.rewindable = not recurrent  # a recurrent state cannot be cut back
+        self.is_recurrent = recurrent  # a recurrent state cannot be cut back
         self.saves_states = recurrent and not window  # llama.cpp saves the two only as one
-        self.window = window if self.rewindable else 0
+        self.window = 0 if recurrent else window
         """The size of a sliding window whose earlier cells are kept, or 0."""
         self.most_slots = SEQUENCE_IDS // (2 if self.window else 1) - 1
         """Blocks pass through one more, and with a window each slot takes two ids."""

@@ -74,14 +74,18 @@ class DraftBudget:
     streams: int
     most: int
     """The most guesses of all streams together."""
-    lockstep: int = 0
+    max_uniform_draft: int = 0
     """For a recurrent model: all drafts have one length, which is at most this."""
 
     def allot(self, rates: list[list[float]], spent: float = 0) -> Allotment:
         """The fastest step, given each sequence's `Guesses.rates` and the seconds they took."""
         chances = [_chances(each) for each in rates]
         best = Allotment([0] * len(rates), self._speed(0, 0, spent))
-        drafted = self._evenly(chances, spent) if self.lockstep else self._by_chance(chances, spent)
+        drafted = (
+            self._evenly(chances, spent)
+            if self.max_uniform_draft
+            else self._by_chance(chances, spent)
+        )
         return drafted if drafted.speed > best.speed * MARGIN ** (1 / self.streams) else best
 
     def saving(self, rate: float, model: StepCosts) -> float:
@@ -89,7 +93,7 @@ class DraftBudget:
         streams = self.streams
         # Its first pass also reads the last guess of a draft that was all right.
         guessing, tokens, least = model.of(2 * streams), 1.0, self.costs.of(streams)
-        for depth in range(1, min(self.lockstep or DEEPEST, self.most // streams) + 1):
+        for depth in range(1, min(self.max_uniform_draft or DEEPEST, self.most // streams) + 1):
             tokens += rate**depth
             least = min(least, (guessing + self.costs.of(streams * (1 + depth))) / tokens)
             guessing += model.of(streams)
@@ -128,7 +132,9 @@ class DraftBudget:
     def _evenly(self, chances: list[list[float]], spent: float) -> Allotment:
         """A sequence with too few guesses is padded, at the same cost and for no gain."""
         best, expected = Allotment([0] * len(chances), 0), 0.0
-        longest = min(max(map(len, chances), default=0), self.lockstep, self.most // self.streams)
+        longest = min(
+            max(map(len, chances), default=0), self.max_uniform_draft, self.most // self.streams
+        )
         for length in range(1, longest + 1):
             expected += sum(each[length - 1] for each in chances if len(each) >= length)
             speed = self._speed(length * self.streams, expected, spent)

@@ -119,7 +119,7 @@ class ModelDrafter:
         size, rows = self._cache.read({choice.sequence: n for choice, n in readings.items()})
         self.spent = self._costs.of(size)
         for choice in readings:
-            room = min(choice.room, budget.lockstep or DEEPEST, DEEPEST)
+            room = min(choice.room, budget.max_uniform_draft or DEEPEST, DEEPEST)
             self._lookaheads[choice.sequence] = Lookahead(choice, choice.sampler.fork(), room)
         improved = self._guess(rows, offers, budget)
         if seconds := perf_counter() - started:

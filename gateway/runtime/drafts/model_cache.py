@@ -11,7 +11,7 @@ from typing import Protocol
 
 from gateway.runtime.kv.pool import KvPool, Prefix
 from gateway.runtime.kv.radix_tree import common_length
-from gateway.runtime.plan import PoolEdit, Rewind, Share, Span, Truncate
+from gateway.runtime.runner import PoolEdit, Rewind, Share, Span, Truncate
 from gateway.runtime.sequence import Sequence
 from gateway.sampling.distribution import Row
 
@@ -50,7 +50,7 @@ class Track:
 class DraftCache:
     """At most `tracks` sequences are read at once, and at most `window` tokens of each.
 
-    The runner needs cells for the guesses beyond the pool's. If the pool is not rewindable, it
+    The runner needs cells for the guesses beyond the pool's. If it is `recurrent`, it
     needs `tracks` more slots too, from `first_spare` on, and the pool more slots than `tracks`.
     """
 
@@ -63,8 +63,9 @@ class DraftCache:
         tracks: int,
         first_spare: int,
         sharing: bool,
+        recurrent: bool,
     ) -> None:
-        self._runner, self._pool = runner, pool
+        self._runner, self._pool, self._recurrent = runner, pool, recurrent
         self._window, self._stride = window, window // STRIDES
         self._most_tracks, self._first_spare, self._sharing = tracks, first_spare, sharing
         self._tracks: dict[Sequence, Track] = {}
@@ -85,7 +86,7 @@ class DraftCache:
             else:
                 room -= cells
         for track in self._tracks.values():
-            self._settle(track, keep=self._pool.rewindable)
+            self._settle(track, keep=not self._recurrent)
 
     def unread(self, sequence: Sequence) -> int:
         """How many tokens the model must read before it can guess at this sequence."""
@@ -113,7 +114,6 @@ class DraftCache:
         It gives the size of the pass, and the logits of those that it read to the end.
         """
         spans = {each: self._next_span(self._tracks[each], most) for each, most in counts.items()}
-        self._apply_edits()
         rows = self._forward(spans)
         for sequence in spans:
             self._keep_checkpoint(self._tracks[sequence])
@@ -125,7 +125,7 @@ class DraftCache:
         for sequence, guess in guesses.items():
             track = self._tracks[sequence]
             assert track.slot is not None
-            if not self._pool.rewindable and track.spare is None:
+            if self._recurrent and track.spare is None:
                 track.spare = next(self._spares)
                 self._runner.edit(Share(track.slot, track.spare, track.computed))
             track.tried.append(guess)
@@ -143,7 +143,7 @@ class DraftCache:
             if len(tokens) - cached <= MOST_UNREAD * stride:
                 break
         track = Track(tokens, len(sequence.tokens), cached)
-        if sequence.checkpoints and self._sharing and not self._pool.rewindable:
+        if sequence.checkpoints and self._sharing and self._recurrent:
             # The first is where other conversations part from it, and the last its next turn.
             for length in min(sequence.checkpoints), max(sequence.checkpoints):
                 if (place := len(tokens) - len(self._readable(sequence.tokens[length:]))) > OPENING:
@@ -154,11 +154,10 @@ class DraftCache:
         assert track.slot is not None
         if track.computed in track.checkpoints:
             self._pool.fork(track.slot)
-        self._apply_edits()
 
     def _cached(self, tokens: list[int], sequence: Sequence) -> Prefix:
         pool = self._pool
-        return pool.longest_prefix(tokens, sequence.namespace, resumable=not pool.rewindable)
+        return pool.longest_prefix(tokens, sequence.namespace, resumable=self._recurrent)
 
     def _readable(self, tokens: list[int]) -> list[int]:
         """Without images. A vocabulary's padding, which this model may lack, reads as token 0."""
@@ -189,17 +188,10 @@ class DraftCache:
             self._runner.edit(Rewind(track.slot, track.computed))
             if right:
                 self._pool.extend(track.slot, track.tried[:right])
-                self._apply_edits()
         track.tried, track.spare = [], None
 
     def _drop(self, sequence: Sequence) -> None:
         track = self._tracks.pop(sequence)
         if track.slot is not None:
             self._settle(track, keep=False)
-            self._pool.release(track.slot, keep=self._sharing and self._pool.rewindable)
-            self._apply_edits()
-
-    def _apply_edits(self) -> None:
-        for edit in self._pool.take_edits():
-            assert isinstance(edit, PoolEdit)  # it has no tiers
-            self._runner.edit(edit)
+            self._pool.release(track.slot, keep=self._sharing and not self._recurrent)

@@ -12,7 +12,7 @@ from gateway.runtime.choices.choice import Choice
 from gateway.runtime.drafts.budget import DraftBudget, Guesses, StepCosts
 from gateway.runtime.drafts.model import ModelDrafter
 from gateway.runtime.kv.radix_tree import common_length
-from gateway.runtime.scheduling.limits import Limits
+from gateway.runtime.scheduling.limits import StepLimits
 from gateway.sampling.distribution import Row
 from gateway.sampling.sampler import sample_batch
 
@@ -46,7 +46,7 @@ class Speculator:
     """
 
     def __init__(
-        self, limits: Limits, costs: StepCosts | None = None, model: ModelDrafter | None = None
+        self, limits: StepLimits, costs: StepCosts | None = None, model: ModelDrafter | None = None
     ) -> None:
         self._limits, self._costs, self._model = limits, costs, model
         self._without_model: dict[Choice, list[int]] = {}
@@ -56,17 +56,19 @@ class Speculator:
     def propose(self, choices: list[Choice], streams: int) -> list[list[int]]:
         """A draft for each decoding choice, in a step that so many streams share."""
         limits = self._limits
-        if limits.lockstep and len(choices) < streams:  # the scheduler would drop every draft
+        if (
+            limits.max_uniform_draft and len(choices) < streams
+        ):  # the scheduler would drop every draft
             offers = dict.fromkeys(choices, Guesses())
             most = 0
         else:
             offers = {choice: self._free_guesses(choice) for choice in choices}
-            most = limits.drafted
+            most = limits.max_draft_tokens
         if not self._costs:
             return [offer.tokens for offer in offers.values()]
         context = sum(len(choice.sequence.tokens) for choice in choices) / max(len(choices), 1)
         self._costs = replace(self._costs, context=context)
-        budget = DraftBudget(self._costs, max(streams, 1), most, limits.lockstep)
+        budget = DraftBudget(self._costs, max(streams, 1), most, limits.max_uniform_draft)
         drafts = self._without_model = _allotted(offers, budget)
         if self._model:
             improved = self._model.improve(offers, budget)
@@ -100,7 +102,7 @@ class Speculator:
         return gained * seconds_a_token - dearer
 
     def _free_guesses(self, choice: Choice) -> Guesses:
-        most = min(self._limits.lockstep or self._limits.drafted, choice.room)
+        most = min(self._limits.max_uniform_draft or self._limits.max_draft_tokens, choice.room)
         if certain := choice.certain[:most]:
             return Guesses(certain, [1.0] * len(certain))
         return choice.drafter.guess(most) if choice.drafter else Guesses()

@@ -1,186 +1,251 @@
-"""Which cells are copied from the KV pool to the tiers, and which come back for a sequence."""
+"""The one owner of a model's KV cells, of their copies in the tiers, and of its recurrent states.
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
+It has no clock and does no I/O of its own: the model and the stores are given to it.
+"""
+
+from collections import deque
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import islice
 
 from gateway.runtime.kv.pool import KvPool, Prefix
 from gateway.runtime.kv.radix_tree import outside_images
-from gateway.runtime.kv.tier import BLOCK_TOKENS, Block, Piece, Tier, block_end
-from gateway.runtime.plan import Drop, Spill, Touch
-from gateway.runtime.sequence import Origin
+from gateway.runtime.kv.spill import Spiller
+from gateway.runtime.kv.store import BlockStore
+from gateway.runtime.kv.tier import Piece
+from gateway.runtime.runner import ModelRunner, Span
+from gateway.runtime.sequence import Origin, Sequence
 
 WORTH_RESTORING = 8  # tokens
+WORTH_SHARING = 16  # tokens that justify waiting for another's prefill, or a saved state
+BLOCKS_A_STEP = 8  # to load a cell is a hundred times as quick as to compute it, or more
+CLOSING_CELLS = 512  # copied at a time, when the worker ends
+READ_AHEAD = 4  # blocks for each sequence
+
+StoredPiece = tuple[BlockStore, Piece]
 
 
 @dataclass(frozen=True, slots=True)
-class Reuse:
-    """What a sequence need not compute: cells that it shares in the pool, then pieces to load."""
+class Match:
+    """The part of a prompt that need not be computed: cells in the pool, then pieces to load."""
 
     shared: Prefix
-    pieces: list[Piece]
-    matched: int
-    """How far its tokens are known anywhere. It is more than `length` where a state is lacking."""
+    pieces: list[StoredPiece]
+    known: int
+    """How many of its tokens are cached anywhere. Without a recurrent state, not all are usable."""
 
     @property
     def length(self) -> int:
-        return self.pieces[-1].end if self.pieces else self.shared.length
+        return self.pieces[-1][1].end if self.pieces else self.shared.length
 
 
-class PrefixCache:
-    """Memory takes what is about to leave the pool. The disk takes all, since a worker may end.
+class KvCache:
+    """A sequence is matched, acquires a slot, is extended and rewound, and is released.
 
-    Cells are copied ahead, a few in each step, so that little is left to copy at an eviction.
+    Its cells then stay as a cached prefix, until `extend` needs them for another sequence.
     """
 
-    def __init__(self, pool: KvPool) -> None:
-        self.tiers: list[Tier] = []
-        """The fastest first."""
-        self._pool = pool
-        self._spilled: defaultdict[int, dict[Tier, int]] = defaultdict(dict)
-        """For each slot, the length up to which a tier has been offered its cells."""
-        self._origins: dict[int, Origin] = {}
-        pool.before_eviction = self._spill_the_rest
+    def __init__(
+        self, model: ModelRunner, cells: int, slots: int, *, recurrent: bool, sharing: bool = True
+    ) -> None:
+        """A `recurrent` model can go on only from the end of a slot, or from a saved state."""
+        self.capacity = cells
+        self._model, self._recurrent, self._sharing = model, recurrent, sharing
+        self._pool = KvPool(cells, slots, model.edit)
+        self._spiller = Spiller(model, self._pool, recurrent=recurrent)
+        self._slots: dict[Sequence, int] = {}
+        self._restoring: dict[Sequence, deque[StoredPiece]] = {}
 
     @property
-    def saves_states(self) -> bool:
-        return bool(self.tiers) and not self._pool.rewindable
+    def stores(self) -> list[BlockStore]:
+        """The tiers behind the pool, the fastest first."""
+        return self._spiller.stores
 
-    def find(self, tokens: list[int], namespace: str) -> Reuse:
-        """All but the last token can be reused: that one gives the logits."""
-        pool = self._pool
-        in_pool = pool.longest_prefix(tokens, namespace, resumable=not pool.rewindable)
-        paths = [tier.match(tokens[:-1], namespace) for tier in self.tiers]
-        in_tiers = outside_images(tokens, max((path[-1].end for path in paths if path), default=0))
-        matched = max(in_pool.matched, in_tiers)
+    @stores.setter
+    def stores(self, stores: list[BlockStore]) -> None:
+        self._spiller.stores = stores
 
-        state = None if pool.rewindable else _last_state(paths)
-        if pool.rewindable and in_tiers >= in_pool.length + WORTH_RESTORING:
-            return Reuse(in_pool, _between(paths, in_pool.length, in_tiers), matched)
-        if state and state.start > in_pool.length:
-            shared = pool.longest_prefix(tokens[: state.start + 1], namespace, resumable=False)
-            pieces = _between(paths, shared.length, state.start)
+    @property
+    def in_use(self) -> int:
+        """The number of cells that running sequences hold."""
+        return self._pool.pinned
+
+    @property
+    def cached(self) -> int:
+        """The number of cells that only cached prefixes hold."""
+        return self._pool.used - self._pool.pinned
+
+    def match(self, tokens: list[int], namespace: str) -> Match:
+        """Find the longest cached prefix, short of the last token, which gives the logits."""
+        self._forget_lost()
+        tokens = tokens if self._sharing else []
+        in_pool = self._pool.longest_prefix(tokens, namespace, resumable=self._recurrent)
+        stored = [
+            (store, piece)
+            for store in self.stores
+            for piece in store.tier.match(tokens[:-1], namespace)
+        ]
+        in_tiers = outside_images(tokens, max((piece.end for _, piece in stored), default=0))
+        known = max(in_pool.matched, in_tiers)
+        if not self._recurrent and in_tiers >= in_pool.length + WORTH_RESTORING:
+            return Match(in_pool, _between(stored, in_pool.length, in_tiers), known)
+        if (state := _last_state(stored)) and (length := state[1].end) > in_pool.length:
+            shared = self._pool.longest_prefix(tokens[: length + 1], namespace, resumable=False)
             # The state goes last, because loading cells clears it.
-            return Reuse(shared, [*pieces, Piece(state, state.start, state.start)], matched)
-        return Reuse(in_pool, [], matched)
+            return Match(shared, [*_between(stored, shared.length, length), state], known)
+        return Match(in_pool, [], known)
 
-    def claim(self, reuse: Reuse, origin: Origin) -> int:
-        """A slot that starts with the shared cells."""
-        for tier in self.tiers:
-            if used := [piece.block for piece in reuse.pieces if piece.block in tier]:
-                self._touch(tier, used[-1], Origin())
-        slot = self._pool.claim(reuse.shared)
-        self._spilled.pop(slot, None)
-        self._origins[slot] = origin
-        return slot
+    def cells_needed(self, sequence: Sequence, match: Match) -> int:
+        """Count the cells that would come into use, were all of the sequence's tokens computed."""
+        return len(sequence.tokens) - match.shared.length + self._pool.unpinned(match.shared)
 
-    def spill_ahead(self, running: Mapping[int, int], most: int) -> None:
-        """Copy about `most` cells to each tier. `running` has slots' lengths, without drafts."""
-        for tier in self.tiers:
-            budget = most
-            for slot, length in self._due(tier, running):
-                if budget <= 0:
-                    break
-                budget -= self._spill(tier, slot, length, budget, whole_blocks=slot in running)
+    def acquire(self, sequence: Sequence, match: Match) -> None:
+        """Give the sequence a slot with the shared cells. `restore` then loads the rest."""
+        for store, piece in dict(match.pieces).items():  # each store's last
+            store.touch(piece.block, Origin())
+        slot = self._slots[sequence] = self._pool.claim(match.shared)
+        self._spiller.begin(slot, sequence.origin)
+        if match.pieces:
+            self._restoring[sequence] = deque(match.pieces)
+        if not self._saves_states:
+            sequence.checkpoints = set()
+        elif match.known >= match.length + WORTH_SHARING:
+            sequence.checkpoints.add(match.known)  # two prompts part here, so a third may too
 
-    def checkpoint(self, slot: int) -> None:
-        """Keep the recurrent state at the slot's end, with the cells that lead to it."""
-        pool = self._pool
-        length = pool.length(slot)
-        for tier in self.tiers:
-            self._spill(tier, slot, length, length)
-            path = tier.match(pool.tokens(slot), pool.namespace(slot))
-            if path and path[-1].end == length:
-                parent = path[-1].block
-                if state := parent.states.get(length) or self._add(tier, slot, parent, length, []):
-                    self._touch(tier, state, self._origins[slot])
+    def share_later(self, sequence: Sequence, length: int) -> bool:
+        """Arrange for others to start from this many of its tokens, and say whether they can."""
+        if self._saves_states:
+            sequence.checkpoints.add(length)
+        return self._sharing and (self._saves_states or not self._recurrent)
 
-    def resize(self, tier: Tier, capacity: int) -> None:
-        tier.capacity = capacity
-        self._pool.edits += map(Drop, tier.shrink())
+    def length(self, sequence: Sequence) -> int:
+        """Count the sequence's tokens that have cells."""
+        return self._pool.length(self._slots[sequence])
 
-    def lose(self, block: Block) -> None:
-        """Its data is gone, or cannot be used."""
-        for tier in self.tiers:
-            self._pool.edits += map(Drop, tier.remove(block))
+    def next_tokens(self, sequence: Sequence, most: int) -> list[int]:
+        """Return up to `most` tokens that lack cells. They stop where a state is to be saved."""
+        start = self.length(sequence)
+        end = min([start + most, *(length for length in sequence.checkpoints if length > start)])
+        return sequence.tokens[start:end]
 
-    def _due(self, tier: Tier, running: Mapping[int, int]) -> Iterator[tuple[int, int]]:
-        """Slots with cells that this tier should get soon, each with its length."""
-        pool = self._pool
-        if pool.rewindable:  # cells past a hybrid's last state are of no use
-            for slot in pool.idle if tier.on_disk else pool.next_evicted():
-                if pool.length(slot) > self._spilled[slot].get(tier, 0):
-                    yield slot, pool.length(slot)
-        preemption_is_near = 4 * pool.pinned > 3 * pool.capacity
-        if tier.on_disk or not pool.rewindable or preemption_is_near:
-            for slot, length in running.items():
-                if length >= self._spilled[slot].get(tier, 0) + BLOCK_TOKENS:
-                    yield slot, length
+    def extend(self, sequence: Sequence, tokens: list[int], outputs: int) -> Span:
+        """Take cells for the next pass, evicting the least recently used prefixes for them."""
+        self._pool.extend(self._slots[sequence], tokens)
+        return Span(self._slots[sequence], tokens, outputs)
 
-    def _spill_the_rest(self, slot: int) -> None:
-        length = self._pool.length(slot)
-        for tier in self.tiers if self._pool.rewindable else []:
-            self._spill(tier, slot, length, length)
+    def save_checkpoints(self, computed: Iterable[Sequence]) -> None:
+        """After a pass, save the recurrent state of each sequence that stands at a checkpoint."""
+        for sequence in computed:
+            if self.length(sequence) in sequence.checkpoints:
+                self._spiller.save_state(self._slots[sequence])
 
-    def _spill(
-        self, tier: Tier, slot: int, length: int, most: int, *, whole_blocks: bool = False
-    ) -> int:
-        """Copy the blocks that the tier lacks, until `most` cells are passed. It counts them."""
-        if not tier.writable:
+    def rewind(self, sequence: Sequence, length: int) -> None:
+        """Free the cells of wrong guesses."""
+        self._pool.rewind(self._slots[sequence], length)
+
+    def release(self, sequence: Sequence, *, will_return: bool = False) -> None:
+        """Take the sequence's slot back. Its cells stay as a cached prefix, if they are whole."""
+        slot, unloaded = self._slots.pop(sequence), self._restoring.pop(sequence, None)
+        if will_return and self._saves_states and not unloaded:
+            self._spiller.save_state(slot)
+        self._pool.release(slot, keep=self._sharing and not (self._recurrent and unloaded))
+
+    def restore(self) -> dict[Sequence, bool]:
+        """Load a few of the blocks that sequences wait for, and return those that wait no more.
+
+        One that maps to False lacked a block. It has been released, and must start again.
+        """
+        ended, loaded = {}, 0
+        while loaded < BLOCKS_A_STEP and (ready := self._ready_to_load()):
+            loaded += len(ready)
+            for sequence in ready:
+                if not self._load_piece(sequence):
+                    del self._restoring[sequence]
+                    self._pool.release(self._slots.pop(sequence), keep=False)
+                    ended[sequence] = False
+                elif not self._restoring[sequence]:
+                    del self._restoring[sequence]
+                    ended[sequence] = True
+        return ended
+
+    def await_restore(self) -> None:
+        """Wait briefly for a slow store, in a step that has nothing to compute."""
+        for store in self.stores:
+            store.await_read()
+
+    def spill_ahead(self, most: int) -> int:
+        """Copy about `most` cells to each tier that wants them, and count them."""
+        if not self.stores:
             return 0
-        tokens, namespace = self._pool.tokens(slot)[:length], self._pool.namespace(slot)
-        while tokens and tokens[-1] < 0:  # that image may be only partly computed
-            tokens.pop()
-        path = tier.match(tokens, namespace)
-        parent, first = (path[-1].block, path[-1].end) if path else (tier.root(namespace), 0)
-        if whole_blocks and length - first < BLOCK_TOKENS:
-            self._spilled[slot][tier] = first  # it is still growing into a whole block
-            return 0
-        start = first
-        while start < len(tokens):
-            if start - first >= most:
-                self._spilled[slot][tier] = start
-                return start - first
-            block = self._add(tier, slot, parent, start, tokens[start : block_end(tokens, start)])
-            if not block:
-                break
-            parent, start = block, block.end
-        self._spilled[slot][tier] = length
-        if slot in self._pool.idle:
-            self._touch(tier, parent, self._origins[slot])
-        return start - first
+        self._forget_lost()
+        return self._spiller.spill_ahead(self._running_lengths(), most)
 
-    def _add(
-        self, tier: Tier, slot: int, parent: Block, start: int, tokens: list[int]
-    ) -> Block | None:
-        if not (tier.writable and tier.fits(parent, tokens)):
-            return None
-        block = tier.add(parent, start, tokens)
-        self._pool.edits += [*map(Drop, tier.shrink()), Spill(slot, block, self._origins[slot])]
-        return block
+    def close(self) -> None:
+        """Copy what is left in the pool to the stores that outlive the worker, and close them."""
+        self.stores = [store for store in self.stores if store.is_persistent]
+        for store in self.stores:
+            store.await_writes()
+            while self._spiller.spill_ahead(self._running_lengths(), CLOSING_CELLS):
+                store.await_writes()
+            store.close()
 
-    def _touch(self, tier: Tier, block: Block, origin: Origin) -> None:
-        tier.touch(block)
-        if block.on_disk:
-            self._pool.edits.append(Touch(block, origin))
+    @property
+    def _saves_states(self) -> bool:
+        return self._recurrent and bool(self.stores)
+
+    def _running_lengths(self) -> dict[int, int]:
+        """Map each slot in use to the length that is safe to copy, which leaves out drafts."""
+        return {
+            slot: min(self._pool.length(slot), len(sequence.tokens))
+            for sequence, slot in self._slots.items()
+            if sequence not in self._restoring
+        }
+
+    def _forget_lost(self) -> None:
+        for store in self.stores:
+            store.forget_lost()
+
+    def _ready_to_load(self) -> list[Sequence]:
+        pieces = self._restoring.values()
+        coming = [each for queue in pieces for each in islice(queue, READ_AHEAD)]
+        for store in self.stores:
+            store.prefetch([piece.block for owner, piece in coming if owner is store])
+        ready = []
+        for sequence, queue in self._restoring.items():
+            store, piece = queue[0]
+            if store not in self.stores or store.is_ready(piece.block):
+                ready.append(sequence)
+        return ready
+
+    def _load_piece(self, sequence: Sequence) -> bool:
+        store, piece = self._restoring[sequence].popleft()
+        if store not in self.stores:  # the limits have changed
+            return False
+        if (data := store.get(piece.block)) is not None:
+            if tokens := piece.tokens:
+                self._spiller.spill_ahead({}, most=2 * len(tokens))  # as beside a prefill
+                self._pool.extend(self._slots[sequence], tokens)
+            if self._model.load(self._slots[sequence], piece, data):
+                return True
+        store.lose(piece.block)
+        return False
 
 
-def _last_state(paths: list[list[Piece]]) -> Block | None:
+def _last_state(stored: list[StoredPiece]) -> StoredPiece | None:
     states = [
-        state
-        for path in paths
-        for piece in path
+        (store, Piece(state, length, length))
+        for store, piece in stored
         for length, state in piece.block.states.items()
         if length <= piece.end
     ]
-    return max(states, key=lambda state: state.start, default=None)
+    return max(states, key=lambda state: state[1].end, default=None)
 
 
-def _between(paths: list[list[Piece]], start: int, end: int) -> list[Piece]:
-    """Pieces that cover this range, each from the fastest tier that has it."""
+def _between(stored: list[StoredPiece], start: int, end: int) -> list[StoredPiece]:
+    """Cover this range with pieces, each from the fastest store that has it."""
     pieces = []
-    for piece in (piece for path in paths for piece in path):
-        if start < min(piece.end, end):
-            pieces.append(Piece(piece.block, start, min(piece.end, end)))
-            start = pieces[-1].end
+    for store, piece in stored:
+        if start < (stop := min(piece.end, end)):
+            pieces.append((store, Piece(piece.block, start, stop)))
+            start = stop
     return pieces

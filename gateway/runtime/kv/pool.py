@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from gateway.runtime.kv.radix_tree import Node, outside_images
-from gateway.runtime.plan import Edit, Rewind, Share, Truncate
+from gateway.runtime.runner import PoolEdit, Rewind, Share, Truncate
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,21 +18,18 @@ class Prefix:
 
 
 class KvPool:
-    """A slot is one of the model's sequence ids. Released, it stays as a cached prefix.
+    """A slot is one of the model's sequence ids. Released, it stays as a cached prefix."""
 
-    A model that is not `rewindable` can go on only from a slot's end, or from a saved state.
-    """
-
-    def __init__(self, cells: int, slots: int, *, rewindable: bool) -> None:
+    def __init__(self, cells: int, slots: int, edit: Callable[[PoolEdit], None]) -> None:
+        """`edit` makes each change in the model's own pool."""
         self.capacity = cells
-        self.rewindable = rewindable
         self.used = 0
         self.pinned = 0
         """The cells of slots in use."""
         self.idle: OrderedDict[int, None] = OrderedDict()
         """The slots that only cache a prefix, least recently used first."""
-        self.edits: list[Edit] = []
         self.before_eviction: Callable[[int], None] = lambda slot: None
+        self._edit = edit
         self._roots: dict[str, Node] = {}
         self._tips: dict[int, Node] = {}
         self._namespaces: dict[int, str] = {}
@@ -52,7 +49,7 @@ class KvPool:
         return tokens
 
     def longest_prefix(self, tokens: list[int], namespace: str, *, resumable: bool) -> Prefix:
-        """The most of `tokens` that any slot can supply, short of the last, which gives logits.
+        """Find the longest prefix that a slot holds, short of the last token, which gives logits.
 
         A `resumable` one ends where an idle slot does, so it has its recurrent state.
         """
@@ -94,7 +91,7 @@ class KvPool:
         for node in self._tips[slot].path():
             node.holders.add(twin)
         self.idle[twin] = None
-        self.edits.append(Share(slot, twin, self.length(slot)))
+        self._edit(Share(slot, twin, self.length(slot)))
 
     def release(self, slot: int, *, keep: bool = True) -> None:
         self._pin(slot, -1)
@@ -122,7 +119,7 @@ class KvPool:
             del tip.tokens[-surplus:]
             self.used -= surplus
             self.pinned -= surplus
-            self.edits.append(Rewind(slot, length))
+            self._edit(Rewind(slot, length))
 
     def next_evicted(self) -> Iterator[int]:
         """The idle slots that must go for a quarter of the slots and of the cells to be free."""
@@ -133,11 +130,6 @@ class KvPool:
             yield slot
             slots += 1
             cells += len(self._tips[slot].tokens)
-
-    def take_edits(self) -> list[Edit]:
-        """What the model must do, in order, for its pool to match this ledger."""
-        edits, self.edits = self.edits, []
-        return edits
 
     def _least_recent(self) -> int:
         return next(iter(self.idle))
@@ -150,7 +142,7 @@ class KvPool:
             self._evict(self._least_recent())
         slot = self._empty.pop()
         if node.parent:
-            self.edits.append(Share(min(node.holders), slot, node.end))
+            self._edit(Share(min(node.holders), slot, node.end))
         for each in node.path():
             each.holders.add(slot)
         self._tips[slot] = node if node.parent else self._roots.setdefault(namespace, node)
@@ -184,4 +176,4 @@ class KvPool:
                 node.detach()
                 self.used -= len(node.tokens)
         self._tips[slot] = ancestor
-        self.edits.append(Truncate(slot, ancestor.end))
+        self._edit(Truncate(slot, ancestor.end))

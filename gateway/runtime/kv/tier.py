@@ -22,7 +22,6 @@ class Block:
     parent: "Block | None" = field(default=None, repr=False)
     start: int = 0
     tokens: list[int] = field(default_factory=list, repr=False)
-    on_disk: bool = False
     children: dict[tuple[int, int], "Block"] = field(default_factory=dict, repr=False)
     """By their start and first token."""
     states: dict[int, "Block"] = field(default_factory=dict, repr=False)
@@ -65,21 +64,17 @@ class BlockSizes:
 
 
 def block_name(parent: str, start: int, tokens: list[int]) -> str:
-    """It stands for the model, the namespace and every token up to the block's end."""
+    """Hash the model, the namespace and every token up to a block's end into its name."""
     return hashlib.sha256(f"{parent} {start} {tokens}".encode()).hexdigest()
 
 
 class Tier:
     """A tree of blocks for each namespace. The least recently used go first, and are leaves."""
 
-    def __init__(
-        self, capacity: int, sizes: BlockSizes, *, model: str = "", on_disk: bool = False
-    ) -> None:
+    def __init__(self, capacity: int, sizes: BlockSizes, model: str = "") -> None:
+        """`model` goes into the name of every block."""
         self.capacity = capacity
         self.used = 0
-        self.on_disk = on_disk
-        self.writable = True
-        """False while its device cannot take more."""
         self._sizes, self._model = sizes, model
         self._roots: dict[str, Block] = {}
         self._blocks: OrderedDict[Block, None] = OrderedDict()  # each before its parent
@@ -112,8 +107,8 @@ class Tier:
         return above + self._sizes.of(tokens) <= self.capacity
 
     def add(self, parent: Block, start: int, tokens: list[int]) -> Block:
-        """It may pass the capacity, until `shrink`."""
-        block = Block(block_name(parent.name, start, tokens), parent, start, tokens, self.on_disk)
+        """Add a block. The tier may be over its capacity until `shrink` is called."""
+        block = Block(block_name(parent.name, start, tokens), parent, start, tokens)
         if tokens:
             parent.children[start, tokens[0]] = block
         else:
@@ -130,14 +125,14 @@ class Tier:
             self._blocks.move_to_end(each)
 
     def shrink(self) -> list[Block]:
-        """The blocks that had to go, for the rest to fit."""
+        """Remove the least recently used blocks until the rest fit, and return them."""
         dropped = []
         while self.used > self.capacity:
             dropped += self.remove(next(iter(self._blocks)))
         return dropped
 
     def remove(self, block: Block) -> list[Block]:
-        """It and all that depend on it. None, if it has gone already."""
+        """Remove a block and all below it, and return them."""
         if block not in self._blocks:
             return []
         parent = block.parent

@@ -1,31 +1,21 @@
-"""How many tokens a step may hold."""
+"""How many sequences and tokens a step may hold."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True, slots=True)
-class Limits:
-    parallel: int
-    prefill_alone: int
-    """The most tokens in a step that keeps no stream waiting."""
-    prefill_beside_streams: int
-    drafted: int = 0
-    """The most draft tokens in a step."""
-    scored: int = 32
+class StepLimits:
+    max_num_seqs: int
+    max_num_batched_tokens: int
+    """For a step in which no sequence decodes."""
+    max_tokens_beside_decode: int
+    """For a step that running streams wait for."""
+    max_draft_tokens: int = 0
+    max_scored_tokens: int = 32
     """The most prompt tokens in a step whose logits are wanted."""
-    sharing: bool = True
-    lockstep: int = 0
-    """For a recurrent model: the longest draft that it can take back."""
+    max_uniform_draft: int = 0
+    """If set, all drafts of a step have one length, which is at most this.
 
-
-@dataclass(slots=True)
-class Budget:
-    """What is left of one step. Decode spends from it first, and prefill takes the rest.
-
-    A decoding sequence's own next token is free, so that no stream ever waits for a step.
+    To rewind a recurrent model, llama.cpp keeps a state for each token of a short span. It splits
+    unequal spans into several passes, and would then rewind to another sequence's state.
     """
-
-    tokens: int
-    """For prompts, and for the tokens that a grammar forced."""
-    drafted: int
-    scored: int

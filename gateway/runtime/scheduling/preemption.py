@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from gateway.fairness.shares import Owner
 from gateway.runtime.sequence import Sequence
 
-SHORTEST_TURN = 256
+SHORTEST_SLICE = 256
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ def heaviest(running: Collection[Sequence], capacity: Capacity) -> Sequence:
 def victim_for(
     waiter: Sequence, running: Collection[Sequence], capacity: Capacity
 ) -> Sequence | None:
-    """One whose owner holds more than a fair share, or else one whose turn is over.
+    """One whose owner holds more than a fair share, or else one whose time slice is over.
 
     Two owners are compared at the level where they part. The victim's is left with at least what
     the waiter's then has, so that the two never swap back.
@@ -51,14 +51,14 @@ def victim_for(
             return victim
         # Where there are more users than slots, equal shares can only be had in turns.
         another_user = level < len(waiter.owner) - 1
-        if another_user and not ours and (over := next(filter(_turn_is_over, rivals), None)):
+        if another_user and not ours and (over := next(filter(_slice_is_over, rivals), None)):
             return over
     return None
 
 
-def _turn_is_over(sequence: Sequence) -> bool:
-    """A turn is as long as what might have to be computed again, which bounds that waste."""
-    return len(sequence.tokens) - sequence.turn_began >= max(SHORTEST_TURN, sequence.turn_began)
+def _slice_is_over(sequence: Sequence) -> bool:
+    """A time slice is as long as what might have to be computed again, which bounds that waste."""
+    return len(sequence.tokens) - sequence.admitted_at >= max(SHORTEST_SLICE, sequence.admitted_at)
 
 
 def _under(start: Owner, sequences: Collection[Sequence]) -> list[Sequence]:

@@ -1,42 +1,49 @@
 """Continuous batching: decoding sequences go first, and prompts take turns at what is left."""
 
-from collections import deque
 from collections.abc import Mapping
+from dataclasses import dataclass
 
 from gateway.fairness.shares import FairShares
-from gateway.runtime.kv.cache import PrefixCache, Reuse
-from gateway.runtime.kv.pool import KvPool
+from gateway.runtime.kv.cache import WORTH_SHARING, KvCache, Match
 from gateway.runtime.kv.radix_tree import common_length, outside_images
-from gateway.runtime.kv.tier import Piece
-from gateway.runtime.plan import Plan, Span
-from gateway.runtime.scheduling.limits import Budget, Limits
-from gateway.runtime.scheduling.lockstep import in_lockstep
+from gateway.runtime.runner import Span
+from gateway.runtime.scheduling.limits import StepLimits
 from gateway.runtime.scheduling.preemption import Capacity, heaviest, victim_for
 from gateway.runtime.scheduling.queue import WaitingQueue
 from gateway.runtime.sequence import Phase, Sequence
 
 HEADROOM = 16  # cells left for each running sequence, so that a newcomer is not preempted at once
-WORTH_SHARING = 16  # tokens that justify waiting for another's prefill, or a saved state
 MOST_CONSIDERED = 32  # waiting sequences in one step, since each costs a search of the cache
 
 Drafts = Mapping[Sequence, list[int]]
+Batch = dict[Sequence, Span]
+
+
+@dataclass(slots=True)
+class _Room:
+    """What is left of one step. Decode spends from it first, and prefill takes the rest.
+
+    A decoding sequence's own next token is free, so that no stream ever waits for a step.
+    """
+
+    tokens: int
+    """For prompts, and for the tokens that a grammar forced."""
+    draft_tokens: int
+    scored_tokens: int
 
 
 class Scheduler:
     """When the pool is full, cached prefixes go, then newcomers wait, then one is preempted.
 
-    Whoever runs a plan then calls `commit` for each sequence that drew tokens from it.
-    Between plans it loads the pieces in `restoring`, each between `make_room` and `restored`.
-    No sequence may grow past the pool's capacity, and the pool needs `parallel` slots or more.
+    A step is `plan`, a forward pass, `after_pass`, and `commit` for each sequence that drew tokens.
+    No sequence may outgrow the cache, which needs `max_num_seqs` slots or more.
     """
 
-    def __init__(self, pool: KvPool, limits: Limits) -> None:
-        self.pool = pool
-        self.cache = PrefixCache(pool)
+    def __init__(self, cache: KvCache, limits: StepLimits) -> None:
         self.limits = limits
-        self.running: dict[Sequence, int] = {}  # their slots, oldest first
-        self.restoring: dict[Sequence, deque[Piece]] = {}  # what each has yet to load
-        self._capacity = Capacity(limits.parallel, pool.capacity)
+        self.running: list[Sequence] = []  # oldest first
+        self._cache = cache
+        self._capacity = Capacity(limits.max_num_seqs, cache.capacity)
         self._queue = WaitingQueue()
         self._followers: dict[Sequence, tuple[Sequence, Phase, int]] = {}
         """Those that wait outside the queue, until a leader leaves a phase or reaches a length."""
@@ -55,124 +62,126 @@ class Scheduler:
     def is_computed(self, sequence: Sequence) -> bool:
         return sequence in self.running and not self._pending(sequence)
 
-    def admit(self) -> None:
-        """One that does not fit holds up the rest, or small ones would starve a large one."""
-        while self._free_cells() < 0:
-            self._preempt(heaviest(self.running, self._capacity))
-        self._requeue_followers()
-        for _ in range(MOST_CONSIDERED if self._queue else 0):
-            sequence = self._queue.next(self.running)
-            if not self._try_to_start(sequence) or not self._queue:
-                return
+    def plan(self, drafts: Drafts, *, background: bool = False) -> Batch:
+        """Choose the tokens of the next forward pass, and take cells for them.
 
-    def make_room(self, sequence: Sequence) -> None:
-        """Take the cells for its next piece."""
-        if tokens := self.restoring[sequence][0].tokens:
-            self.cache.spill_ahead({}, most=2 * len(tokens))  # as beside a prefill
-            self.pool.extend(self.running[sequence], tokens)
-
-    def restored(self, sequence: Sequence, *, loaded: bool) -> None:
-        """If its next piece did not load, it starts again, from whatever else is cached."""
-        piece = self.restoring[sequence].popleft()
-        if not loaded:
-            self.cache.lose(piece.block)
-            self._preempt(sequence, keep=False)
-        elif not self.restoring[sequence]:
-            self._begin_prefill(sequence)
-
-    def plan(self, drafts: Drafts, *, background: bool = False) -> Plan:
-        """`drafts` has guesses at decoding sequences' next tokens, to check in the same pass.
-
+        `drafts` has guesses at decoding sequences' next tokens, to check in the same pass.
         A `background` step is short, since a request may come at any moment.
         """
-        self.admit()
+        self._admit()
+        if restored := self._cache.restore():
+            self._end_restores(restored)
+            self._admit()
         limits, decoding = self.limits, self.in_phase(Phase.DECODE)
-        drafted = min(limits.drafted, self._free_cells())
-        if not self.pool.rewindable:
-            pending = {sequence: self._pending(sequence) for sequence in self.running}
-            drafts = in_lockstep(drafts, pending, limits.lockstep, drafted)
-        budget = Budget(tokens=limits.prefill_alone, drafted=drafted, scored=limits.scored)
-        decodes = self._plan_decode(decoding, drafts, budget)
+        draft_tokens = min(limits.max_draft_tokens, self._free_cells())
+        if limits.max_uniform_draft:
+            drafts = self._uniform(drafts, draft_tokens)
+        room = _Room(limits.max_num_batched_tokens, draft_tokens, limits.max_scored_tokens)
+        batch = self._plan_decode(decoding, drafts, room)
         if decoding:
             # Kernels work in tiles, so the size is for the whole pass, if that leaves enough.
-            size, taken = limits.prefill_beside_streams, _size(decodes)
-            budget.tokens = min(budget.tokens, size - taken if 2 * taken <= size else size)
+            size, taken = limits.max_tokens_beside_decode, _size(batch)
+            room.tokens = min(room.tokens, size - taken if 2 * taken <= size else size)
         if background:
-            budget.tokens = max(1, limits.prefill_beside_streams // 4)
-        prefills = self._plan_prefill(budget)
-        spans = decodes | prefills
+            room.tokens = max(1, limits.max_tokens_beside_decode // 4)
+        return batch | self._plan_prefill(room)
 
-        before = self.pool.take_edits()
-        for sequence, span in spans.items():
-            if self.pool.length(span.slot) in sequence.checkpoints:
-                self.cache.checkpoint(span.slot)
-        if not any(span.outputs for span in prefills.values()):  # a first token never waits
+    def after_pass(self, batch: Batch) -> None:
+        """Let the cache save what the pass computed."""
+        self._cache.save_checkpoints(batch)
+        gives_first_token = any(
+            span.outputs and sequence.phase is Phase.PREFILL for sequence, span in batch.items()
+        )
+        if not gives_first_token:
             self.spill_ahead()
-        return Plan(before, spans, after=self.pool.take_edits())
+        if not batch:
+            self._cache.await_restore()
 
-    def spill_ahead(self) -> None:
-        """At twice the pace of prefill, half a pool is copied before its last quarter fills."""
-        if self.cache.tiers:
-            lengths = {  # without drafts
-                slot: min(self.pool.length(slot), len(sequence.tokens))
-                for sequence, slot in self.running.items()
-                if sequence.phase is not Phase.RESTORE
-            }
-            self.cache.spill_ahead(lengths, most=2 * self.limits.prefill_beside_streams)
+    def spill_ahead(self) -> int:
+        """Copy cells to the tiers at twice the pace of prefill, and count them.
+
+        At that pace, half a pool is copied before its last quarter fills.
+        """
+        return self._cache.spill_ahead(2 * self.limits.max_tokens_beside_decode)
 
     def commit(self, sequence: Sequence, drawn: list[int], forced: list[int]) -> None:
-        """It goes on with these tokens. The cells of wrong guesses are freed."""
+        """Append tokens to the sequence, and free the cells of its wrong guesses."""
         sequence.tokens += drawn
-        self.pool.rewind(self.running[sequence], len(sequence.tokens) - 1)
+        self._cache.rewind(sequence, len(sequence.tokens) - 1)
         sequence.tokens += forced
         self._set_phase(sequence, Phase.DECODE)
 
     def finish(self, sequence: Sequence) -> None:
-        """It has ended or was cancelled, in whichever phase. Its cells stay as a cached prefix."""
+        """End a sequence in any phase. Its cells stay as a cached prefix."""
         self._queue.discard(sequence)
         self._followers.pop(sequence, None)
         if sequence in self.running:
-            self._release(sequence)
+            self.running.remove(sequence)
+            self._cache.release(sequence)
         self._set_phase(sequence, Phase.FINISHED)
+
+    def _admit(self) -> None:
+        """Start waiting sequences in turn. One that does not fit holds up the rest.
+
+        Otherwise small ones would starve a large one.
+        """
+        while self._free_cells() < 0:
+            self._preempt(heaviest(self.running, self._capacity))
+        self._requeue_followers()
+        for _ in range(MOST_CONSIDERED):
+            if not (self._queue and self._try_to_start(self._queue.next(self.running))):
+                return
+
+    def _end_restores(self, restored: Mapping[Sequence, bool]) -> None:
+        for sequence, is_whole in restored.items():
+            if is_whole:
+                self._begin_prefill(sequence)
+            else:
+                self._requeue(sequence)
+
+    def _uniform(self, drafts: Drafts, most: int) -> Drafts:
+        """Cut the drafts to one length. There are none unless all spans can be equal."""
+        running = self.running
+        if not running or any(s.phase is not Phase.DECODE or self._pending(s) > 1 for s in running):
+            return {}
+        shortest = min(len(drafts.get(sequence, [])) for sequence in running)
+        length = min(self.limits.max_uniform_draft, most // len(running), shortest)
+        return {sequence: drafts.get(sequence, [])[:length] for sequence in running}
 
     def _set_phase(self, sequence: Sequence, phase: Phase) -> None:
         if sequence.phase is Phase.PREFILL:
             self._prefill_shares.leave(sequence.owner)
-        if sequence.phase is Phase.RESTORE:
-            del self.restoring[sequence]
         if phase is Phase.PREFILL:
             self._prefill_shares.join(sequence.owner)
         sequence.phase = phase
 
-    def _plan_decode(
-        self, decoding: list[Sequence], drafts: Drafts, budget: Budget
-    ) -> dict[Sequence, Span]:
+    def _plan_decode(self, decoding: list[Sequence], drafts: Drafts, room: _Room) -> Batch:
         spans = {}
         for sequence in decoding:  # more than one token is pending where a grammar forced them
-            tokens = self._next_tokens(sequence, 1 + budget.tokens)
+            tokens = self._cache.next_tokens(sequence, 1 + room.tokens)
             caught_up = len(tokens) == self._pending(sequence)
-            draft = drafts.get(sequence, [])[: budget.drafted] if caught_up else []
-            budget.tokens -= len(tokens) - 1
-            budget.drafted -= len(draft)
-            spans[sequence] = self._extend(sequence, tokens + draft, caught_up + len(draft))
+            draft = drafts.get(sequence, [])[: room.draft_tokens] if caught_up else []
+            room.tokens -= len(tokens) - 1
+            room.draft_tokens -= len(draft)
+            spans[sequence] = self._cache.extend(sequence, tokens + draft, caught_up + len(draft))
         return spans
 
-    def _plan_prefill(self, budget: Budget) -> dict[Sequence, Span]:
-        spans: dict[Sequence, Span] = {}
+    def _plan_prefill(self, room: _Room) -> Batch:
+        spans: Batch = {}
         unplanned = self.in_phase(Phase.PREFILL)
         answers = False
-        while unplanned and budget.tokens:
+        while unplanned and room.tokens:
             sequence = self._next_to_prefill(unplanned)
             unplanned.remove(sequence)
             scoring = sequence.unscored is not None
-            most = min(budget.tokens, budget.scored) if scoring else budget.tokens
+            most = min(room.tokens, room.scored_tokens) if scoring else room.tokens
             if answers and self._pending(sequence) > most:  # a first token waits for this step
-                most = min(most, self.limits.prefill_beside_streams - _size(spans))
+                most = min(most, self.limits.max_tokens_beside_decode - _size(spans))
             if most > 0:
                 span = spans[sequence] = self._prefill(sequence, most)
                 self._prefill_shares.charge(sequence.owner, len(span.tokens))
-                budget.tokens -= len(span.tokens)
-                budget.scored -= span.outputs if scoring else 0
+                room.tokens -= len(span.tokens)
+                room.scored_tokens -= span.outputs if scoring else 0
                 answers |= not self._pending(sequence)
         return spans
 
@@ -183,102 +192,72 @@ class Scheduler:
         return next(each for each in candidates if each.owner == owner)
 
     def _prefill(self, sequence: Sequence, most: int) -> Span:
-        tokens = self._next_tokens(sequence, most)
-        end = self._computed(sequence) + len(tokens)
+        tokens = self._cache.next_tokens(sequence, most)
+        end = self._cache.length(sequence) + len(tokens)
         whole = end == len(sequence.tokens)
         outputs = int(whole)
         if sequence.unscored is not None:
             outputs = max(end - sequence.unscored, 0)
             sequence.unscored = None if whole else max(end, sequence.unscored)
-        return self._extend(sequence, tokens, outputs)
-
-    def _extend(self, sequence: Sequence, tokens: list[int], outputs: int) -> Span:
-        self.pool.extend(self.running[sequence], tokens)
-        return Span(self.running[sequence], tokens, outputs)
-
-    def _next_tokens(self, sequence: Sequence, most: int) -> list[int]:
-        start = self._computed(sequence)
-        end = min([start + most, *(length for length in sequence.checkpoints if length > start)])
-        return sequence.tokens[start:end]
-
-    def _computed(self, sequence: Sequence) -> int:
-        return self.pool.length(self.running[sequence])
+        return self._cache.extend(sequence, tokens, outputs)
 
     def _pending(self, sequence: Sequence) -> int:
-        return len(sequence.tokens) - self._computed(sequence)
+        return len(sequence.tokens) - self._cache.length(sequence)
 
     def _free_cells(self) -> int:
-        """Those that are left once the running sequences have computed all that they have."""
-        return self.pool.capacity - self.pool.pinned - sum(map(self._pending, self.running))
+        """Count the cells that are left once the running sequences have computed all they have."""
+        return self._cache.capacity - self._cache.in_use - sum(map(self._pending, self.running))
 
-    def _release(self, sequence: Sequence, *, keep: bool = True) -> None:
-        resumable = self.pool.rewindable or sequence.phase is not Phase.RESTORE
-        keep = keep and resumable and self.limits.sharing
-        self.pool.release(self.running.pop(sequence), keep=keep)
+    def _preempt(self, sequence: Sequence) -> None:
+        self._cache.release(sequence, will_return=True)
+        self._requeue(sequence)
 
-    def _preempt(self, sequence: Sequence, *, keep: bool = True) -> None:
-        if self.cache.saves_states and sequence.phase is not Phase.RESTORE:
-            self.cache.checkpoint(self.running[sequence])
-        self._release(sequence, keep=keep)
+    def _requeue(self, sequence: Sequence) -> None:
+        self.running.remove(sequence)
         self._set_phase(sequence, Phase.WAITING)
         self._queue.add(sequence, first=True)
 
     def _try_to_start(self, sequence: Sequence) -> bool:
-        """False if it stays at the head of the queue."""
+        """Start the sequence, or set it to follow another. False means that it stays queued."""
         while True:
-            if len(self.running) < self.limits.parallel:
-                reuse = self.cache.find(self._reusable(sequence), sequence.namespace)
-                if self._follow(sequence, reuse):
+            if len(self.running) < self.limits.max_num_seqs:
+                match = self._cache.match(_reusable(sequence), sequence.namespace)
+                if self._follow(sequence, match):
                     return True
-                shared = reuse.shared
-                needed = len(sequence.tokens) - shared.length + self.pool.unpinned(shared)
+                needed = self._cache.cells_needed(sequence, match)
                 if needed + HEADROOM * len(self.running) <= self._free_cells():
-                    self._start(sequence, reuse)
+                    self._start(sequence, match)
                     return True
             if not (victim := victim_for(sequence, self.running, self._capacity)):
                 return False
             self._preempt(victim)
 
-    def _start(self, sequence: Sequence, reuse: Reuse) -> None:
+    def _start(self, sequence: Sequence, match: Match) -> None:
         self._queue.discard(sequence)
-        self.running[sequence] = self.cache.claim(reuse, sequence.origin)
-        sequence.turn_began = len(sequence.tokens)
-        if not self.cache.saves_states:
-            sequence.checkpoints = set()
-        elif reuse.matched >= reuse.length + WORTH_SHARING:
-            sequence.checkpoints.add(reuse.matched)  # two prompts part here, so a third may too
-        if reuse.pieces:
+        self._cache.acquire(sequence, match)
+        self.running.append(sequence)
+        sequence.admitted_at = len(sequence.tokens)
+        if match.pieces:
             self._set_phase(sequence, Phase.RESTORE)
-            self.restoring[sequence] = deque(reuse.pieces)
         else:
             self._begin_prefill(sequence)
 
     def _begin_prefill(self, sequence: Sequence) -> None:
         self._set_phase(sequence, Phase.PREFILL)
         if sequence.cached_tokens is None:
-            sequence.cached_tokens = self._computed(sequence)
+            sequence.cached_tokens = self._cache.length(sequence)
 
-    def _reusable(self, sequence: Sequence) -> list[int]:
-        """Its tokens up to the first whose logits are wanted."""
-        if not self.limits.sharing:
-            return []
-        end = sequence.unscored
-        return sequence.tokens if end is None else sequence.tokens[: end + 1]
-
-    def _follow(self, sequence: Sequence, reuse: Reuse) -> bool:
-        """Have it wait aside, if another will soon bring more of its prefix into the pool."""
-        if not (self.pool.rewindable or self.cache.saves_states):
-            return False
+    def _follow(self, sequence: Sequence, match: Match) -> bool:
+        """Set the sequence aside, if another will soon bring more of its prefix into the pool."""
         for leader in self.running:
             if leader.phase is Phase.DECODE or leader.namespace != sequence.namespace:
                 continue
-            common = common_length(leader.tokens, self._reusable(sequence)[:-1])
+            common = common_length(leader.tokens, _reusable(sequence)[:-1])
             common = outside_images(sequence.tokens, common)
             # To share cells is worth the wait for a restore, but not that for a prefill.
-            own = reuse.shared.length if leader.phase is Phase.RESTORE else reuse.length
-            if common >= own + WORTH_SHARING and common > self._computed(leader):
-                if not self.pool.rewindable:
-                    leader.checkpoints.add(common)
+            own = match.shared.length if leader.phase is Phase.RESTORE else match.length
+            is_coming = common >= own + WORTH_SHARING and common > self._cache.length(leader)
+            if is_coming and self._cache.share_later(leader, common):
                 self._queue.discard(sequence)
                 self._followers[sequence] = leader, leader.phase, common
                 return True
@@ -286,10 +265,16 @@ class Scheduler:
 
     def _requeue_followers(self) -> None:
         for sequence, (leader, phase, length) in reversed(list(self._followers.items())):
-            if leader.phase is not phase or self._computed(leader) >= length:
+            if leader.phase is not phase or self._cache.length(leader) >= length:
                 del self._followers[sequence]
                 self._queue.add(sequence, first=True)
 
 
-def _size(spans: dict[Sequence, Span]) -> int:
+def _reusable(sequence: Sequence) -> list[int]:
+    """Return its tokens up to the first whose logits are wanted."""
+    end = sequence.unscored
+    return sequence.tokens if end is None else sequence.tokens[: end + 1]
+
+
+def _size(spans: Batch) -> int:
     return sum(len(span.tokens) for span in spans.values())

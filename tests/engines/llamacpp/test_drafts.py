@@ -19,7 +19,7 @@ from gateway.engines.llamacpp.model import LlamaModel
 from gateway.neutral.requests import AnswerFormat, Image
 from gateway.runtime.drafts.budget import Guesses, StepCosts
 from gateway.runtime.drafts.ngrams import Drafter
-from gateway.runtime.plan import Rewind, Span
+from gateway.runtime.runner import Rewind, Span
 from gateway.sampling.settings import Sampling
 from gateway.weights.prepare import prepare_gguf
 from tests.support import tiny
@@ -144,7 +144,7 @@ def test_a_hybrid_keeps_its_logits_while_requests_come_and_go(sources, assert_un
     ]
     edit = patch.object(LlamaContext, "edit", autospec=True, side_effect=LlamaContext.edit)
     settings = {"draft_model": sources["dense"], "parallel": 4}
-    with watched(sources["hybrid"], **settings) as engine, edit as spy:
+    with edit as spy, watched(sources["hybrid"], **settings) as engine:
         answers = engine.run(*requests)
         real = engine.adapter._runner._context
     assert sum(c.args[0] is real and isinstance(c.args[1], Rewind) for c in spy.mock_calls) > 20
@@ -153,7 +153,7 @@ def test_a_hybrid_keeps_its_logits_while_requests_come_and_go(sources, assert_un
 
 @pytest.mark.parametrize("beside", [3, 30])
 def test_llama_cpp_rewinds_a_hybrid_only_after_equal_spans(sources, beside):
-    """The reason for `in_lockstep`. If a new llama.cpp passes both cases, that can go."""
+    """The reason for `max_uniform_draft`. If a new llama.cpp passes both cases, that can go."""
 
     def after(draft, others):
         sizes = {"cells": 256, "slots": 3, "batch_tokens": 128, "outputs": 8}

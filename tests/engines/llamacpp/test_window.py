@@ -12,7 +12,7 @@ from gateway.engines.llamacpp.context import ContextSize, LlamaContext
 from gateway.engines.llamacpp.model import LlamaModel
 from gateway.engines.llamacpp.window import SlidingWindow
 from gateway.runtime.kv.tier import Block, Piece
-from gateway.runtime.plan import Rewind, Share, Span, Truncate
+from gateway.runtime.runner import Rewind, Share, Span, Truncate
 from tests.engines.llamacpp.test_drafts import spoilt, watched
 from tests.support.engine import cold, load, request, run
 from tests.support.gguf_models import make_windowed

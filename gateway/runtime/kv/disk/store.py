@@ -13,10 +13,12 @@ from gateway.config.cache import DiskLimits
 from gateway.runtime.kv.disk.files import read_block, write_block, write_reference
 from gateway.runtime.kv.disk.folder import PrefixFolder
 from gateway.runtime.kv.disk.headers import list_blocks
+from gateway.runtime.kv.store import BlockStore
 from gateway.runtime.kv.tier import Block, BlockSizes, Tier
 from gateway.runtime.sequence import Origin
 
 MAX_UNWRITTEN_BYTES = 256 * 2**20
+READ_WAIT_SECONDS = 0.005
 RETRY_SECONDS = 60  # after a write has failed
 ROLE_TOKENS = 8  # at most, before the words of a message
 SLACK = 1 / 16  # the part of its size that may be written between two sweeps
@@ -24,11 +26,13 @@ SLACK = 1 / 16  # the part of its size that may be written between two sweeps
 logger = logging.getLogger(__name__)
 
 
-class DiskStore:
+class DiskStore(BlockStore):
+    is_persistent = True
+
     def __init__(self, limits: DiskLimits, model: str, sizes: BlockSizes) -> None:
         """`model` names all that a block's data depends on, other than its tokens."""
         self.limits = limits
-        self.tier = Tier(int(limits.size * (1 - SLACK)), sizes, model=model, on_disk=True)
+        super().__init__(Tier(int(limits.size * (1 - SLACK)), sizes, model))
         self._root = PrefixFolder(Path(limits.folder))
         self._folder = self._root.path / model
         self._thread = ThreadPoolExecutor(1, "cache")
@@ -40,15 +44,11 @@ class DiskStore:
         self._sweep(0)
         self._adopt_files()
 
-    @property
-    def is_behind(self) -> bool:
+    def is_writable(self) -> bool:
         while self._writes and self._writes[0][0].done():
             self._writes.popleft()
-        return sum(size for _, size in self._writes) >= MAX_UNWRITTEN_BYTES
-
-    @property
-    def is_failing(self) -> bool:
-        return time.monotonic() < self._retry_at
+        is_behind = sum(size for _, size in self._writes) >= MAX_UNWRITTEN_BYTES
+        return not (is_behind or self._is_failing())
 
     def put(self, block: Block, data: memoryview, origin: Origin) -> None:
         self._writes.append((self._thread.submit(self._write, block, data, origin), len(data)))
@@ -57,37 +57,40 @@ class DiskStore:
         self._thread.submit((self._folder / block.name).unlink, missing_ok=True)
 
     def touch(self, block: Block, origin: Origin) -> None:
+        super().touch(block, origin)
         path = list(block.path())
         self._thread.submit(self._touch, path)
         if origin.conversation and (first := _first_with(origin.last_message, path[::-1])):
             self._thread.submit(self._refer, first, origin)
 
     def prefetch(self, blocks: list[Block]) -> None:
-        """Read these, and forget any others that were asked for."""
         for block in self._reads.keys() - blocks:
             self._reads.pop(block).cancel()
         for block in blocks:
             if block not in self._reads:
                 self._reads[block] = self._thread.submit(read_block, self._folder, block)
 
-    def is_read(self, block: Block) -> bool:
+    def is_ready(self, block: Block) -> bool:
         return block in self._reads and self._reads[block].done()
 
     def get(self, block: Block) -> memoryview | None:
         return self._reads[block].result()
 
-    def await_read(self, seconds: float) -> None:
-        wait(self._reads.values(), seconds, FIRST_COMPLETED)
+    def await_read(self) -> None:
+        wait(self._reads.values(), READ_WAIT_SECONDS, FIRST_COMPLETED)
 
     def await_writes(self) -> None:
         wait([write for write, _ in self._writes])
 
-    def take_lost(self) -> list[Block]:
-        """Those whose file turned out to be missing."""
-        return [self._lost.get() for _ in range(self._lost.qsize())]
+    def forget_lost(self) -> None:
+        for _ in range(self._lost.qsize()):
+            self.lose(self._lost.get())
 
     def close(self) -> None:
         self._thread.shutdown()
+
+    def _is_failing(self) -> bool:
+        return time.monotonic() < self._retry_at
 
     def _adopt_files(self) -> None:
         """A file whose parent is gone is of no use, and neither is a second one for one place."""
@@ -107,7 +110,7 @@ class DiskStore:
     def _write(self, block: Block, data: memoryview, origin: Origin) -> None:
         # A block that many share may end in one user's words, so no later use renews it.
         expires = min(origin.received, time.time()) + self.limits.max_age
-        if self.is_failing or expires <= time.time() or not self._may_keep(origin):
+        if self._is_failing() or expires <= time.time() or not self._may_keep(origin):
             self._lost.put(block)
             return
         size = self.tier.size_of(block)
