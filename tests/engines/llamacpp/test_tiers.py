@@ -27,7 +27,9 @@ SMALL_POOL = {"parallel": 1, "context": 700, "kv_tokens": 700}
 
 @pytest.fixture(params=["dense", "hybrid"])
 def model(request, tiny_gguf, tiny_hybrid):
-    return tiny_hybrid if request.param == "hybrid" else {"source": tiny_gguf}
+    # The kernels sum cells in the pool's order. In the int8 model that can flip a rounding.
+    dense = {"source": tiny_gguf, "cpu_kernels": False}
+    return tiny_hybrid if request.param == "hybrid" else dense
 
 
 def push_out(engine):
