@@ -1,6 +1,7 @@
 """Runs the application under uvicorn, and answers signals."""
 
 import asyncio
+import gc
 import ipaddress
 import logging
 import resource
@@ -52,6 +53,7 @@ def serve(
         timeout_keep_alive=75,  # longer than proxies and SDKs keep theirs
         timeout_graceful_shutdown=LAST_WORDS_SECONDS,
     )
+    gc.freeze()  # so that a collection takes time only for requests' objects
     uvloop.run(_Server(settings, services, read_config).run_services(load_now=load_now))
 
 

@@ -5,8 +5,8 @@ from itertools import pairwise
 from msgspec.structs import replace
 
 from gateway.chat.cuts import chapter_starts, oldest_within
-from gateway.chat.length import MAX_CHARACTERS_PER_TOKEN
-from gateway.neutral.requests import ChatRequest, Message
+from gateway.chat.length import MAX_CHARACTERS_PER_TOKEN, after_truncation, check_characters
+from gateway.neutral.requests import ChatRequest, Image, Message
 
 MOST_LASTING_NOTES = 8
 
@@ -48,11 +48,19 @@ class Turns:
         fixed = self._request.characters - sum(self.characters)
         return oldest_within(self.characters, context * MAX_CHARACTERS_PER_TOKEN - fixed)
 
-    def without_old_chapters(self, context: int) -> ChatRequest:
-        """As much as the cut depends on, so that an engine's work has a bound."""
-        oldest = self.past_character_limit(context)
-        chapters = chapter_starts(self.characters, context)
-        return self.without(max(start for start in chapters if start <= oldest))
+
+def shortened_for(context: int, request: ChatRequest) -> tuple[ChatRequest, list[Image]]:
+    """Do the part of truncation that needs no tokenizer, so that an engine's work has a bound.
+
+    It returns the chapters that the cut depends on, and the images whose turns may be dropped.
+    """
+    turns = Turns(request)
+    with after_truncation():
+        check_characters(turns.without(turns.last).characters, context)
+    oldest = turns.past_character_limit(context)
+    first = max(start for start in chapter_starts(turns.characters, context) if start <= oldest)
+    older = [message for turn in turns.messages[first:-1] for message in turn]
+    return turns.without(first), [image for message in older for image in message.images]
 
 
 def _lasting(messages: list[Message]) -> set[int]:

@@ -37,6 +37,21 @@ def check_cancelled() -> None:
         raise CancelledError
 
 
+def single_slice(work: Callable[[], Result]) -> Slices[Result]:
+    yield from ()
+    return work()
+
+
+def run_to_end(slices: Slices[Result]) -> Result:
+    """Run a job on this thread."""
+    while True:
+        try:
+            next(slices)
+        except StopIteration as end:
+            result: Result = end.value
+            return result
+
+
 class FairExecutor:
     """A slice cannot be interrupted, so some threads are always left for other owners.
 
@@ -56,13 +71,7 @@ class FairExecutor:
             threading.Thread(target=self._work, name=name, daemon=True).start()
 
     def submit(self, owner: Owner, work: Callable[[], Result]) -> Future[Result]:
-        """A job of one slice."""
-
-        def whole() -> Slices[Result]:
-            yield from ()
-            return work()
-
-        return self.submit_slices(owner, whole())
+        return self.submit_slices(owner, single_slice(work))
 
     def submit_slices(self, owner: Owner, slices: Slices[Result]) -> Future[Result]:
         job = _Job(owner, slices)

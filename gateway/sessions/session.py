@@ -92,7 +92,6 @@ class Session:
     ) -> AsyncIterator[tuple[protocol.Accepted, AsyncIterator[Delta | Finished]]]:
         """Enter once the engine has accepted the request. Leaving early cancels it."""
         async with self._exchange(request, charge) as (accepted, mailbox):
-            del request
             yield accepted, read_answer(mailbox)
 
     async def ask(
@@ -130,7 +129,6 @@ class Session:
         mailbox = self._mailboxes.open(request, config.max_queue)
         try:
             self._worker.send(structs.replace(request, queue_seconds=config.queue_seconds))
-            del request  # it may be large, and a stream may be long
             accepted = await _accepted(mailbox, config.queue_seconds)
             charge(accepted.prompt_tokens)
             yield accepted, mailbox

@@ -1,3 +1,5 @@
+from contextlib import suppress
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -42,13 +44,11 @@ def test_every_byte_is_accounted_for_and_no_limit_is_passed(steps):
         if action == "receive" and hold not in kept:
             memory.receive(hold, size)
         elif action == "keep":
-            before = kept.pop(hold, -1)
-            try:
+            if hold not in kept:
+                memory.release(hold)  # its upload has ended
+            with suppress(GatewayError):
                 memory.keep(hold, size)
-                kept[hold] = size
-            except GatewayError:
-                assert size > before  # shrinking always succeeds
-                assert hold.size == 0
+                kept[hold] = kept.get(hold, 0) + size
         elif action == "release":
             memory.release(hold)
             kept.pop(hold, None)

@@ -94,7 +94,7 @@ def has_news(client):
 
 @contextmanager
 def traced():
-    """Gives the bytes in use since it began. Only reference counts free them meanwhile."""
+    """Gives the bytes in use since it began. Python collects nothing by itself meanwhile."""
     with no_garbage_collection():
         tracemalloc.start()
         try:
@@ -178,18 +178,10 @@ def test_stored_items_count_as_part_of_the_body(local, monkeypatch):
     assert "50 objects" in error_of(response, 400)
 
 
-def large_bodies():
-    """Each has 4 MB of image or of unknown fields, and an answer that outlasts a test."""
-    image, padding = image_part(image_file() + bytes(3 * MB)), {"padding": "a" * 4 * MB}
-    endless = {"model": "eyes", "stream": True, "ignore_eos": True}
-    seen = {"type": "input_image", "image_url": image["image_url"]["url"]}
-    return {
-        "chat": (CHAT, endless | {"messages": user([image])}),
-        "unknown": (CHAT, endless | {"messages": HELLO, "store": True, "extra_body": padding}),
-        "text": (TEXT, endless | {"prompt": "Hello", "max_tokens": 4000} | padding),
-        "response": (RESPONSES, endless | {"input": user([seen]), "store": False}),
-        "stored": (CHAT, endless | {"messages": user([image]), "store": True}),
-    }
+def large_body():
+    """It has 4 MB of image, and an answer that outlasts a test."""
+    image = image_part(image_file() + bytes(3 * MB))
+    return {"model": "eyes", "stream": True, "ignore_eos": True, "messages": user([image])}
 
 
 @contextmanager
@@ -200,24 +192,17 @@ def behind_a_long_answer(local):
     wait_until(lambda: local.occupancy("eyes") == [(0, 0)])
 
 
-def test_a_stream_lets_go_of_its_body(local):
-    bodies = large_bodies()
-    del bodies["stored"]
-    contents = [(route, json.dumps(body).encode()) for route, body in bodies.values()]
-    local.chat(model="eyes", messages=user([image_part(image_file())]), max_tokens=1)
-    with behind_a_long_answer(local) as streams, traced() as in_use:
-        for route, content in contents:
-            client = streams.enter_context(local.begin(content, route=route))
-            assert client.recv(12) == b"HTTP/1.1 200"
-        assert sum(local.occupancy("eyes")[0]) > len(contents)
-        assert in_use() < 2 * MB
+def test_unknown_fields_are_not_kept(local):
+    body = large_body() | {"messages": HELLO, "extra_body": {"padding": "a" * 4 * MB}}
+    with behind_a_long_answer(local), local.open_stream(**body) as stream:
+        assert stream.status_code == 200
         assert held() < MB
 
 
-def test_a_stream_that_will_store_its_body_goes_on_counting_it(local, monkeypatch):
+def test_a_body_counts_until_its_stream_ends(local, monkeypatch):
     monkeypatch.setattr(memory, "MAX_KEPT_BYTES", (16 * MB, 16 * MB, 10 * MB))
     monkeypatch.setattr(memory, "MAX_HEADROOM", MB)
-    _, body = large_bodies()["stored"]
+    body = large_body()
     with behind_a_long_answer(local) as streams:
         for name, status in [("ann", 200), ("ann", 200), ("ann", 429), ("bo", 200)]:
             stream = streams.enter_context(local.open_stream(**body, user=name))
@@ -238,13 +223,16 @@ def test_a_stream_that_will_store_its_body_goes_on_counting_it(local, monkeypatc
     ],
     ids=str,
 )
-def test_a_refused_body_does_not_wait_for_the_garbage_collector(local, monkeypatch, fields, status):
+def test_refused_bodies_do_not_pile_up(local, monkeypatch, fields, status):
     if status == 429:
         monkeypatch.setattr(meter, "take_request", lambda *_: GatewayError("No more.", 429))
-    content = json.dumps(large_bodies()["chat"][1] | fields).encode()
-    with traced() as in_use, local.begin(content) as client:
-        error_of(answer_of(client), status)
-        wait_until(lambda: in_use() < 2 * MB, seconds=5)
+    monkeypatch.setattr(intake, "MAX_UNCOLLECTED_BYTES", 16 * MB)
+    content = json.dumps(large_body() | fields).encode()
+    with traced() as in_use:
+        for _ in range(8):
+            with local.begin(content) as client:
+                error_of(answer_of(client), status)
+        assert in_use() < 24 * MB
 
 
 @pytest.mark.parametrize(

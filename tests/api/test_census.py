@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from gateway.api.core.transport import census
 from gateway.api.core.transport.census import Census
-from gateway.api.core.transport.turns import at_once
 from gateway.errors import GatewayError
+from gateway.fairness.executor import run_to_end
 
 TEXTS = st.text('\\"{}[],:\nu é🙂', max_size=8)
 DOCUMENTS = st.recursive(
@@ -31,7 +31,7 @@ def test_it_counts_what_a_parser_finds_wherever_the_slices_end(documents, escape
     counted = Census()
     with patch.object(census, "SLICE_BYTES", slice_bytes):
         for text in texts:
-            at_once(counted.add(text))
+            run_to_end(counted.add(text))
     found = [each for text in texts for each in containers(json.loads(text))]
     assert counted == Census(
         size=sum(map(len, texts)),
@@ -44,15 +44,15 @@ def test_it_counts_what_a_parser_finds_wherever_the_slices_end(documents, escape
 @given(st.text('\\"{[,:a', max_size=40), st.integers(1, 8))
 def test_slices_change_nothing_in_a_text_that_is_not_json(text, slice_bytes):
     whole, sliced = Census(), Census()
-    at_once(whole.add(text.encode()))
+    run_to_end(whole.add(text.encode()))
     with patch.object(census, "SLICE_BYTES", slice_bytes):
-        at_once(sliced.add(text.encode()))
+        run_to_end(sliced.add(text.encode()))
     assert sliced == whole
 
 
 def test_it_stops_at_the_slice_that_passes_a_limit():
     counted = Census()
-    at_once(counted.add(b"[]," * 10**6))
+    run_to_end(counted.add(b"[]," * 10**6))
     assert census.MAX_OBJECTS < counted.objects < census.MAX_OBJECTS + census.SLICE_BYTES
     with pytest.raises(GatewayError, match="150,000 objects and arrays"):
         counted.check()

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gateway.api.core import images
-from gateway.api.core.transport.turns import at_once
 from gateway.errors import GatewayError
+from gateway.fairness.executor import run_to_end
 from gateway.neutral.requests import Image
 
 HEADER = "data:image/png;base64,"
@@ -17,7 +17,7 @@ def decode(text, slice_characters):
     """The bytes, or the error's code."""
     with patch.object(images, "SLICE_CHARACTERS", slice_characters):
         try:
-            return at_once(images._decode(Image(0, url=HEADER + text)))
+            return run_to_end(images._decode(Image(0, url=HEADER + text)))
         except GatewayError as error:
             return error.code
 

@@ -5,7 +5,6 @@ from itertools import takewhile
 from msgspec.structs import replace
 
 from gateway.config.entry import Defaults, ModelEntry
-from gateway.config.traits import engine_traits
 from gateway.engines.adapter import ModelDetails
 from gateway.neutral.requests import ChatRequest, Message, Request, TextRequest, TokenizeRequest
 from gateway.sampling.settings import Sampling
@@ -22,9 +21,9 @@ def with_defaults(request: Request, entry: ModelEntry) -> Request:
     return request
 
 
-def truncates(entry: ModelEntry, asked: str | None) -> bool:
-    """Whether a conversation's oldest turns will be dropped, given the request's `truncation`."""
-    return (asked or entry.defaults.truncation) == "auto" and engine_traits(entry.engine).truncates
+def asks_truncation(entry: ModelEntry, asked: str | None) -> bool:
+    """Whether a request with this `truncation`, or else its entry, lets old turns be dropped."""
+    return (asked or entry.defaults.truncation) == "auto"
 
 
 def with_sampling(

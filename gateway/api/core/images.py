@@ -5,17 +5,17 @@ import binascii
 import dataclasses
 import math
 import string
+from collections.abc import Callable
 from functools import partial
 from urllib.parse import unquote
 
 import httpx2
 from msgspec.structs import replace
 
-from gateway.api.core.transport.turns import LIGHT_COST, in_turn, in_turns
+from gateway.api.core.transport.offload import LIGHT_COST, offload, offload_slices
 from gateway.chat.attachments import newest_attachments, with_notes
 from gateway.chat.cuts import BLOCK_IMAGES
-from gateway.chat.images import bad_image, check_header
-from gateway.chat.turns import Turns
+from gateway.chat.images import INVALID_IMAGE, bad_image, check_header
 from gateway.errors import GatewayError
 from gateway.fairness.executor import Slices
 from gateway.neutral.requests import ChatRequest, Image
@@ -30,62 +30,89 @@ ESCAPES = ("%2B", "%2b", "%2F", "%2f", "%3D", "%3d", "%0A", "%0a", "%0D", "%0d")
 NOT_BASE64 = bytes(range(256)).translate(None, f"{string.ascii_letters}{string.digits}+/".encode())
 
 
-async def with_newest_images(request: ChatRequest, hosts: list[str]) -> ChatRequest:
-    """With the data of those in the user's newest message. A fault in one of them is refused."""
-    images, owner = newest_attachments(request), (request.caller, request.end_user)
-    if len(images) > MAX_IMAGES:
-        raise bad_image(images[MAX_IMAGES].param, f"A request may have at most {MAX_IMAGES} images")
-    read, total = {}, 0
-    for image in images:
-        if image.error:
-            raise dataclasses.replace(image.error)
-        data = await _read(image, hosts, owner)
-        read[id(image)] = await _checked(image, data, owner)
-        if (total := total + len(data)) > MAX_TOTAL_BYTES:
-            raise bad_image(image.param, "The images are over the limit of 48 MB in all")
-    return _with_replaced(request, read)
+class ImageReader:
+    """Reads the images of one request."""
 
+    def __init__(
+        self, hosts: list[str], owner: tuple[str, str], keep: Callable[[int], None]
+    ) -> None:
+        """`keep` is told the size of each download, which no body has counted."""
+        self._hosts, self._owner, self._keep = hosts, owner, keep
 
-async def with_older_images(request: ChatRequest, hosts: list[str], *, sees: bool) -> ChatRequest:
-    """The others are read from the newest back, as far as the limits allow.
+    async def with_newest(self, request: ChatRequest) -> ChatRequest:
+        """Read the images of the user's newest message. A fault in one of them is refused."""
+        images = newest_attachments(request)
+        if len(images) > MAX_IMAGES:
+            cause = f"A request may have at most {MAX_IMAGES} images"
+            raise bad_image(images[MAX_IMAGES].param, cause)
+        read, total = {}, 0
+        for image in images:
+            if image.error:
+                raise dataclasses.replace(image.error)
+            data = await self._read(image)
+            read[id(image)] = await self._checked(image, data)
+            if (total := total + len(data)) > MAX_TOTAL_BYTES:
+                raise bad_image(image.param, "The images are over the limit of 48 MB in all")
+        return _with_replaced(request, read)
 
-    A note takes the place of one that cannot be shown. But if truncation can drop the turn of one
-    that is past the limits, it stays unread, and that turn goes.
-    """
-    newest, owner = newest_attachments(request), (request.caller, request.end_user)
-    older = [image for image in request.images if not image.data]
-    left_out = [image for image in older if image.error or not sees]
-    older = [image for image in older if sees and not image.error]
-    must_stay = set(map(id, _in_last_turn(request)))
-    room, total = MAX_IMAGES - len(newest), sum(len(image.data) for image in newest)
-    staying = [image for image in older if id(image) in must_stay]
-    # Several go at once, since each that goes changes the prompt from there on.
-    excess = math.ceil(max(len(staying) - room, 0) / BLOCK_IMAGES) * BLOCK_IMAGES
-    if excess:
-        room = max(len(staying) - excess, 0)
-    read = {}
-    for count, image in enumerate(reversed(older)):
+    async def with_older(
+        self, request: ChatRequest, droppable: list[Image], *, sees: bool
+    ) -> ChatRequest:
+        """Read the other images from the newest back, as far as the limits allow.
+
+        A note replaces one that cannot be shown. But a `droppable` one that is past the limits
+        stays unread, and truncation drops its turn.
+        """
+        newest = newest_attachments(request)
+        older = [image for image in request.images if not image.data]
+        left_out = [image for image in older if image.error or not sees]
+        older = [image for image in older if sees and not image.error]
+        may_go = set(map(id, droppable))
+        room, total = MAX_IMAGES - len(newest), sum(len(image.data) for image in newest)
+        staying = sum(id(image) not in may_go for image in older)
+        # Several go at once, since each that goes changes the prompt from there on.
+        if excess := math.ceil(max(staying - room, 0) / BLOCK_IMAGES) * BLOCK_IMAGES:
+            room = max(staying - excess, 0)
+        read = {}
+        for count, image in enumerate(reversed(older)):
+            try:
+                if count < room and total <= MAX_TOTAL_BYTES:
+                    data = await self._read(image)
+                    if (total := total + len(data)) <= MAX_TOTAL_BYTES:
+                        read[id(image)] = await self._checked(image, data)
+                        continue
+            except GatewayError as error:
+                if error.code != INVALID_IMAGE:
+                    raise
+                left_out.append(image)
+                continue
+            if id(image) in may_go:
+                read[id(image)] = replace(image, url="")
+            else:
+                left_out.append(image)
+        return with_notes(_with_replaced(request, read), left_out)
+
+    async def _checked(self, image: Image, data: bytes) -> Image:
+        if len(data) > MAX_IMAGE_BYTES:
+            raise bad_image(image.param, "It is larger than the limit of 20 MB")
+        read = replace(image, data=data, url="")
+        # Never on the event loop: even a small file may have a header that is slow to read.
+        await offload(self._owner, LIGHT_COST + len(data), partial(check_header, read))
+        return read
+
+    async def _read(self, image: Image) -> bytes:
+        if image.url[:5].lower() == "data:":
+            return await offload_slices(self._owner, len(image.url), _decode(image))
         try:
-            if count < room and total <= MAX_TOTAL_BYTES:
-                data = await _read(image, hosts, owner)
-                if (total := total + len(data)) <= MAX_TOTAL_BYTES:
-                    read[id(image)] = await _checked(image, data, owner)
-                    continue
-        except GatewayError:
-            left_out.append(image)
-            continue
-        if id(image) in must_stay:
-            left_out.append(image)
-        else:
-            read[id(image)] = replace(image, url="")
-    return with_notes(_with_replaced(request, read), left_out)
-
-
-def _in_last_turn(request: ChatRequest) -> list[Image]:
-    """With no truncation, that is as good as all of them."""
-    if request.truncation != "auto":
-        return request.images
-    return [image for message in Turns(request).messages[-1] for image in message.images]
+            async with asyncio.timeout(FETCH_SECONDS):
+                data = await _fetch(image, self._hosts)
+        except TimeoutError:
+            raise bad_image(image.param, f"It did not arrive in {FETCH_SECONDS} seconds") from None
+        except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError) as error:
+            cause = f"It could not be fetched ({type(error).__name__})"
+            raise bad_image(image.param, cause) from None
+        self._keep(len(data))
+        return data
 
 
 def _with_replaced(request: ChatRequest, by_id: dict[int, Image]) -> ChatRequest:
@@ -94,27 +121,6 @@ def _with_replaced(request: ChatRequest, by_id: dict[int, Image]) -> ChatRequest
         for message in request.messages
     ]
     return replace(request, messages=messages)
-
-
-async def _checked(image: Image, data: bytes, owner: tuple[str, str]) -> Image:
-    if len(data) > MAX_IMAGE_BYTES:
-        raise bad_image(image.param, "It is larger than the limit of 20 MB")
-    read = replace(image, data=data, url="")
-    # Never on the event loop: even a small file may have a header that is slow to read.
-    await in_turn(owner, LIGHT_COST + len(data), partial(check_header, read))
-    return read
-
-
-async def _read(image: Image, hosts: list[str], owner: tuple[str, str]) -> bytes:
-    if image.url[:5].lower() == "data:":
-        return await in_turns(owner, len(image.url), _decode(image))
-    try:
-        async with asyncio.timeout(FETCH_SECONDS):
-            return await _fetch(image, hosts)
-    except TimeoutError:
-        raise bad_image(image.param, f"It did not arrive in {FETCH_SECONDS} seconds") from None
-    except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError) as error:
-        raise bad_image(image.param, f"It could not be fetched ({type(error).__name__})") from None
 
 
 def _decode(image: Image) -> Slices[bytes]:
@@ -145,8 +151,9 @@ def _decode(image: Image) -> Slices[bytes]:
 
 
 def _unescaped(text: str) -> str:
-    for escape in ESCAPES if "%" in text else ():
-        text = text.replace(escape, unquote(escape))  # unquote(text) is far slower
+    if "%" in text:
+        for escape in ESCAPES:
+            text = text.replace(escape, unquote(escape))  # unquote(text) is far slower
     return text
 
 

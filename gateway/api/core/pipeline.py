@@ -5,7 +5,7 @@ It screens every request that it takes. A route gets no session, so it has no wa
 
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TypeVar
@@ -14,27 +14,30 @@ from fastapi import Request as HttpRequest
 from msgspec.structs import replace
 
 from gateway.api.core.answers import Answered, Answering, Envelope
-from gateway.api.core.defaults import truncates, with_defaults, with_sampling
-from gateway.api.core.images import with_newest_images, with_older_images
+from gateway.api.core.defaults import asks_truncation, with_defaults, with_sampling
+from gateway.api.core.images import ImageReader
 from gateway.api.core.logprobs import check_logprobs, within_bound
 from gateway.api.core.meter import Meter
 from gateway.api.core.provenance import Provenance, provenance, shortened
 from gateway.api.core.services import Services
 from gateway.api.core.transport.disconnect import while_connected
-from gateway.api.core.visit import Visit, visit
-from gateway.chat.length import after_truncation, check_characters
-from gateway.chat.turns import Turns
+from gateway.api.core.transport.intake import intake_of
+from gateway.api.core.visit import visit
+from gateway.chat.length import check_characters
+from gateway.chat.turns import shortened_for
 from gateway.config.entry import DEFAULT_CONTEXT, ModelEntry
 from gateway.config.settings import Config, Moderation
+from gateway.config.traits import engine_traits
 from gateway.errors import GatewayError
 from gateway.moderation.prefilter import AskedPolicy, policies
 from gateway.moderation.reading import UserInput, speakers, user_input, without_names
-from gateway.moderation.verdicts import Decision, Verdict
+from gateway.moderation.verdicts import Unscored, Verdict
 from gateway.neutral.caller import Caller
 from gateway.neutral.events import Detokenized, Ending, Finished
 from gateway.neutral.requests import (
     ChatRequest,
     DetokenizeRequest,
+    Image,
     Request,
     TextRequest,
     TokenizeRequest,
@@ -98,37 +101,29 @@ class Pipeline:
         options: Options,
     ) -> AsyncIterator[Answering]:
         """Enter once the engine has accepted the request. Leaving early cancels it."""
-        passage = _Passage(self._services, visit(http.scope), entry, options)
+        passage = _Passage(self._services, http, entry, options)
         async with while_connected(http), AsyncExitStack() as claims:
             claims.callback(passage.meter.release)
-            with options.naming_errors():
-                admitted, decision = await passage.admit(request)
-                async with passage.session() as (session, origin):
-                    admitted = await passage.with_older_images(admitted, session)
-                    assert isinstance(admitted, ChatRequest | TextRequest)
-                    admitted = with_sampling(admitted, entry, session.details)
-                    exchange = session.generate(admitted, passage.meter.charge_prompts)
-                    accepted, events = await claims.enter_async_context(exchange)
-            if passage.asks_truncation(request):
+            async with passage.to_session(request) as (admitted, session, origin):
+                assert isinstance(admitted, ChatRequest | TextRequest)
+                admitted = with_sampling(admitted, entry, session.details)
+                exchange = session.generate(admitted, passage.meter.charge_prompts)
+                accepted, events = await claims.enter_async_context(exchange)
+            if passage.asked_truncation:
                 origin["meta"]["truncated_messages"] = accepted.truncated_messages
-            by_engine = [options.field_names.get(name, name) for name in accepted.ignored]
-            if ignored := shortened([*options.ignored, *_ignored(admitted), *by_engine]):
-                origin["meta"]["ignored"] = ignored
+            _note_ignored(origin, options, admitted, accepted.ignored)
             created = int(time.time())
             envelope: Envelope = {"id": request.id, "created": created, "model": entry.id, **origin}
-            sampling = admitted.sampling
-            del request, admitted  # they may be large, and an answer may take long
             events = passage.meter.observe(events)
             if options.holds_answer:
                 events = within_bound(events)
-            stopwatch = passage.meter.stopwatch
             yield Answering(
                 envelope=envelope,
-                sampling=sampling,
+                sampling=admitted.sampling,
                 prompt_tokens=accepted.prompt_tokens,
-                verdict=decision.outcome,
+                verdict=passage.verdict,
                 events=events,
-                stopwatch=stopwatch,
+                stopwatch=passage.meter.stopwatch,
                 claims=claims,
             )
 
@@ -141,23 +136,22 @@ class Pipeline:
         kind: type[Result],
     ) -> Answered[Result]:
         """Run a request that is answered in one event."""
-        passage = _Passage(self._services, visit(http.scope), entry, options)
-        async with while_connected(http), AsyncExitStack() as claims:
+        passage = _Passage(self._services, http, entry, options)
+        with ExitStack() as claims:
             claims.callback(passage.meter.release)
-            with options.naming_errors():
-                admitted, decision = await passage.admit(request)
-                async with passage.session() as (session, origin):
-                    admitted = await passage.with_older_images(admitted, session)
-                    result = await session.ask(admitted, kind, passage.meter.charge_prompts)
-            if ignored := shortened([*options.ignored, *_ignored(admitted)]):
-                origin["meta"]["ignored"] = ignored
+            async with (
+                while_connected(http),
+                passage.to_session(request) as (admitted, session, origin),
+            ):
+                result = await session.ask(admitted, kind, passage.meter.charge_prompts)
             passage.meter.note_ending(result)
-        return Answered(result, origin, decision.outcome, passage.meter.stopwatch)
+        _note_ignored(origin, options, admitted, [])
+        return Answered(result, origin, passage.verdict, passage.meter.stopwatch)
 
     async def classify(
         self, http: HttpRequest, entry: ModelEntry, texts: list[str], options: Options
     ) -> Answered[Verdict]:
-        passage = _Passage(self._services, visit(http.scope), entry, options)
+        passage = _Passage(self._services, http, entry, options)
         await passage.meter.admit(Demand())
         async with while_connected(http), passage.session() as (session, origin):
             scored = await self._services.scorer.score(session, texts, passage.caller)
@@ -171,50 +165,40 @@ class _Passage:
     """One HTTP request's way to one model."""
 
     def __init__(
-        self, services: Services, visit: Visit, entry: ModelEntry, options: Options
+        self, services: Services, http: HttpRequest, entry: ModelEntry, options: Options
     ) -> None:
-        self._services, self._entry, self._options = services, entry, options
+        self._services, self._http, self._entry, self._options = services, http, entry, options
         self._context = entry.context or DEFAULT_CONTEXT
         self._known_context = services.manager.catalogue.known(entry).context or self._context
-        self._received = visit.received
-        self.caller = Caller(visit.caller, options.end_user)
-        self.meter = Meter(services, visit, self.caller, entry.id)
+        self._visit = visit(http.scope)
+        self.caller = Caller(self._visit.caller, options.end_user)
+        self.meter = Meter(services, self._visit, self.caller, entry.id)
+        self.verdict: Verdict | Unscored | None = None
+        self.asked_truncation = False
 
-    async def admit(self, request: Request) -> tuple[Request, Decision]:
-        """The request as an engine gets it, if its limits and the pre-filter let it pass."""
-        request = with_defaults(request, self._entry)
-        await self.meter.admit(Demand.of(request, self._known_context))
-        request = replace(request, caller=self.caller.key, end_user=self.caller.user)
-        if isinstance(request, ChatRequest | TextRequest):
-            request = replace(request, received=self._received)
-        if isinstance(request, ChatRequest):
-            cuts = truncates(self._entry, request.truncation)
-            request = replace(request, truncation="auto" if cuts else "disabled")
-            self._check_length(request)
-            if cuts:
-                request = Turns(request).without_old_chapters(self._context)
-        if isinstance(request, ChatRequest | TextRequest) and self._options.holds_answer:
-            check_logprobs(request, self._context)
-        decision = await self._screen(request)
-        self.meter.note_verdict(decision.outcome)
-        if decision.refusal:
-            raise decision.refusal
-        if isinstance(request, ChatRequest):
-            applying = policies(self._services.config, self._options.moderation)
-            names = speakers(request)
-            if ads := await self._services.prefilter.blocked_names(applying, names, self.caller):
-                request = without_names(request, ads)
-        hosts = self._services.config.image_hosts
-        return await _in_chat(request, partial(with_newest_images, hosts=hosts)), decision
-
-    async def with_older_images(self, request: Request, session: Session) -> Request:
-        hosts, sees = self._services.config.image_hosts, "vision" in session.details.capabilities
-        return await _in_chat(request, partial(with_older_images, hosts=hosts, sees=sees))
-
-    def asks_truncation(self, request: Request) -> bool:
-        if not isinstance(request, ChatRequest):
-            return False
-        return (request.truncation or self._entry.defaults.truncation) == "auto"
+    @asynccontextmanager
+    async def to_session(
+        self, request: Request
+    ) -> AsyncIterator[tuple[Request, Session, Provenance]]:
+        """Apply the defaults, quotas, limits and pre-filter, read images, and hold a session."""
+        with self._options.naming_errors():
+            request = with_defaults(request, self._entry)
+            await self.meter.admit(Demand.of(request, self._known_context))
+            request = replace(request, caller=self.caller.key, end_user=self.caller.user)
+            droppable: list[Image] = []
+            if isinstance(request, ChatRequest):
+                request, droppable = self._fitted(request)
+            if isinstance(request, ChatRequest | TextRequest):
+                request = replace(request, received=self._visit.received)
+                if self._options.holds_answer:
+                    check_logprobs(request, self._context)
+            request = await self._screened(request)
+            images = ImageReader(self._services.config.image_hosts, self.caller, self._keep)
+            request = await _in_chat(request, images.with_newest)
+            async with self.session() as (session, origin):
+                sees = "vision" in session.details.capabilities
+                with_older = partial(images.with_older, droppable=droppable, sees=sees)
+                yield await _in_chat(request, with_older), session, origin
 
     @asynccontextmanager
     async def session(self) -> AsyncIterator[tuple[Session, Provenance]]:
@@ -224,23 +208,35 @@ class _Passage:
             self.meter.note_backend(origin["backend"])
             yield session, origin
 
-    def _check_length(self, request: ChatRequest) -> None:
-        if request.truncation != "auto":
-            check_characters(request.characters, self._context)
-            return
-        turns = Turns(request)
-        with after_truncation():
-            check_characters(turns.without(turns.last).characters, self._context)
+    def _keep(self, size: int) -> None:
+        intake_of(self._http).keep(size)
 
-    async def _screen(self, request: Request) -> Decision:
+    def _fitted(self, request: ChatRequest) -> tuple[ChatRequest, list[Image]]:
+        """Settle whether it is truncated, and refuse or drop what no tokenizer could make fit."""
+        self.asked_truncation = asks_truncation(self._entry, request.truncation)
+        if self.asked_truncation and engine_traits(self._entry.engine).truncates:
+            return shortened_for(self._context, replace(request, truncation="auto"))
+        check_characters(request.characters, self._context)
+        return replace(request, truncation="disabled"), []
+
+    async def _screened(self, request: Request) -> Request:
+        """Refuse an ad, and return any other request without the speakers' names that are ads."""
         applying = policies(self._services.config, self._options.moderation)
         if not applying or not (given := user_input(request)):
-            return Decision()
+            return request
         given.check_lengths(self._context)
         if given.may_outgrow(self._known_context):
             await self._check_fit(request)
-        texts = await self._spelled(given)
-        return await self._services.prefilter.screen(applying, texts, given, self.caller)
+        prefilter, texts = self._services.prefilter, await self._spelled(given)
+        decision = await prefilter.screen(applying, texts, given, self.caller)
+        self.verdict = decision.outcome
+        self.meter.note_verdict(decision.outcome)
+        if decision.refusal:
+            raise decision.refusal
+        if not isinstance(request, ChatRequest):
+            return request
+        ads = await prefilter.blocked_names(applying, speakers(request), self.caller)
+        return without_names(request, ads) if ads else request
 
     async def _check_fit(self, request: Request) -> None:
         """A long text costs far more to screen than to tokenize, so it must first fit."""
@@ -251,7 +247,7 @@ class _Passage:
             await session.ask(replace(request, id=new_id(""), dry_run=True), Finished)
 
     async def _spelled(self, given: UserInput) -> list[str]:
-        """An ad may come as token ids."""
+        """Turn token ids into text, since an ad may come as ids."""
         texts = given.readable(self._known_context)
         if not (lists := [each for each in texts if isinstance(each, list)]):
             return [each for each in texts if isinstance(each, str)]
@@ -272,8 +268,13 @@ def _chat_of(request: Request) -> ChatRequest | None:
     return chat if isinstance(chat, ChatRequest) else None
 
 
-def _ignored(request: Request) -> list[str]:
-    return chat.ignored if (chat := _chat_of(request)) else []
+def _note_ignored(
+    origin: Provenance, options: Options, request: Request, by_engine: list[str]
+) -> None:
+    in_messages = chat.ignored if (chat := _chat_of(request)) else []
+    renamed = [options.field_names.get(name, name) for name in by_engine]
+    if ignored := shortened([*options.ignored, *in_messages, *renamed]):
+        origin["meta"]["ignored"] = ignored
 
 
 async def _in_chat(

@@ -11,8 +11,8 @@ from pydantic_core import from_json
 
 from gateway.api.core.bodies import WireModel
 from gateway.api.core.transport.census import Census
-from gateway.api.core.transport.turns import at_once
 from gateway.errors import GatewayError, invalid
+from gateway.fairness.executor import run_to_end
 from gateway.neutral.requests import Message, Schema, Tool
 
 MAX_TOOLS = 512
@@ -75,7 +75,7 @@ def check_arguments(arguments: Iterable[Any], param: str) -> None:
     census = Census()
     for each in arguments:
         if isinstance(each, str):
-            at_once(census.add(each.encode()))
+            run_to_end(census.add(each.encode()))
     if limit := census.passed_limit:
         raise invalid(param, f"The arguments of its calls are over the limit of {limit} in all")
 

@@ -14,7 +14,6 @@ from gateway.api.core.pipeline import Pipeline
 from gateway.api.core.timings import Timings
 from gateway.api.core.transport.body import JsonRoute
 from gateway.api.core.transport.event_stream import EventStream
-from gateway.api.core.transport.intake import intake_of
 from gateway.api.core.transport.json_response import JsonResponse
 from gateway.api.openai.wire.chunks import chunks
 from gateway.api.openai.wire.formats import ResponseFormat
@@ -141,7 +140,6 @@ def routes(pipeline: Pipeline) -> APIRouter:
                     choices=len(request.prompts) * request.choices,
                     with_usage=body.stream_options.include_usage,
                 )
-                await intake_of(http.scope).keep_only()
                 return EventStream(items, cleanup=answer.claims.pop_all())
             choices, finished = by_choice([event async for event in answer.events])
             whole = {

@@ -11,7 +11,7 @@ from gateway.api.core.pipeline import Options, Pipeline
 from gateway.api.core.provenance import Provenance
 from gateway.api.core.tools import MAX_TOOLS, JsonObject
 from gateway.api.core.transport.body import JsonRoute
-from gateway.api.core.transport.intake import intake_of
+from gateway.api.core.transport.intake import off_loop
 from gateway.api.openai.chat.messages import WireMessage
 from gateway.api.openai.chat.request import ChatCompletionRequest, FunctionTool
 from gateway.api.openai.wire.texts import TokenId
@@ -73,7 +73,7 @@ def routes(pipeline: Pipeline) -> APIRouter:
     @router.post("/tokenize")
     async def tokenize(body: TokenizeBody, http: Request) -> Tokens:
         entry = await pipeline.model_for(body.model, "chat")
-        source = await intake_of(http.scope).translate(body, body.source)
+        source = await off_loop(http, body.source)
         request = TokenizeRequest(id=new_id(""), source=source, framed=body.add_special_tokens)
         answer = await pipeline.ask(http, entry, request, body.options(), Tokenized)
         return {

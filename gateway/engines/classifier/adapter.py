@@ -19,7 +19,7 @@ from gateway.engines.classifier.rulings import Rulings
 from gateway.engines.classifier.score_cache import ScoreCache, TextScore
 from gateway.engines.classifier.second_stage import Window
 from gateway.engines.classifier.text import OVERLAP, WINDOW
-from gateway.fairness.executor import FairExecutor, Slices
+from gateway.fairness.executor import FairExecutor, Slices, run_to_end
 from gateway.neutral.events import Event, Scored, Taught
 from gateway.neutral.requests import ClassifyRequest, TeachRequest
 from gateway.progress import Report
@@ -101,9 +101,7 @@ class ClassifierAdapter(Adapter[ClassifyRequest | TeachRequest, Job]):
         slices = self._triage_all(request.texts, job)
         if sum(map(len, request.texts)) + WINDOW * len(request.texts) > QUICK_CHARACTERS:
             return self._threads.submit_slices(request.owner, slices)
-        for _ in slices:
-            pass
-        return job
+        return run_to_end(slices)
 
     def submit(self, job: Job) -> None:
         if job.unread:

@@ -16,8 +16,8 @@ from gateway.api.core.transport.census import Census
 from gateway.api.core.transport.event_stream import EventStream
 from gateway.api.core.transport.intake import Intake
 from gateway.api.core.transport.memory import MIN_BYTES_PER_SECOND
+from gateway.api.core.transport.offload import offload, offload_slices
 from gateway.api.core.transport.parsing import Parsed, parse
-from gateway.api.core.transport.turns import in_turn, in_turns
 from gateway.api.core.visit import visit
 from gateway.errors import GatewayError
 
@@ -64,9 +64,9 @@ class JsonRoute(APIRoute):
         if not (adapter := self._adapter):
             return Parsed()
         census = intake.census
-        await in_turns(intake.owner, len(body), census.add(body))
+        await offload_slices(intake.owner, len(body), census.add(body))
         census.check()
-        return await in_turn(intake.owner, census.cost, lambda: parse(body, adapter))
+        return await offload(intake.owner, census.cost, lambda: parse(body, adapter))
 
     @cached_property
     def _adapter(self) -> TypeAdapter[Any] | None:
@@ -107,8 +107,7 @@ class _ParsedRequest(Request):
         return b"" if self._document is None else b"parsed"  # FastAPI only asks if there is one
 
     async def json(self) -> Any:
-        document, self._document = self._document, None  # a stream may outlive its use
-        return document
+        return self._document
 
 
 async def _read(request: Request, intake: Intake) -> bytearray:

@@ -1,16 +1,20 @@
-"""One request's input: the memory that it holds, and its turns off the event loop."""
+"""One request's input: the memory that it holds, from its first byte to the end of its answer."""
 
 import asyncio
+import gc
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from typing import TypeVar
 
+from starlette.requests import Request
 from starlette.types import Scope
 
-from gateway.api.core.transport.census import Census
-from gateway.api.core.transport.memory import BodyMemory, memory_full
-from gateway.api.core.transport.turns import in_turn
-from gateway.api.core.transport.weight import weigh
+from gateway.api.core.transport.census import MAX_BODY_BYTES, Census
+from gateway.api.core.transport.memory import MB, BodyMemory, memory_full
+from gateway.api.core.transport.offload import offload, offload_slices
+from gateway.api.core.transport.parsing import MODEL_BYTES
+
+MAX_UNCOLLECTED_BYTES = 64 * MB
 
 Result = TypeVar("Result")
 
@@ -20,10 +24,14 @@ _memory = BodyMemory()  # the process's, whichever application a request came to
 class Intake:
     def __init__(self, scope: Scope, key: str) -> None:
         self.census = Census()
-        """Of its body, and of whatever that brings in from storage."""
+        """Counts its body, and whatever that brings in from storage."""
         self._hold = _memory.open(key)
         self._gave_way = False
         scope["gateway.intake"] = self
+        # A traceback can keep a body in a cycle, and Python collects by objects, not by bytes.
+        if _memory.released > MAX_UNCOLLECTED_BYTES:
+            _memory.released = 0
+            gc.collect()
 
     @property
     def owner(self) -> tuple[str, str]:
@@ -60,37 +68,30 @@ class Intake:
         self._hold.user = end_user
 
     def keep(self, size: int) -> None:
-        if size or self._hold.size:
+        """Count so many more bytes until the request ends, or refuse it."""
+        if size:
             _memory.keep(self._hold, size)
 
-    def keep_more(self, size: int) -> None:
-        self.keep(self._hold.size + size)
+    async def include(self, stored: bytes) -> str | None:
+        """Count stored JSON as part of the body, and return the limit that it passes, if any."""
+        census, objects = self.census, self.census.objects
+        if census.size + len(stored) <= MAX_BODY_BYTES:
+            self.keep(len(stored))
+        await offload_slices(self.owner, len(stored), census.add(stored))
+        if not census.passed_limit:
+            self.keep((census.objects - objects) * MODEL_BYTES)
+        return census.passed_limit
 
     def release(self) -> None:
         _memory.release(self._hold)
 
-    async def run(self, work: Callable[[], Result]) -> Result:
-        """For work that grows with the input."""
-        return await in_turn(self.owner, self.census.cost, work)
 
-    async def translate(self, body: object, work: Callable[[], Result]) -> Result:
-        """Run work whose result stays in memory beside the body."""
-
-        def weighed() -> tuple[Result, int]:
-            result = work()
-            return result, weigh(body, result)
-
-        result, weight = await self.run(weighed)
-        self.keep(weight)
-        return result
-
-    async def keep_only(self, *values: object) -> None:
-        """All that a stream will still refer to, once its route has returned."""
-        # With nothing to weigh, its first token need not wait for a turn.
-        weight = await self.run(lambda: weigh(*values)) if any(values) else 0
-        self.keep(min(self._hold.size, weight))
-
-
-def intake_of(scope: Scope) -> Intake:
-    found: Intake = scope["gateway.intake"]
+def intake_of(http: Request) -> Intake:
+    found: Intake = http.scope["gateway.intake"]
     return found
+
+
+async def off_loop(http: Request, work: Callable[[], Result]) -> Result:
+    """Run work that grows with the request's body, on a thread if the body is large."""
+    intake = intake_of(http)
+    return await offload(intake.owner, intake.census.cost, work)

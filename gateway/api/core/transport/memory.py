@@ -36,10 +36,12 @@ class Hold:
 
 
 class BodyMemory:
-    """A body is an upload until it is parsed. After that, what stays of it is kept."""
+    """A body is an upload until it is parsed. It is then kept until its answer has ended."""
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self.held = 0
+        self.released = 0
+        """The bytes that have stopped being counted, since this was last set to 0."""
         self._clock = clock
         self._uploads: set[Hold] = set()
         self._kept: Counter[tuple[str, ...]] = Counter()
@@ -60,29 +62,27 @@ class BodyMemory:
         """The seconds by which an upload is behind the least rate."""
         return self._clock() - hold.paced_until
 
-    def keep(self, hold: Hold, size: int) -> None:
-        """A body must leave as much room as it takes, so a smaller one still finds some."""
-        may_stay = hold.kept and size <= hold.size
-        self.release(hold)
+    def keep(self, hold: Hold, more: int) -> None:
+        """Add to what a request keeps. It must leave some room, so that a smaller one fits."""
+        assert hold.kept or not hold.size
+        size = hold.size + more
         if size > (most := MAX_KEPT_BYTES[-1] - MAX_HEADROOM):
             raise too_large(f"{most:,} bytes in memory")
-        needed = size + min(size, MAX_HEADROOM)
+        needed = more + min(size, MAX_HEADROOM)
         for level, limit in zip(_levels(hold), MAX_KEPT_BYTES, strict=True):
-            if not may_stay and self._kept[level] + needed > limit:
+            if self._kept[level] + needed > limit:
                 raise memory_full()
         hold.size, hold.kept = size, True
-        self.held += size
-        for level in _levels(hold):
-            self._kept[level] += size
+        self.held += more
+        self._kept.update(dict.fromkeys(_levels(hold), more))
         self._make_room()
 
     def release(self, hold: Hold) -> None:
-        for level in _levels(hold) if hold.kept else []:
-            self._kept[level] -= hold.size
-            if not self._kept[level]:
-                del self._kept[level]
+        if hold.kept:
+            self._kept -= Counter(dict.fromkeys(_levels(hold), hold.size))
         self._uploads.discard(hold)
         self.held -= hold.size
+        self.released += hold.size
         hold.size, hold.kept = 0, False
 
     def _make_room(self) -> None:

@@ -2,14 +2,17 @@
 
 import codecs
 from dataclasses import dataclass, field
+from sys import getsizeof
 from typing import Any
 
 import regex
-from pydantic import TypeAdapter, ValidationError
+from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic_core import from_json
 
-from gateway.api.core.transport.weight import weigh
 from gateway.errors import GatewayError
+
+MODEL_BYTES = 600  # with its dictionary, and its set of given fields
+NUMBER_BYTES = 32
 
 # Clients that cut text by UTF-16 units send half an emoji, which UTF-8 cannot hold.
 LONE_SURROGATE = regex.compile(
@@ -39,7 +42,7 @@ def parse(body: bytearray, adapter: TypeAdapter[Any]) -> Parsed:
     except ValidationError as error:
         first = error.errors(include_url=False, include_context=False, include_input=False)[0]
         return Parsed(mistakes=[{**first, "loc": ("body", *first["loc"])}])
-    return Parsed(model, weigh(model))
+    return Parsed(model, _weigh(model))
 
 
 def _document(body: bytearray) -> Any:
@@ -55,3 +58,22 @@ def _document(body: bytearray) -> Any:
             return from_json(mended)
     except ValueError as error:
         raise GatewayError(f"The body is not valid JSON: {error}.", code="invalid_json") from error
+
+
+def _weigh(model: object) -> int:
+    """Estimate the bytes of memory that a parsed body takes."""
+    total = 0
+    waiting: list[Any] = [model]
+    while waiting:
+        value = waiting.pop()
+        total += getsizeof(value)
+        if isinstance(value, dict):
+            waiting += [*value, *value.values()]
+        elif isinstance(value, list) and set(map(type, value)) <= {int, float}:
+            total += NUMBER_BYTES * len(value)  # token ids come by the million
+        elif isinstance(value, list | tuple):
+            waiting += value
+        elif isinstance(value, BaseModel):
+            total += MODEL_BYTES
+            waiting += filter(None, [*vars(value).values(), value.model_extra])
+    return total

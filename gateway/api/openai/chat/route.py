@@ -9,7 +9,7 @@ from gateway.api.core.answers import Answering, Events
 from gateway.api.core.pipeline import Pipeline
 from gateway.api.core.transport.body import JsonRoute
 from gateway.api.core.transport.event_stream import EventStream
-from gateway.api.core.transport.intake import intake_of
+from gateway.api.core.transport.intake import off_loop
 from gateway.api.core.transport.json_response import JsonResponse
 from gateway.api.openai.chat.chunks import chat_chunks
 from gateway.api.openai.chat.completion import ChatCompletion, completion
@@ -33,11 +33,9 @@ def routes(pipeline: Pipeline, store: Store) -> APIRouter:
     @router.post("/v1/chat/completions", response_model=ChatCompletion)
     async def create_chat_completion(body: ChatCompletionRequest, http: Request) -> Response:
         entry = await pipeline.model_for(body.model, "chat")
-        intake, records = intake_of(http.scope), completions_of(store, http)
-        request, keeping = await intake.translate(
-            body,
-            lambda: (body.to_request(new_id(ID_PREFIX)), _to_keep(body)),
-        )
+        records = completions_of(store, http)
+        request = await off_loop(http, lambda: body.to_request(new_id(ID_PREFIX)))
+        keeping = await off_loop(http, lambda: _to_keep(body)) if body.store else None
         if keeping:
             await store.check()
         async with pipeline.generate(http, entry, request, body.options()) as answer:
@@ -49,7 +47,6 @@ def routes(pipeline: Pipeline, store: Store) -> APIRouter:
                 return JsonResponse(whole)
             if keeping:
                 answer = replace(answer, events=_storing(answer, body.logprobs, keeping, records))
-            await intake.keep_only(keeping)
             items = chat_chunks(
                 answer, choices=body.n, with_usage=body.stream_options.include_usage
             )
@@ -58,9 +55,7 @@ def routes(pipeline: Pipeline, store: Store) -> APIRouter:
     return router
 
 
-def _to_keep(body: ChatCompletionRequest) -> _Keeping | None:
-    if not body.store:
-        return None
+def _to_keep(body: ChatCompletionRequest) -> _Keeping:
     messages = [each.model_dump(exclude_defaults=True) for each in body.messages]
     return _Keeping(messages, body.metadata)
 

@@ -12,10 +12,8 @@ from dataclasses import dataclass, replace
 import msgspec
 
 from gateway.api.core.tools import is_whole
-from gateway.api.core.transport.census import MAX_BODY_BYTES
 from gateway.api.core.transport.intake import Intake
-from gateway.api.core.transport.turns import in_turn, in_turns
-from gateway.api.core.transport.weight import MODEL_BYTES
+from gateway.api.core.transport.offload import offload
 from gateway.api.openai.responses.items import MAX_ITEMS, Item, PlacedItem, to_messages
 from gateway.chat.turns import MOST_LASTING_NOTES
 from gateway.errors import GatewayError, invalid
@@ -139,7 +137,7 @@ class History:
             items += await self._admit(text, PREVIOUS) if counted else await self._parse(text)
         placed = [PlacedItem(item, PREVIOUS) for item in items]
         cost = len(record.inputs) + ITEM_COST * len(items)
-        messages = await in_turn(self._intake.owner, cost, lambda: to_messages(placed))
+        messages = await offload(self._intake.owner, cost, lambda: to_messages(placed))
         return _Response(
             id=response_id,
             previous_id=answer[PREVIOUS],
@@ -175,23 +173,17 @@ class History:
         return link
 
     async def _parse(self, text: bytes) -> list[Item]:
-        return await in_turn(self._intake.owner, len(text), lambda: _items(text))
+        return await offload(self._intake.owner, len(text), lambda: _items(text))
 
     async def _admit(self, text: bytes, param: str) -> list[Item]:
         before = self._intake.census.cost
         await self._count(text, param)
         cost = self._intake.census.cost - before
-        return await in_turn(self._intake.owner, cost, lambda: _items(text))
+        return await offload(self._intake.owner, cost, lambda: _items(text))
 
     async def _count(self, text: bytes, param: str) -> None:
-        census = self._intake.census
-        objects = census.objects
-        if census.size + len(text) <= MAX_BODY_BYTES:
-            self._intake.keep_more(len(text))
-        await in_turns(self._intake.owner, len(text), census.add(text))
-        if limit := census.passed_limit:
+        if limit := await self._intake.include(text):
             raise _too_long(param, limit)
-        self._intake.keep_more((census.objects - objects) * MODEL_BYTES)
 
 
 def _lasting_instructions(link: Link, read: set[str]) -> list[str]:

@@ -6,14 +6,14 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query, Request, Response
 
 from gateway.api.core.answers import Answering
-from gateway.api.core.defaults import truncates
+from gateway.api.core.defaults import asks_truncation
 from gateway.api.core.paging import Deleted, ListPage, Paging
 from gateway.api.core.pipeline import Pipeline
 from gateway.api.core.provenance import Provenance
 from gateway.api.core.transport.body import JsonRoute
 from gateway.api.core.transport.errors import error_body
 from gateway.api.core.transport.event_stream import EventStream
-from gateway.api.core.transport.intake import intake_of
+from gateway.api.core.transport.intake import intake_of, off_loop
 from gateway.api.core.transport.json_response import JsonResponse
 from gateway.api.core.visit import visit
 from gateway.api.openai.responses.document import ResponseObject, begun, ended
@@ -22,6 +22,7 @@ from gateway.api.openai.responses.listing import listed_item, with_ids
 from gateway.api.openai.responses.output import Output, StreamEvent
 from gateway.api.openai.responses.request import ResponseRequest
 from gateway.config.entry import DEFAULT_CONTEXT, ModelEntry
+from gateway.config.traits import engine_traits
 from gateway.errors import GatewayError, unsupported
 from gateway.neutral.events import Delta, Tokenized
 from gateway.neutral.requests import TokenizeRequest
@@ -50,38 +51,32 @@ def routes(pipeline: Pipeline, store: Store) -> APIRouter:
         if (previous_id := body.previous_response_id) is None:
             return Chain([], Link(response_id))
         context = pipeline.context_of(entry) or entry.context or DEFAULT_CONTEXT
-        cuts = truncates(entry, body.truncation)
+        cuts = asks_truncation(entry, body.truncation) and engine_traits(entry.engine).truncates
         return await history.chain(previous_id, entry.id, context if cuts else None)
 
     @router.post("", response_model=ResponseObject)
     async def create_response(body: ResponseRequest, http: Request) -> Response:
         entry, records = await pipeline.model_for(body.model, "chat"), responses_of(http)
-        intake, response_id = intake_of(http.scope), new_id(ID_PREFIX)
-        history = History(records, intake)
+        history, response_id = History(records, intake_of(http)), new_id(ID_PREFIX)
         own = await history.own_items(body.input)
         chain = await read_chain(history, body, entry, response_id)
-        link = chain.link
-        request, inputs = await intake.translate(
-            (body, own, chain.items),
-            lambda: (
-                body.to_request(response_id, chain, own),
-                [each.item.model_dump(exclude_defaults=True) for each in own if body.store],
-            ),
-        )
+        request = await off_loop(http, lambda: body.to_request(response_id, chain, own))
         if body.store:
             await store.check()
         was_asked = "store" in body.model_fields_set
 
         async def keep(response: ResponseObject) -> None:
             if response["store"]:
-                await records.add(dict(response), inputs, link, was_asked=was_asked)
+                inputs = await off_loop(
+                    http, lambda: [each.item.model_dump(exclude_defaults=True) for each in own]
+                )
+                await records.add(dict(response), inputs, chain.link, was_asked=was_asked)
 
         async with pipeline.generate(http, entry, request, body.options()) as answer:
-            response = await intake.run(lambda: begun(body, answer))
+            response = await off_loop(http, lambda: begun(body, answer))
             output = Output(request.id, body.functions)
             events = _events(answer, response, output, keep)
             if body.stream:
-                await intake.keep_only(response, inputs)
                 return EventStream(_numbered(events, response), answer.claims.pop_all(), named=True)
             async for event in events:
                 last = event
@@ -90,14 +85,11 @@ def routes(pipeline: Pipeline, store: Store) -> APIRouter:
     @router.post("/input_tokens")
     async def count_input_tokens(body: ResponseRequest, http: Request) -> InputTokens:
         entry = await pipeline.model_for(body.model, "chat")
-        intake = intake_of(http.scope)
-        history, chain = History(responses_of(http), intake), Chain([], Link(""))
+        history, chain = History(responses_of(http), intake_of(http)), Chain([], Link(""))
         own = await history.own_items(body.input)
         if body.previous_response_id is not None:
             chain = await history.chain(body.previous_response_id, entry.id, context=None)
-        chat = await intake.translate(
-            (body, own, chain.items), lambda: body.to_request("", chain, own)
-        )
+        chat = await off_loop(http, lambda: body.to_request("", chain, own))
         request = TokenizeRequest(id=new_id(""), source=chat)
         answer = await pipeline.ask(http, entry, request, body.options(), Tokenized)
         count = len(answer.result.tokens)
