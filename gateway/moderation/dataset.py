@@ -13,7 +13,7 @@ from pathlib import Path
 
 from gateway.engines.classifier.text import normalise
 from gateway.errors import GatewayError
-from gateway.moderation.limits import MAX_TEXT_CHARACTERS
+from gateway.moderation.reading import MAX_TEXT_CHARACTERS
 
 MAX_FILE_BYTES = 256 * 2**20
 HEADER_WITHIN = 20  # rows of titles and notes

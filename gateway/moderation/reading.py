@@ -1,4 +1,4 @@
-"""Which text of a request the pre-filter reads."""
+"""Which text of a request the pre-filter reads, and how much one call may have scored."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,7 +7,6 @@ from typing import assert_never
 from msgspec.structs import replace
 
 from gateway.chat.length import MAX_CHARACTERS_PER_TOKEN, check_characters
-from gateway.moderation.limits import MAX_TEXTS
 from gateway.neutral.requests import (
     ChatRequest,
     ClassifyRequest,
@@ -22,6 +21,9 @@ from gateway.neutral.requests import (
     TokenizeRequest,
 )
 from gateway.unicode import is_blank
+
+MAX_TEXTS = 128
+MAX_TEXT_CHARACTERS = 20_000
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,17 @@
-"""Which texts are kept for review. They are written behind the request, which never waits."""
+"""Keeps doubtful texts for review, and counts all scores. No request waits for the writes."""
 
 import asyncio
 import logging
+import time
+from collections import Counter
 from collections.abc import Callable
-from contextlib import suppress
 
 from gateway.errors import GatewayError
-from gateway.moderation.limits import MAX_TEXT_CHARACTERS
+from gateway.moderation.reading import MAX_TEXT_CHARACTERS
 from gateway.moderation.verdicts import Verdict
 from gateway.neutral.caller import Caller
 from gateway.storage.reviews import Review, ReviewStore
+from gateway.storage.scores import ScoreStore, bin_of, day_of
 from gateway.storage.terms import expiry
 
 BORDERLINE = 0.5
@@ -23,12 +25,20 @@ def kept_from(threshold: float) -> float:
     return min(BORDERLINE, threshold)
 
 
-class ReviewQueue:
-    def __init__(self, store: ReviewStore, days: Callable[[], float | None]) -> None:
-        self._store, self._days = store, days
+class ReviewLog:
+    def __init__(
+        self, reviews: ReviewStore, scores: ScoreStore, days: Callable[[], float | None]
+    ) -> None:
+        self.reviews, self.scores, self._days = reviews, scores, days
         self._unwritten: list[Review] = []
+        self._counts: Counter[tuple[int, float, str, int]] = Counter()
         self._writing = asyncio.Lock()
-        self._wanted = asyncio.Event()
+
+    def count(self, verdict: Verdict) -> None:
+        """Count a request by its highest score, which decides whether it is blocked."""
+        if days := self._days():
+            index = bin_of(max(verdict.scores))
+            self._counts[day_of(time.time()), days, verdict.policy.model, index] += 1
 
     def offer(self, verdict: Verdict, texts: list[str], caller: Caller) -> None:
         if not (days := self._days()):
@@ -52,21 +62,25 @@ class ReviewQueue:
                 expires=expiry(days),
             )
             self._unwritten.append(review)
-            self._wanted.set()
 
     async def flush(self) -> None:
+        """If the store fails, which it logs, the texts are dropped and the counts wait."""
         async with self._writing:
             reviews, self._unwritten = self._unwritten, []
-            if reviews:
-                with suppress(GatewayError):  # the store has logged it
-                    await self._store.expire()  # or a repeat would join a row that is about to go
-                    await self._store.add(reviews)
+            counts, self._counts = self._counts, Counter()
+            try:
+                if reviews:
+                    await self.reviews.expire()  # or a repeat would join a row that is about to go
+                    await self.reviews.add(reviews)
+                if counts:
+                    await self.scores.add(counts)
+            except GatewayError:
+                self._counts += counts
 
-    async def flush_forever(self) -> None:
-        while True:
-            await self._wanted.wait()
-            self._wanted.clear()
-            await self.flush()
+    async def maintain(self) -> None:
+        await self.flush()
+        await self.reviews.expire()
+        await self.scores.expire(self._days())
 
 
 def _within_limit(text: str) -> str:

@@ -1,11 +1,34 @@
-"""What the pre-filter makes of a request."""
+"""Which policies apply to a request, and what they make of it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
-from gateway.config.settings import Moderation
+from gateway.config.settings import Config, Moderation
 from gateway.errors import GatewayError
 from gateway.neutral.events import Scored
+
+
+@dataclass(frozen=True)
+class AskedPolicy:
+    """What a request asks of the pre-filter."""
+
+    model: str | None
+    mode: Literal["score", "block"]
+
+
+def policies(config: Config, asked: AskedPolicy | None) -> list[Moderation]:
+    """A request can add to the operator's policy, and never take from it."""
+    own = config.moderation
+    if not asked:
+        return [own] if own else []
+    try:
+        model = config.classifier(asked.model).id
+    except GatewayError as error:
+        raise replace(error, status=400, param="moderation") from None
+    added = Moderation(model=model, mode=asked.mode, threshold=config.threshold)
+    if own and own.model == model:
+        return [added if added.mode == "block" else own]
+    return [own, added] if own else [added]
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from gateway.api.core.transport.body import FileRoute
 from gateway.api.core.transport.json_response import JsonResponse
 from gateway.errors import invalid
 from gateway.moderation.dataset import parse_examples, read_label, write_examples
-from gateway.moderation.limits import MAX_TEXT_CHARACTERS
+from gateway.moderation.reading import MAX_TEXT_CHARACTERS
 from gateway.storage.labels import MAX_LABELS
 from gateway.storage.records import Document
 from gateway.unicode import is_blank
@@ -71,7 +71,7 @@ class Imported(TypedDict):
 
 
 def routes(services: Services) -> APIRouter:
-    router = admin_router(services.keys)
+    router, moderator = admin_router(services.keys), services.moderator
 
     async def read(label: NewLabel, param: str) -> tuple[str, bool]:
         if (is_ad := read_label(label.label)) is None:
@@ -80,7 +80,7 @@ def routes(services: Services) -> APIRouter:
             raise invalid(param, "Give either a text or a review's id")
         text = label.text or ""
         if label.id is not None:
-            text = await services.reviews.text(label.id, f"{param}.id")
+            text = await moderator.log.reviews.text(label.id, f"{param}.id")
         if is_blank(text):
             raise invalid(f"{param}.text", "It is empty")
         return text, is_ad
@@ -89,13 +89,10 @@ def routes(services: Services) -> APIRouter:
         texts = dict(rows)
         if both := next((text for text, is_ad in rows if texts[text] != is_ad), None):
             raise invalid("data", f"The text {both[:80]!r} is labelled both ad and normal")
-        added = await services.labels.add(texts)
-        await services.labels_changed()
-        return added
+        return await moderator.add_labels(texts)
 
     async def delete(ids: list[str]) -> list[Deleted]:
-        await services.labels.delete(ids)
-        await services.labels_changed()
+        await moderator.delete_labels(ids)
         return [{"object": "label.deleted", "id": each, "deleted": True} for each in ids]
 
     @router.post("/labels", response_model=AddedLabels)
@@ -105,7 +102,7 @@ def routes(services: Services) -> APIRouter:
 
     @router.get("/labels", response_model=ListPage[StoredLabel])
     async def list_labels(query: Annotated[LabelListing, Query()]) -> JsonResponse:
-        return JsonResponse(query.page(await services.labels.page(query.rows)))
+        return JsonResponse(query.page(await moderator.labels.page(query.rows)))
 
     @router.delete("/labels")
     async def delete_labels(body: LabelReferences) -> DeletedLabels:
@@ -118,7 +115,7 @@ def routes(services: Services) -> APIRouter:
     @router.get("/labels/export", response_class=Response)
     async def export_labels(format: FileFormat = "csv") -> Response:
         """A file that `gateway moderation train` reads."""
-        rows = [(label.text, label.is_ad) for label in await services.labels.all()]
+        rows = [(label.text, label.is_ad) for label in await moderator.labels.all()]
         content = await asyncio.to_thread(write_examples, rows, is_json=format == "jsonl")
         headers = {"content-disposition": f'attachment; filename="labels.{format}"'}
         return Response(content, media_type=MEDIA_TYPES[format], headers=headers)

@@ -11,9 +11,9 @@ from gateway.api.core.bodies import WireModel
 from gateway.api.core.paging import ListPage, Paging
 from gateway.api.core.services import Services
 from gateway.api.core.transport.json_response import JsonResponse
-from gateway.moderation.limits import MAX_TEXT_CHARACTERS
+from gateway.moderation.reading import MAX_TEXT_CHARACTERS
 from gateway.moderation.review import kept_from
-from gateway.moderation.scorer import OPERATOR
+from gateway.moderation.teaching import OPERATOR
 from gateway.neutral.caller import Caller
 from gateway.storage.reviews import ReviewFilter
 
@@ -78,20 +78,20 @@ class TrialScore(TypedDict):
 
 
 def routes(services: Services) -> APIRouter:
-    router = admin_router(services.keys)
+    router, log = admin_router(services.keys), services.moderator.log
 
     @router.get("/reviews", response_model=ListPage[KeptText])
     async def list_reviews(query: Annotated[ReviewListing, Query()]) -> JsonResponse:
-        await services.review_queue.flush()
-        return JsonResponse(query.page(await services.reviews.page(query.rows, query.wanted)))
+        await log.flush()
+        return JsonResponse(query.page(await log.reviews.page(query.rows, query.wanted)))
 
     @router.get("/scores")
     async def count_scores() -> Scores:
         """Histograms of the requests that the pre-filter screened, and of labelled reviews."""
         if not (policy := services.config.moderation):
             return {"prefilter": None}
-        await services.review_queue.flush()
-        screened = await services.tally.histogram(policy.model)
+        await log.flush()
+        screened = await log.scores.histogram(policy.model)
         return {
             "prefilter": {
                 "model": policy.model,
@@ -101,7 +101,7 @@ def routes(services: Services) -> APIRouter:
                 "kept_from": kept_from(policy.threshold),
                 "since": screened.since,
                 "requests": screened.counts,
-                "labelled": await services.reviews.labelled(policy.model),
+                "labelled": await log.reviews.labelled(policy.model),
             }
         }
 
@@ -109,8 +109,7 @@ def routes(services: Services) -> APIRouter:
     async def try_text(body: Trial) -> TrialScore:
         """The text is neither kept nor counted."""
         entry = services.config.classifier(None)
-        async with services.manager.use(entry) as session:
-            scored = await services.scorer.score(session, [body.text], Caller(OPERATOR))
+        scored = await services.moderator.score(entry.id, [body.text], Caller(OPERATOR))
         return {
             "model": entry.id,
             "score": scored.scores[0],

@@ -6,7 +6,7 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from gateway.moderation.prefilter import Prefilter
+from gateway.moderation.moderator import Moderator
 from gateway.neutral.events import Embedded, Ending, Finished, Ranked
 from gateway.sessions.manager import SessionManager
 
@@ -15,8 +15,8 @@ SECONDS = [0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 60, 1
 
 
 class Metrics(Collector):
-    def __init__(self, manager: SessionManager, prefilter: Prefilter) -> None:
-        self._manager, self._prefilter = manager, prefilter
+    def __init__(self, manager: SessionManager, moderator: Moderator) -> None:
+        self._manager, self._moderator = manager, moderator
         self.registry = registry = CollectorRegistry()
         registry.register(self)
 
@@ -71,6 +71,6 @@ class Metrics(Collector):
 
         labels = ["verdict", *PLACE]
         verdicts = CounterMetricFamily("gateway_moderation_verdicts", "Requests", labels=labels)
-        for key, count in self._prefilter.verdicts.items():
+        for key, count in self._moderator.verdicts.items():
             verdicts.add_metric(key, count)
         yield from (queue, cells, tiers, loads, restarts, verdicts)

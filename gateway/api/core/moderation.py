@@ -8,8 +8,7 @@ from typing_extensions import TypedDict
 
 from gateway.api.core.bodies import WireModel
 from gateway.errors import GatewayError
-from gateway.moderation.prefilter import AskedPolicy
-from gateway.moderation.verdicts import Unscored, Verdict
+from gateway.moderation.verdicts import AskedPolicy, Unscored, Verdict
 
 OUTPUT = Unscored("not_evaluated", "Answers are not moderated.")
 

@@ -29,9 +29,8 @@ from gateway.config.entry import DEFAULT_CONTEXT, ModelEntry
 from gateway.config.settings import Config, Moderation
 from gateway.config.traits import engine_traits
 from gateway.errors import GatewayError
-from gateway.moderation.prefilter import AskedPolicy, policies
 from gateway.moderation.reading import UserInput, speakers, user_input, without_names
-from gateway.moderation.verdicts import Unscored, Verdict
+from gateway.moderation.verdicts import AskedPolicy, Unscored, Verdict, policies
 from gateway.neutral.caller import Caller
 from gateway.neutral.events import Detokenized, Ending, Finished
 from gateway.neutral.requests import (
@@ -153,10 +152,9 @@ class Pipeline:
     ) -> Answered[Verdict]:
         passage = _Passage(self._services, http, entry, options)
         await passage.meter.admit(Demand())
+        policy = Moderation(model=entry.id, threshold=self.config.threshold)
         async with while_connected(http), passage.session() as (session, origin):
-            scored = await self._services.scorer.score(session, texts, passage.caller)
-        verdict = Verdict(Moderation(model=entry.id, threshold=self.config.threshold), scored)
-        self._services.review_queue.offer(verdict, texts, passage.caller)
+            verdict = await self._services.moderator.judge(session, policy, texts, passage.caller)
         passage.meter.note_verdict(verdict)
         return Answered(verdict, origin, None, passage.meter.stopwatch)
 
@@ -227,15 +225,15 @@ class _Passage:
         given.check_lengths(self._context)
         if given.may_outgrow(self._known_context):
             await self._check_fit(request)
-        prefilter, texts = self._services.prefilter, await self._spelled(given)
-        decision = await prefilter.screen(applying, texts, given, self.caller)
+        moderator, texts = self._services.moderator, await self._spelled(given)
+        decision = await moderator.screen(applying, texts, given, self.caller)
         self.verdict = decision.outcome
         self.meter.note_verdict(decision.outcome)
         if decision.refusal:
             raise decision.refusal
         if not isinstance(request, ChatRequest):
             return request
-        ads = await prefilter.blocked_names(applying, speakers(request), self.caller)
+        ads = await moderator.blocked_names(applying, speakers(request), self.caller)
         return without_names(request, ads) if ads else request
 
     async def _check_fit(self, request: Request) -> None:

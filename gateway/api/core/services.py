@@ -14,10 +14,8 @@ from gateway.config.folders import data_folder
 from gateway.config.settings import Config, Moderation
 from gateway.engines.registry import check_engines
 from gateway.errors import GatewayError
-from gateway.moderation.prefilter import Prefilter
-from gateway.moderation.review import ReviewQueue
-from gateway.moderation.scorer import Scorer
-from gateway.moderation.tally import ScoreTally
+from gateway.moderation.moderator import Moderator
+from gateway.moderation.review import ReviewLog
 from gateway.quotas.keeper import LedgerKeeper
 from gateway.quotas.ledger import Ledger
 from gateway.quotas.reservations import Reservations
@@ -50,13 +48,10 @@ class Services:
         self.store = Store(
             self._answers, lambda: self.config.retention_days, self.manager.disk_cache.erase
         )
-        self.labels = LabelStore(self._moderation)
-        self.reviews = ReviewStore(self._moderation, lambda: self.config.review_days)
-        self.review_queue = ReviewQueue(self.reviews, lambda: self.config.review_days)
-        self.tally = ScoreTally(scores.ScoreStore(self._scores), lambda: self.config.review_days)
-        self.scorer = Scorer(self.labels)
-        self.prefilter = Prefilter(self.manager, self.scorer, self.review_queue, self.tally)
-        self.metrics = Metrics(self.manager, self.prefilter)
+        reviews = ReviewStore(self._moderation, lambda: self.config.review_days)
+        log = ReviewLog(reviews, scores.ScoreStore(self._scores), lambda: self.config.review_days)
+        self.moderator = Moderator(self.manager, LabelStore(self._moderation), log)
+        self.metrics = Metrics(self.manager, self.moderator)
         self.traffic = Traffic(self.metrics.registry)
         self.status: Literal["starting", "ok", "draining"] = "starting"
         self.in_flight = 0
@@ -74,10 +69,8 @@ class Services:
         self.in_background(self._keeper.write_forever())
         self.in_background(self.manager.sweep_forever())
         self.in_background(self.manager.disk_cache.sweep_forever())
-        for expire in (self.store.expire, self.reviews.expire, self.tally.expire):
+        for expire in (self.store.expire, self.moderator.log.maintain):
             self.in_background(_expire_forever(expire))
-        self.in_background(self.review_queue.flush_forever())
-        self.in_background(self.tally.flush_forever())
         self.in_background(self.traffic.sample_forever())
 
     async def reconfigure(self, config: Config) -> None:
@@ -88,9 +81,8 @@ class Services:
             if config.moderation:
                 prefilter = self.manager.use(config.classifier(None), patient=True)
                 _check_lists(config.moderation, await stack.enter_async_context(prefilter))
-            await self.scorer.refresh(config)
+            await self.moderator.refresh(config)
             self.manager.reconfigure(config)
-            await self._teach_loaded()
         self.manager.catalogue.forget_missing()
         self.in_background(self._preload())
 
@@ -100,11 +92,6 @@ class Services:
                 pass
         except GatewayError as error:
             logger.error("%s was not preloaded. %s", entry.id, error)
-
-    async def labels_changed(self) -> None:
-        """They are in force when this returns."""
-        await self.scorer.refresh(self.config)
-        await self._teach_loaded()
 
     async def drain(self) -> None:
         """Refuse new requests, and wait for those in flight."""
@@ -118,8 +105,7 @@ class Services:
         for task in self._tasks:
             task.cancel()
         await self.manager.close()
-        await self.review_queue.flush()
-        await self.tally.flush()
+        await self.moderator.log.flush()
         await self._keeper.write()
         for database in (self._answers, self._moderation, self._usage, self._scores):
             await database.close()
@@ -127,11 +113,6 @@ class Services:
     def in_background(self, work: Coroutine[None, None, None]) -> None:
         self._tasks.add(task := asyncio.create_task(work))
         task.add_done_callback(self._tasks.discard)
-
-    async def _teach_loaded(self) -> None:
-        for session in [each for each in self.manager.sessions if each.state == "loaded"]:
-            with suppress(GatewayError):  # it has died, and its successor is taught on first use
-                await self.scorer.teach(session)
 
     async def _preload(self) -> None:
         for entry in [entry for entry in self.config.models if entry.preload]:

@@ -13,7 +13,7 @@ from gateway.api.core.moderation import ModerationResult, result
 from gateway.api.core.pipeline import Pipeline
 from gateway.api.core.provenance import Provenance
 from gateway.api.core.transport.body import JsonRoute
-from gateway.moderation.limits import MAX_TEXT_CHARACTERS, MAX_TEXTS
+from gateway.moderation.reading import MAX_TEXT_CHARACTERS, MAX_TEXTS
 from gateway.moderation.verdicts import Verdict
 
 # OpenAI's SDKs require these. None of them is evaluated.

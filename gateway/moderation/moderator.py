@@ -1,59 +1,37 @@
-"""The pre-filter: what a verdict or a failure means for a request."""
+"""The one way to the ad filter: it scores texts, judges them, and takes the operator's labels."""
 
 import logging
 from collections import Counter
-from dataclasses import dataclass, replace
-from typing import Literal
 
 from gateway.config.settings import Config, Moderation
 from gateway.errors import GatewayError
 from gateway.moderation.reading import UserInput
-from gateway.moderation.review import ReviewQueue
-from gateway.moderation.scorer import Scorer
-from gateway.moderation.tally import ScoreTally
+from gateway.moderation.review import ReviewLog
+from gateway.moderation.teaching import Teacher
 from gateway.moderation.verdicts import Decision, Unscored, Verdict
 from gateway.neutral.caller import Caller
+from gateway.neutral.events import Scored
+from gateway.neutral.requests import ClassifyRequest
 from gateway.sessions.manager import SessionManager
+from gateway.sessions.session import Session
+from gateway.storage.ids import new_id
+from gateway.storage.labels import LabelStore
+from gateway.storage.records import Document
 
 logger = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class AskedPolicy:
-    """What a request asks of the pre-filter."""
-
-    model: str | None
-    mode: Literal["score", "block"]
-
-
-def policies(config: Config, asked: AskedPolicy | None) -> list[Moderation]:
-    """A request can add to the operator's policy, and never take from it."""
-    own = config.moderation
-    if not asked:
-        return [own] if own else []
-    try:
-        model = config.classifier(asked.model).id
-    except GatewayError as error:
-        raise replace(error, status=400, param="moderation") from None
-    added = Moderation(model=model, mode=asked.mode, threshold=config.threshold)
-    if own and own.model == model:
-        return [added if added.mode == "block" else own]
-    return [own, added] if own else [added]
-
-
-class Prefilter:
-    def __init__(
-        self, manager: SessionManager, scorer: Scorer, reviews: ReviewQueue, tally: ScoreTally
-    ) -> None:
-        self._manager, self._scorer, self._reviews = manager, scorer, reviews
-        self._tally = tally
+class Moderator:
+    def __init__(self, manager: SessionManager, labels: LabelStore, log: ReviewLog) -> None:
+        self._manager, self.labels, self.log = manager, labels, log
+        self._teacher = Teacher()
         self.verdicts: Counter[tuple[str, str, str]] = Counter()
-        """By verdict, and the classifier's model and backend."""
+        """Screened requests by verdict, and by the classifier's model and backend."""
 
     async def screen(
         self, policies: list[Moderation], texts: list[str], given: UserInput, caller: Caller
     ) -> Decision:
-        """`texts` are those of `given`, with any token ids spelled out."""
+        """Decide on a request. `texts` are those of `given`, with any token ids spelled out."""
         if not texts:
             return Decision(Unscored("not_evaluated", "The request has no user message."))
         decision = Decision()
@@ -69,28 +47,61 @@ class Prefilter:
     async def blocked_names(
         self, policies: list[Moderation], names: list[str], caller: Caller
     ) -> set[str]:
-        """Those that are ads. A nickname is too short to judge well, so it refuses no request."""
+        """Find the names that are ads. They are too short to judge well, and refuse no request."""
         blocked: set[str] = set()
         for policy in policies:
             if names and policy.mode == "block":
-                async with self._manager.use(self._manager.config.entry(policy.model)) as session:
-                    scores = (await self._scorer.score(session, names, caller)).scores
-                scored = zip(names, scores, strict=True)
+                scored = zip(
+                    names, (await self.score(policy.model, names, caller)).scores, strict=True
+                )
                 blocked |= {name for name, score in scored if score >= policy.threshold}
         return blocked
+
+    async def judge(
+        self, session: Session, policy: Moderation, texts: list[str], caller: Caller
+    ) -> Verdict:
+        """Score the texts, and offer the doubtful ones for review."""
+        verdict = Verdict(policy, await self._score(session, texts, caller))
+        self.log.offer(verdict, texts, caller)
+        return verdict
+
+    async def score(self, model: str, texts: list[str], caller: Caller) -> Scored:
+        """Score texts that are neither kept nor counted."""
+        async with self._manager.use(self._manager.config.entry(model)) as session:
+            return await self._score(session, texts, caller)
+
+    async def add_labels(self, texts: dict[str, bool]) -> list[Document]:
+        added = await self.labels.add(texts)
+        await self.refresh(self._manager.config)
+        return added
+
+    async def delete_labels(self, ids: list[str]) -> None:
+        await self.labels.delete(ids)
+        await self.refresh(self._manager.config)
+
+    async def refresh(self, config: Config) -> None:
+        """Put the stored labels and the configured lists in force."""
+        await self._teacher.update(self.labels, config.moderation)
+        await self._teacher.teach_all(self._manager.sessions)
+
+    async def _score(self, session: Session, texts: list[str], caller: Caller) -> Scored:
+        await self._teacher.teach(session)
+        request = ClassifyRequest(
+            id=new_id(""), caller=caller.key, end_user=caller.user, texts=texts
+        )
+        return await session.ask(request, Scored)
 
     async def _apply(
         self, policy: Moderation, texts: list[str], given: UserInput, caller: Caller
     ) -> Decision:
         try:
             async with self._manager.use(self._manager.config.entry(policy.model)) as session:
-                verdict = Verdict(policy, await self._scorer.score(session, texts, caller))
+                verdict = await self.judge(session, policy, texts, caller)
         except GatewayError as error:
             self.verdicts["unscored", policy.model, ""] += 1
             return _without_score(policy, error)
         self.verdicts[verdict.name, policy.model, session.backend] += 1
-        self._reviews.offer(verdict, texts, caller)
-        self._tally.count(verdict)
+        self.log.count(verdict)
         return Decision(verdict, _refusal(verdict, given) if verdict.name == "blocked" else None)
 
 

@@ -1,13 +1,15 @@
-"""Scores texts on a classifier's session, once it knows the operator's labels and lists."""
+"""Keeps each classifier's worker in step with the operator's labels and lists."""
 
 import asyncio
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary
 
-from gateway.config.settings import Config
-from gateway.neutral.caller import Caller
-from gateway.neutral.events import Scored, Taught
-from gateway.neutral.requests import ClassifyRequest, Label, TeachRequest
+from gateway.config.settings import Moderation
+from gateway.errors import GatewayError
+from gateway.neutral.events import Taught
+from gateway.neutral.requests import Label, TeachRequest
 from gateway.sessions.session import Session
 from gateway.storage.ids import new_id
 from gateway.storage.labels import LabelStore
@@ -22,23 +24,20 @@ class _Lesson:
     deny: list[str] = field(default_factory=list)
 
 
-class Scorer:
-    def __init__(self, labels: LabelStore) -> None:
-        self._labels = labels
+class Teacher:
+    def __init__(self) -> None:
         self._lesson = self._nothing = _Lesson()
         self._taught: WeakKeyDictionary[Session, _Lesson] = WeakKeyDictionary()
         self._reading = asyncio.Lock()
         self._teaching: WeakKeyDictionary[Session, asyncio.Task[None]] = WeakKeyDictionary()
 
-    async def refresh(self, config: Config) -> None:
-        """Read the labels and lists again. Whatever is scored from now on goes by them."""
+    async def update(self, store: LabelStore, policy: Moderation | None) -> None:
         async with self._reading:
-            labels = {label.id: label for label in await self._labels.all()}
-            own = config.moderation
-            self._lesson = _Lesson(labels, own.allow if own else [], own.deny if own else [])
+            labels = {label.id: label for label in await store.all()}
+            self._lesson = _Lesson(labels, policy.allow, policy.deny) if policy else _Lesson(labels)
 
     async def teach(self, session: Session) -> None:
-        """A new worker knows nothing, so this also brings one back after a crash."""
+        """Send a worker what it lacks. A new one, as after a crash, lacks everything."""
         if "learning" not in session.details.capabilities:
             return
         while self._taught.get(session, self._nothing) is not self._lesson:
@@ -46,12 +45,10 @@ class Scorer:
                 self._teaching[session] = asyncio.create_task(self._send_changes(session))
             await asyncio.shield(self._teaching[session])  # it outlives a caller who leaves
 
-    async def score(self, session: Session, texts: list[str], caller: Caller) -> Scored:
-        await self.teach(session)
-        request = ClassifyRequest(
-            id=new_id(""), caller=caller.key, end_user=caller.user, texts=texts
-        )
-        return await session.ask(request, Scored)
+    async def teach_all(self, sessions: Iterable[Session]) -> None:
+        for session in [each for each in sessions if each.state == "loaded"]:
+            with suppress(GatewayError):  # it has died, and its successor is taught on first use
+                await self.teach(session)
 
     async def _send_changes(self, session: Session) -> None:
         known, lesson = self._taught.get(session, self._nothing).labels, self._lesson
