@@ -1,20 +1,15 @@
 """A ModernBERT, BERT or XLM-R classifier, from its checkpoint to scores."""
 
 import logging
+from functools import partial
 from pathlib import Path
 
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
-from gateway.engines.classifier.architecture import (
-    BertArchitecture,
-    check_classifier,
-    read_architecture,
-)
-from gateway.engines.classifier.bert import Bert
+from gateway.engines.classifier.architecture import check_classifier, read_architecture
 from gateway.engines.classifier.linear import weight_range
-from gateway.engines.classifier.modernbert import ModernBert
 from gateway.engines.classifier.network import Network
 from gateway.engines.classifier.quantisation import faithful_int8
 from gateway.engines.classifier.tokens import EncoderTokenizer
@@ -23,7 +18,7 @@ from gateway.progress import Progress, Report
 from gateway.weights.cache import cache_path, write_once
 from gateway.weights.checkpoint import require_weights
 
-QUANTISATION_VERSION = 1  # raise it when the same checkpoint would give a different file
+QUANTISATION_VERSION = 2  # raise it when the same checkpoint would give a different file
 
 logger = logging.getLogger(__name__)
 
@@ -34,20 +29,16 @@ class Encoder:
     ) -> None:
         torch.set_num_threads(threads)
         check_classifier(folder, ad_label)
-        self._architecture = read_architecture(folder)
-        self.labels = self._architecture.labels
+        architecture = read_architecture(folder)
+        self.labels = architecture.labels
         self._column = self.labels.index(ad_label)
-        self._tokenizer = EncoderTokenizer(folder, self._architecture.max_tokens)
+        self._tokenizer = EncoderTokenizer(folder, architecture.max_tokens)
         files = require_weights(folder)
-        try:
-            if int8 and weight_range():
-                files = [self._quantised(folder, files, report)]
-            elif int8:
-                logger.warning("torch has no int8 kernel here, so the encoder runs in float")
-            self._network = self._build(read_safetensors(files))
-        except KeyError as error:
-            message = f"{folder} lacks the tensor {error}. Its labels are: {', '.join(self.labels)}"
-            raise GatewayError(message) from error
+        if int8 and weight_range():
+            files = [self._quantised(folder, files, report)]
+        elif int8:
+            logger.warning("torch has no int8 kernel here, so the encoder runs in float")
+        self._network = Network(folder, read_safetensors(files))
         self.float_layers = self._network.float_layers
 
     def encode(self, window: str) -> list[int]:
@@ -66,15 +57,11 @@ class Encoder:
             raise GatewayError("The classifier computed scores that are not numbers.", status=500)
         return scores.tolist()
 
-    def _build(self, tensors: dict[str, torch.Tensor]) -> Network:
-        if isinstance(self._architecture, BertArchitecture):
-            return Bert(self._architecture, tensors)
-        return ModernBert(self._architecture, tensors)
-
     def _quantised(self, folder: Path, files: list[Path], report: Report) -> Path:
-        def write(partial: Path) -> None:
+        def write(target: Path) -> None:
             report(Progress("quantising"))
-            save_file(faithful_int8(self._build, read_safetensors(files), self.encode), partial)
+            build = partial(Network, folder)
+            save_file(faithful_int8(build, read_safetensors(files), self.encode), target)
 
         def locate() -> Path:
             suffix = f"-v{QUANTISATION_VERSION}-{weight_range()}.safetensors"

@@ -1,33 +1,38 @@
 """Linear layers over a pack of texts. In neither can one text change another's result."""
 
+from contextvars import ContextVar
 from functools import cache
 
 import torch
-from torch import Tensor
-from torch.nn import functional
+from torch import Tensor, nn
 
 ZERO_POINT = 128  # oneDNN's fast kernels take unsigned activations
 
+PACK_LENGTHS: ContextVar[list[int]] = ContextVar("pack_lengths")
+"""The tokens in each text of the pack that this thread is computing."""
 
-class FloatLinear:
+
+class FloatLinear(nn.Module):
     def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
-        self._weight, self._bias = weight.float(), bias
+        super().__init__()
+        self._weight, self._bias = weight.float(), None if bias is None else bias.float()
 
-    def __call__(self, rows: Tensor, lengths: list[int]) -> Tensor:
+    def forward(self, rows: Tensor) -> Tensor:
         # Text by text, because the order of a float sum depends on the number of rows.
-        texts = rows.split(lengths)  # type: ignore[no-untyped-call]
-        return torch.cat([functional.linear(text, self._weight, self._bias) for text in texts])
+        texts = torch.split(rows, PACK_LENGTHS.get(), dim=1)
+        return torch.cat([nn.functional.linear(t, self._weight, self._bias) for t in texts], dim=1)
 
 
-class Int8Linear:
-    """A scale for each token and each output channel. Integer sums are exact in any order."""
+class Int8Linear(nn.Module):
+    """Scales each token and each output channel. Integer sums are exact in any order."""
 
     def __init__(self, weight: Tensor, scales: Tensor, bias: Tensor | None) -> None:
+        super().__init__()
         self._packed = torch.ops.onednn.qlinear_prepack(weight, None)
         self._scales, self._bias = scales.clone(), bias
         self._zero_points = torch.zeros(len(scales), dtype=torch.int64)
 
-    def __call__(self, rows: Tensor, lengths: list[int]) -> Tensor:
+    def forward(self, rows: Tensor) -> Tensor:
         scales = _row_scales(rows, 127)
         quantised = (rows / scales).add_(ZERO_POINT + 0.5).to(torch.uint8)
         result: Tensor = torch.ops.onednn.qlinear_pointwise(
@@ -62,11 +67,11 @@ def weight_range() -> int:
     """
     try:
         layer = Int8Linear(torch.full((64, 64), 127, dtype=torch.int8), torch.ones(64), None)
-        total = layer(torch.ones(4, 64), [4])[0, 0].item()
+        total = layer(torch.ones(4, 64))[0, 0].item()
     except (AttributeError, RuntimeError):  # on Apple Silicon the operator exists, and raises
         return 0
     return 127 if abs(total - 64 * 127) < 1 else 63
 
 
 def _row_scales(rows: Tensor, largest: int) -> Tensor:
-    return rows.abs().amax(1, keepdim=True).clamp_(min=1e-12).div_(largest)
+    return rows.abs().amax(-1, keepdim=True).clamp_(min=1e-12).div_(largest)

@@ -1,71 +1,106 @@
-"""What the encoders' forward passes share. Texts are packed end to end, with no padding."""
+"""Runs transformers' own model on texts that are packed end to end, with our linear layers."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
 
 import torch
-from torch import Tensor
-from torch.nn import functional
+import transformers
+from torch import Tensor, nn
+from transformers.initialization import no_init_weights
 
-from gateway.engines.classifier.linear import FloatLinear, Int8Linear
+from gateway.engines.classifier.architecture import CLASSIFIER_CLASSES, read_architecture
+from gateway.engines.classifier.linear import PACK_LENGTHS, FloatLinear, Int8Linear
+from gateway.errors import GatewayError
+
+IN_BODY = re.compile(r"\.layers?\.\d+\.")
 
 
-class Network(ABC):
-    def __init__(
-        self,
-        tensors: Mapping[str, Tensor],
-        *,
-        body: list[str],
-        head: list[str],
-        norm_eps: float,
-        problem_type: str | None,
-    ) -> None:
-        """`body` and `head` name the linear layers. One of the body's with `.scales` is int8."""
-        self.tensors, self.body = dict(tensors), body
-        self._norm_eps, self._problem_type = norm_eps, problem_type
-        self._vectors = {name: each.float() for name, each in tensors.items() if each.dim() == 1}
-        self.linears: dict[str, Callable[[Tensor, list[int]], Tensor]] = {}
-        for name in body + head:
-            weight, bias = tensors[f"{name}.weight"], self._vectors.get(f"{name}.bias")
-            scales = tensors.get(f"{name}.scales")
-            self.linears[name] = (
-                FloatLinear(weight, bias) if scales is None else Int8Linear(weight, scales, bias)
-            )
+class Network:
+    def __init__(self, folder: Path, tensors: Mapping[str, Tensor]) -> None:
+        """A linear layer that has `.scales` among the tensors is int8."""
+        self._architecture = architecture = read_architecture(folder)
+        family = getattr(transformers, CLASSIFIER_CLASSES[architecture.model_type])
+        config = family.config_class.from_json_file(folder / "config.json")
+        config._attn_implementation = "packed"  # a file's own choice could name code to download
+        config.chunk_size_feed_forward = 0
+        with no_init_weights():
+            self._model = model = family(config).eval()
+        self.tensors = {_current_name(name): tensor for name, tensor in tensors.items()}
+        for name, parameter in model.named_parameters():
+            if name not in self.tensors or self.tensors[name].shape != parameter.shape:
+                raise GatewayError(
+                    f"{folder} lacks the tensor {name!r}, in the shape that its config gives. "
+                    f"Its labels are: {', '.join(architecture.labels)}"
+                )
+        self.body = {
+            name: self._linear(name)
+            for name, module in model.named_modules()
+            if isinstance(module, nn.Linear) and IN_BODY.search(name)
+        }
+        for name, layer in self.body.items():
+            model.set_submodule(name, layer)
+        # The word vectors stay as they are in the mapped file, so unused ones take no memory.
+        words = model.get_input_embeddings()
+        words.register_forward_hook(lambda _module, _tokens, rows: rows.float())
+        rest = {
+            name: self.tensors[name] if parameter is words.weight else self.tensors[name].float()
+            for name, parameter in model.named_parameters()
+        }
+        model.load_state_dict(rest, assign=True)
 
     @property
     def float_layers(self) -> int:
-        return sum(f"{name}.scales" not in self.tensors for name in self.body)
+        return sum(isinstance(layer, FloatLinear) for layer in self.body.values())
 
     @torch.inference_mode()
     def probabilities(self, texts: list[list[int]]) -> Tensor:
-        """A row for each text, and a column for each label."""
-        lengths = [len(text) for text in texts]
-        hidden = self._hidden(torch.tensor([token for text in texts for token in text]), lengths)
-        return torch.cat([self._head(text) for text in torch.split(hidden, lengths)])
+        """Return a row for each text, and a column for each label."""
+        PACK_LENGTHS.set(lengths := [len(text) for text in texts])
+        tokens = torch.tensor([[token for text in texts for token in text]])
+        positions = torch.cat([torch.arange(length) for length in lengths])[None]
+        inputs = {"position_ids": positions + self._architecture.first_position}
+        if self._architecture.model_type != "modernbert":
+            inputs["token_type_ids"] = torch.zeros_like(tokens)
+        hidden = self._model.base_model(tokens, **inputs)[0]
+        return torch.cat([self._head(text) for text in torch.split(hidden, lengths, dim=1)])
 
-    @abstractmethod
-    def _hidden(self, tokens: Tensor, lengths: list[int]) -> Tensor:
-        """The last layer's row for each token of the pack."""
-
-    @abstractmethod
-    def _logits(self, text: Tensor) -> Tensor:
-        """One row of logits, from the rows of one text."""
+    def _linear(self, name: str) -> nn.Module:
+        weight, bias = self.tensors[f"{name}.weight"], self.tensors.get(f"{name}.bias")
+        scales = self.tensors.get(f"{name}.scales")
+        return FloatLinear(weight, bias) if scales is None else Int8Linear(weight, scales, bias)
 
     def _head(self, text: Tensor) -> Tensor:
-        logits = self._logits(text)
-        separate = self._problem_type == "multi_label_classification" or logits.shape[1] == 1
+        model = self._model
+        if self._architecture.model_type == "modernbert":
+            text = model.head(
+                text[:, 0] if model.config.classifier_pooling == "cls" else text.mean(1)
+            )
+        elif self._architecture.model_type == "bert":
+            text = model.bert.pooler(text)
+        logits: Tensor = model.classifier(text)
+        separate = model.config.problem_type == "multi_label_classification" or logits.shape[1] == 1
         return logits.sigmoid() if separate else logits.softmax(1)
 
-    def _norm(self, name: str, rows: Tensor) -> Tensor:
-        weight, bias = self._vectors[f"{name}.weight"], self._vectors.get(f"{name}.bias")
-        return functional.layer_norm(rows, weight.shape, weight, bias, self._norm_eps)
+
+def _attend_within_texts(
+    _: nn.Module, query: Tensor, key: Tensor, value: Tensor, *_mask: None, **options: Any
+) -> tuple[Tensor, None]:
+    """Attention for a pack. Each tensor's shape is (1, heads, tokens, head size)."""
+    lengths, window, results = PACK_LENGTHS.get(), options.get("sliding_window"), []
+    parts = (torch.split(each, lengths, dim=2) for each in (query, key, value))
+    for length, queries, keys, values in zip(lengths, *parts, strict=True):
+        mask = None
+        if window and length > window:
+            mask = torch.ones(length, length, dtype=torch.bool).triu(1 - window).tril(window - 1)
+        results.append(nn.functional.scaled_dot_product_attention(queries, keys, values, mask))
+    return torch.cat(results, dim=2).transpose(1, 2), None
 
 
-def attend(qkv: Tensor, lengths: list[int], masks: Sequence[Tensor | None]) -> Tensor:
-    """Each text attends only to itself. The shape of `qkv` is (tokens, 3, heads, head size)."""
-    texts = torch.split(qkv.permute(1, 2, 0, 3)[:, None], lengths, dim=3)
-    results = [
-        functional.scaled_dot_product_attention(query, key, value, mask)[0].transpose(0, 1)
-        for (query, key, value), mask in zip(texts, masks, strict=True)
-    ]
-    return torch.cat(results).flatten(1)
+def _current_name(name: str) -> str:
+    """Checkpoints that came from TensorFlow keep its names for a norm's tensors."""
+    return name.replace("Norm.gamma", "Norm.weight").replace("Norm.beta", "Norm.bias")
+
+
+transformers.AttentionInterface.register("packed", _attend_within_texts)

@@ -2,9 +2,10 @@
 
 import logging
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
-from torch import Tensor
+from torch import Tensor, nn
 
 from gateway.engines.classifier.linear import Int8Linear, quantise
 from gateway.engines.classifier.network import Network
@@ -25,7 +26,7 @@ def faithful_int8(
     floats = network.tensors
     texts = [encode(line) for line in SAMPLES.read_text("utf-8").splitlines()]
     quantised = {name: quantise(floats[f"{name}.weight"]) for name in network.body}
-    expected, errors = _reference(network, quantised, floats, texts)
+    expected, errors = _reference(network, quantised, texts)
     worst_first = sorted(errors, key=errors.__getitem__, reverse=True)
     for share in FLOAT_SHARES:
         tensors = dict(floats)
@@ -39,24 +40,15 @@ def faithful_int8(
 
 
 def _reference(
-    network: Network,
-    quantised: dict[str, tuple[Tensor, Tensor]],
-    floats: dict[str, Tensor],
-    texts: list[list[int]],
+    network: Network, quantised: dict[str, tuple[Tensor, Tensor]], texts: list[list[int]]
 ) -> tuple[Tensor, dict[str, float]]:
     """The probabilities in fp32, and each layer's relative error in int8 on the same inputs."""
     errors = {}
 
-    def watched(name: str) -> Callable[[Tensor, list[int]], Tensor]:
-        exact = network.linears[name]
+    def compare(name: str, _: nn.Module, inputs: tuple[Tensor], exact: Tensor) -> None:
+        rounded = Int8Linear(*quantised[name], network.tensors.get(f"{name}.bias"))(*inputs)
+        errors[name] = float(((rounded - exact).norm(dim=-1) / exact.norm(dim=-1)).mean())
 
-        def forward(rows: Tensor, lengths: list[int]) -> Tensor:
-            result = exact(rows, lengths)
-            rounded = Int8Linear(*quantised[name], floats.get(f"{name}.bias"))(rows, lengths)
-            errors[name] = float(((rounded - result).norm(dim=1) / result.norm(dim=1)).mean())
-            return result
-
-        return forward
-
-    network.linears |= {name: watched(name) for name in quantised}
+    for name, layer in network.body.items():
+        layer.register_forward_hook(partial(compare, name))
     return network.probabilities(texts), errors

@@ -80,6 +80,15 @@ def test_legacy_tensor_names(tmp_path):
     assert scores(load(tmp_path)) == pytest.approx(expected, abs=0.03)
 
 
+def test_half_precision_weights_and_a_files_own_attention_change_nothing(tmp_path, make):
+    make(tmp_path, damage=lambda model: model.bfloat16())
+    edit_json(tmp_path / "config.json", dtype="float32")
+    expected = reference(tmp_path)
+    edit_json(tmp_path / "config.json", attn_implementation="owner/code", chunk_size_feed_forward=2)
+    assert scores(load(tmp_path, int8=False)) == pytest.approx(expected, abs=1e-5)
+    assert scores(load(tmp_path)) == pytest.approx(expected, abs=0.03)
+
+
 def test_the_rope_bases_of_an_older_config_are_read(tmp_path):
     older = {"rope_parameters": None, "layer_types": None, "global_attn_every_n_layers": 2}
     edit_json(make_encoder(tmp_path) / "config.json", **older, local_rope_theta=50.0)
@@ -147,7 +156,7 @@ def test_an_int8_kernel_that_raises_means_float(tmp_path, make, error, request):
     request.addfinalizer(linear.weight_range.cache_clear)
     with patch.object(torch.ops.onednn, "qlinear_prepack", side_effect=error, create=True):
         encoder = load(make(tmp_path))
-    assert encoder.float_layers == 16
+    assert encoder.float_layers == 4 * (4 if make is make_encoder else 6)
     assert scores(encoder) == pytest.approx(reference(tmp_path), abs=1e-5)
 
 
