@@ -128,7 +128,7 @@ def test_a_real_cross_encoder_agrees_with_transformers():
     assert_ranks_as_transformers(folder, 512, ["What colour is the fox?"], error=0.15)
 
 
-def test_lanes_give_each_request_its_own_rows_and_one_ending(embedder):
+def test_shared_passes_give_each_request_its_own_rows_and_one_ending(embedder):
     texts = [*TEXTS, *("fox " * words for words in range(1, LENGTH - 1, 9))]
     with load(embedder) as alone, load(embedder, threads=2) as engine:
         _, expected = embed(alone, texts)

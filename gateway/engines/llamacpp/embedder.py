@@ -1,10 +1,5 @@
-"""Embeds or ranks. Short inputs share a pass, and a causal model takes a long one in several.
+"""Embeds or ranks. Short inputs share a pass, and a causal model takes a long one in several."""
 
-A small encoder's threads spend much of a pass waiting for one another. So when enough inputs
-wait, the threads are divided among lanes, and each lane runs passes of its own.
-"""
-
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 
 import llama_cpp
@@ -13,20 +8,21 @@ import numpy as np
 from gateway.chat.retrieval_inputs import Input
 from gateway.engines.adapter import Occupancy
 from gateway.engines.llamacpp.description import Description
-from gateway.engines.llamacpp.lane import Lane, Part
+from gateway.engines.llamacpp.lane import (
+    KEPT_QUERIES,
+    QUERY_TOKENS,
+    Part,
+    PoolingContext,
+    SharedQueries,
+)
 from gateway.engines.llamacpp.pooling import POOLINGS, RANK, check_pooled
 from gateway.engines.llamacpp.retrieval import Embedding, PoolingJob, Ranking, Rows
-from gateway.engines.llamacpp.shared_queries import KEPT_QUERIES, QUERY_TOKENS, SharedQueries
 from gateway.engines.llamacpp.vocabulary import LlamaVocabulary
 from gateway.fairness.shares import FairShares, Owner
 from gateway.neutral.events import Event, Finished
 
 STEP_TOKENS = 256
-LEAST_STEP_TOKENS = 64  # a smaller pass has too few tokens to share its fixed costs
 SLOTS = 32
-MOST_LANES = 4
-LANE_CONTEXT = 512  # with a longer one, each lane's buffers would be large
-MAIL_SECONDS = 0.002  # how soon a lane that has no work hears of a new request
 REQUEST_LEVEL = 3  # the length of an owner
 
 
@@ -52,13 +48,10 @@ class Embedder:
     def __init__(self, described: Description, vocabulary: LlamaVocabulary, threads: int) -> None:
         self._length, self._pooling = described.context, described.pooling
         self.task = (Ranking if self._pooling == RANK else Embedding)(described, vocabulary)
-        self._causal, self._threads = _is_causal(described), threads
+        self._causal = _is_causal(described)
         params = embedding_params(described, threads)
-        count = 1 if self._causal else _lane_count(described, threads)
-        self._lanes = [Lane(described.model, params, self.task.width) for _ in range(count)]
-        self._queries = SharedQueries(self._lanes[0], range(SLOTS, params.n_seq_max))
-        self._executor = ThreadPoolExecutor(count, "lane")
-        self._passes: dict[Future[list[Rows]], tuple[Lane, Shares]] = {}
+        self._context = PoolingContext(described.model, params, self.task.width)
+        self._queries = SharedQueries(self._context, range(SLOTS, params.n_seq_max))
         self._waiting: dict[str, PoolingJob] = {}
         self._shares = FairShares()
         self._unfinished: _Running | None = None
@@ -70,22 +63,21 @@ class Embedder:
     def cancel(self, request_id: str) -> None:
         if job := self._waiting.get(request_id):
             self._dequeue(job)
-        for each in self._running():
-            each.job.is_cancelled |= each.job.request_id == request_id
-        if self._unfinished and self._unfinished.job.is_cancelled:
-            self._lanes[0].clear(self._unfinished.slot)
+        if self._unfinished and self._unfinished.job.request_id == request_id:
+            self._context.clear(self._unfinished.slot)
             self._unfinished = None
 
     def occupancy(self) -> Occupancy:
-        running = sum(not each.job.is_cancelled for each in self._running())
-        return Occupancy(running=running, waiting=self._waiting_inputs())
+        waiting = sum(len(job.inputs) - job.begun for job in self._waiting.values())
+        return Occupancy(running=1 if self._unfinished else 0, waiting=waiting)
 
     def step(self) -> list[Event]:
-        lanes = self._lanes
-        if self._passes or (len(lanes) > 1 and self._waiting_inputs() >= 2 * len(lanes)):
-            return self._step_in_lanes()
-        shares = self._plan(STEP_TOKENS)
-        return self._commit(lanes[0], shares, lanes[0].forward(_parts(shares), self._threads))
+        shares = self._plan()
+        parts = [
+            Part(each.input, each.slot, range(each.done, each.done + count))
+            for each, count in shares.items()
+        ]
+        return self._commit(shares, self._context.forward(parts))
 
     def prove(self, tokens: int | None) -> None:
         """Embed an input of this length, or of the longest that one pass takes."""
@@ -96,41 +88,14 @@ class Embedder:
         self.step()
 
     def close(self) -> None:
-        self._executor.shutdown()
-        for lane in self._lanes:
-            lane.close()
+        self._context.close()
 
-    def _running(self) -> list[_Running]:
-        in_lanes = [each for _, shares in self._passes.values() for each in shares]
-        return [self._unfinished] if self._unfinished else in_lanes
-
-    def _waiting_inputs(self) -> int:
-        return sum(len(job.inputs) - job.begun for job in self._waiting.values())
-
-    def _step_in_lanes(self) -> list[Event]:
-        """Passes shrink as the work runs out, so that the lanes finish together."""
-        count, busy = len(self._lanes), [lane for lane, _ in self._passes.values()]
-        for lane in self._lanes:
-            if lane not in busy and self._waiting:
-                share = sum(job.tokens_left for job in self._waiting.values()) // count
-                shares = self._plan(min(max(share, LEAST_STEP_TOKENS), STEP_TOKENS))
-                running = self._executor.submit(
-                    lane.forward, _parts(shares), self._threads // count
-                )
-                self._passes[running] = lane, shares
-        timeout = MAIL_SECONDS if len(self._passes) < count else None
-        events = []
-        for done in wait(self._passes, timeout, FIRST_COMPLETED).done:
-            lane, shares = self._passes.pop(done)
-            events += self._commit(lane, shares, done.result())
-        return events
-
-    def _plan(self, budget: int) -> Shares:
+    def _plan(self) -> Shares:
         """Requests take turns, an input at a time."""
         shares: Shares = {}
         long, self._unfinished = self._unfinished, None
         slots = [slot for slot in range(SLOTS) if not long or slot != long.slot]
-        left = budget // 2 if long else budget  # it keeps half, and short ones pass it
+        left = STEP_TOKENS // 2 if long else STEP_TOKENS  # it keeps half, and short ones pass it
 
         def fits(start: Owner) -> bool:
             if len(start) < REQUEST_LEVEL or not (long or shares):
@@ -148,11 +113,12 @@ class Embedder:
             self._shares.charge(owner, unread)
             left -= shares[each]
             job.begun += 1
-            job.tokens_left -= len(each.input.tokens)
             if job.begun == len(job.inputs):
                 self._dequeue(job)
         if long:
-            shares[long] = min(len(long.input.tokens) - long.done, budget - sum(shares.values()))
+            shares[long] = min(
+                len(long.input.tokens) - long.done, STEP_TOKENS - sum(shares.values())
+            )
         return shares
 
     def _dequeue(self, job: PoolingJob) -> None:
@@ -160,7 +126,7 @@ class Embedder:
         self._shares.leave(job.owner)
         self._queries.release(job.request_id)
 
-    def _commit(self, lane: Lane, shares: Shares, rows: list[Rows]) -> list[Event]:
+    def _commit(self, shares: Shares, rows: list[Rows]) -> list[Event]:
         for (each, count), row in zip(shares.items(), rows, strict=True):
             each.pooled.append((count, row))
             each.done += count
@@ -170,8 +136,8 @@ class Embedder:
                 each.job.rows[each.index] = self._whole(each)
                 if each.job.request_id in self._waiting:
                     self._queries.keep(each.job.request_id, each.input, each.slot)
-                lane.clear(each.slot)
-        jobs = dict.fromkeys(each.job for each in shares if not each.job.is_cancelled)
+                self._context.clear(each.slot)
+        jobs = dict.fromkeys(each.job for each in shares)
         return [job.result() for job in jobs if len(job.rows) == len(job.inputs)]
 
     def _whole(self, each: _Running) -> Rows:
@@ -179,19 +145,6 @@ class Embedder:
         if self._pooling == POOLINGS["mean"] and len(vectors) > 1:
             return np.asarray(np.average(vectors, axis=0, weights=counts), np.float32)
         return each.pooled[0 if self._pooling == POOLINGS["cls"] else -1][1]
-
-
-def _parts(shares: Shares) -> list[Part]:
-    return [
-        Part(each.input, each.slot, range(each.done, each.done + count))
-        for each, count in shares.items()
-    ]
-
-
-def _lane_count(described: Description, threads: int) -> int:
-    if described.model.offloaded_layers or described.context > LANE_CONTEXT:
-        return 1
-    return max(count for count in range(1, MOST_LANES + 1) if threads % count == 0)
 
 
 def embedding_params(described: Description, threads: int) -> llama_cpp.llama_context_params:

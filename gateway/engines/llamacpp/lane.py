@@ -1,4 +1,4 @@
-"""A llama.cpp context that pools. An encoder may have several, which share its weights."""
+"""A llama.cpp context that pools, and the queries that a causal reranker keeps in it."""
 
 from dataclasses import dataclass
 
@@ -21,9 +21,7 @@ class Part:
     positions: range
 
 
-class Lane:
-    """One thread at a time may use it."""
-
+class PoolingContext:
     def __init__(
         self, model: LlamaModel, params: llama_cpp.llama_context_params, width: int
     ) -> None:
@@ -33,12 +31,11 @@ class Lane:
         assert batch
         self._batch = batch
 
-    def forward(self, parts: list[Part], threads: int) -> list[Rows]:
+    def forward(self, parts: list[Part]) -> list[Rows]:
         """A pooled row for each part."""
         llama_cpp.llama_batch_ext_clear(self._batch)
         for part in parts:
             self._add(part)
-        llama_cpp.llama_set_n_threads(self._handle, threads, threads)
         library.process(self._handle, self._batch)
         rows = (llama_cpp.llama_get_embeddings_seq(self._handle, part.slot) for part in parts)
         return [np.ctypeslib.as_array(row, (self._width,)).copy() for row in rows]
@@ -62,3 +59,41 @@ class Lane:
                 token += self._second_segment
             index = library.add_token(self._batch, part.slot, token, position)
             llama_cpp.llama_batch_ext_set_output_embd(self._batch, index, True)
+
+
+KEPT_QUERIES = 4
+QUERY_TOKENS = 256  # with the prompt around it. A longer one is read for each document
+
+
+class SharedQueries:
+    """A causal reranker reads its prompt and the query once, for all of a request's documents."""
+
+    def __init__(self, context: PoolingContext, spare_slots: range) -> None:
+        self._context, self._free = context, list(spare_slots)
+        self._kept: dict[str, tuple[int, list[int]]] = {}
+        """By request: a slot, and the tokens in it."""
+
+    def keep(self, request_id: str, read: Input, slot: int) -> None:
+        """From an input that this slot has just read."""
+        if self._free and request_id not in self._kept and read.first_segment <= QUERY_TOKENS:
+            spare = self._free.pop()
+            self._context.share(slot, spare, read.first_segment)
+            self._kept[request_id] = spare, read.tokens[: read.first_segment]
+
+    def length(self, request_id: str, given: Input) -> int:
+        """How many of its tokens are kept. Truncation may have cut its query elsewhere."""
+        _, tokens = self._kept.get(request_id, (0, []))
+        is_start = len(given.tokens) > len(tokens) and given.tokens[: len(tokens)] == tokens
+        return len(tokens) if is_start else 0
+
+    def share(self, request_id: str, given: Input, slot: int) -> int:
+        """Give the slot those tokens' cells."""
+        if length := self.length(request_id, given):
+            self._context.share(self._kept[request_id][0], slot, length)
+        return length
+
+    def release(self, request_id: str) -> None:
+        if request_id in self._kept:
+            slot, _ = self._kept.pop(request_id)
+            self._context.clear(slot)
+            self._free.append(slot)

@@ -30,11 +30,10 @@ class PoolingJob:
     inputs: list[Input]
     answer: Callable[[Rows], Event]
     begun: int = 0
-    is_cancelled: bool = False
     rows: dict[int, Rows] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self.prompt_tokens = self.tokens_left = sum(len(each.tokens) for each in self.inputs)
+        self.prompt_tokens = sum(len(each.tokens) for each in self.inputs)
 
     def result(self) -> Event:
         rows = np.stack([self.rows[index] for index in range(len(self.inputs))])
