@@ -13,11 +13,11 @@ from tabulate import tabulate
 from gateway.config.file import single_model_config
 from gateway.config.settings import DEFAULT_THRESHOLD
 from gateway.engines.classifier.cascade import Cascade
+from gateway.engines.classifier.encoders.second_stage import Frozen
 from gateway.engines.classifier.folder import BUILTINS, ClassifierFolder
+from gateway.engines.classifier.learning.refit import Refitter
+from gateway.engines.classifier.learning.rehearsal import Row
 from gateway.engines.classifier.loading import load_cascade
-from gateway.engines.classifier.refit import Refitter
-from gateway.engines.classifier.rehearsal import Row
-from gateway.engines.classifier.second_stage import Frozen
 from gateway.moderation.training import builtin
 from gateway.moderation.training.corpus import CorpusRow, corpus_lessons, read_corpus
 

@@ -8,8 +8,8 @@ from tabulate import tabulate
 from benchmarks.hollow_models import MODELS, write_model, write_projector
 from gateway.config.entry import ModelEntry
 from gateway.engines.llamacpp.devices import devices_for
-from gateway.engines.llamacpp.planner import Gpu, make_plan
-from gateway.engines.llamacpp.survey import Survey, survey
+from gateway.engines.llamacpp.loading.planner import Gpu, make_plan
+from gateway.engines.llamacpp.loading.survey import Survey, survey
 from gateway.engines.memory import Memory
 from gateway.weights.prepare import prepare_files
 

@@ -13,7 +13,7 @@ from benchmarks.pass_runners import BATCH_TOKENS, LlamaRunner, Token, installed_
 from benchmarks.peer import existing_file
 from gateway.cli.arguments import between
 from gateway.engines.cores import usable_cores
-from gateway.engines.llamacpp.encoder_vocabulary import vocabulary_of
+from gateway.engines.llamacpp.retrieval.vocabulary import vocabulary_of
 
 PASS_TOKENS = 32  # as in a busy server's steps
 Floats = NDArray[np.float64]

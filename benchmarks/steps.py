@@ -11,8 +11,8 @@ import numpy as np
 from gateway.bench.prompts import record
 from gateway.chat.families.qwen import JsonFormat
 from gateway.chat.families.qwen_xml import XmlFormat
-from gateway.chat.grammar import answer_grammar
-from gateway.chat.shape import AnswerShape
+from gateway.chat.output.grammar import answer_grammar
+from gateway.chat.output.shape import AnswerShape
 from gateway.engines.llamacpp.model import LlamaModel
 from gateway.engines.llamacpp.vocabulary import LlamaVocabulary
 from gateway.neutral.requests import AnswerFormat, Tool

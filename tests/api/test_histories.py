@@ -2,7 +2,7 @@
 
 import pytest
 
-from gateway.chat.attachments import NOTE
+from gateway.chat.prompt.attachments import NOTE
 from tests.support.encoder import AD
 from tests.support.images import data_url, image_file, image_part
 from tests.support.server import echo_entry, error_of, serve, user

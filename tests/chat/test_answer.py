@@ -7,13 +7,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gateway.chat.answer import Answer
 from gateway.chat.families.gpt_oss import GPT_OSS, HarmonyFormat
 from gateway.chat.families.llama3 import LlamaFormat
 from gateway.chat.families.mistral import MistralListFormat
 from gateway.chat.families.qwen import JsonFormat
 from gateway.chat.families.qwen_xml import XmlFormat
-from gateway.chat.shape import AnswerShape, Thinking
+from gateway.chat.output.answer import Answer
+from gateway.chat.output.shape import AnswerShape, Thinking
 from gateway.neutral.requests import AnswerFormat, Tool
 from tests.support.answers import ALL_FORMATS, FORMATS_IN_TEXT, call_text
 

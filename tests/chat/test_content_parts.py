@@ -1,7 +1,7 @@
 import pytest
 
-from gateway.chat.content_parts import PartsTemplate
-from gateway.chat.quoting import IMAGE
+from gateway.chat.prompt.content_parts import PartsTemplate
+from gateway.chat.prompt.quoting import IMAGE
 from tests.support.tiny import CHATML
 
 PARTS_ONLY = (

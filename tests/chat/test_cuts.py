@@ -7,7 +7,7 @@ from statistics import mean
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gateway.chat.cuts import Budget, TurnSize, choose_cut
+from gateway.chat.truncation.cuts import Budget, TurnSize, choose_cut
 
 CONTEXT = 2000
 QUESTION = TurnSize(15)

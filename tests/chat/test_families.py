@@ -12,8 +12,8 @@ import gguf
 import pytest
 
 from gateway import ChatRequest, Delta, Message
-from gateway.chat.dialect import Dialect
-from gateway.chat.template import ChatTemplate
+from gateway.chat.prompt.dialect import Dialect
+from gateway.chat.prompt.template import ChatTemplate
 from gateway.neutral.requests import AnswerFormat, Tool, ToolCall
 from tests.support import templates
 from tests.support.engine import load

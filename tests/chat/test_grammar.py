@@ -9,8 +9,8 @@ from gateway.chat.families.glm import GlmFormat
 from gateway.chat.families.gpt_oss import GPT_OSS, HarmonyFormat
 from gateway.chat.families.llama3 import LlamaFormat
 from gateway.chat.families.qwen_xml import XmlFormat
-from gateway.chat.grammar import answer_grammar
-from gateway.chat.shape import AnswerShape, Thinking
+from gateway.chat.output.grammar import answer_grammar
+from gateway.chat.output.shape import AnswerShape, Thinking
 from gateway.neutral.requests import AnswerFormat, Tool
 from gateway.sampling.constraint import GrammarCompiler
 from tests.support.answers import ALL_FORMATS, FORMATS_IN_TEXT, call_text

@@ -9,13 +9,13 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from gateway import GatewayError
-from gateway.chat.answer import Answer
 from gateway.chat.families.gemma4 import QUOTE, GemmaFormat
 from gateway.chat.families.glm import GlmFormat
 from gateway.chat.families.qwen import JsonFormat
 from gateway.chat.families.qwen_xml import XmlFormat
-from gateway.chat.grammar import answer_grammar
-from gateway.chat.shape import AnswerShape
+from gateway.chat.output.answer import Answer
+from gateway.chat.output.grammar import answer_grammar
+from gateway.chat.output.shape import AnswerShape
 from gateway.neutral.requests import Tool
 from gateway.sampling.constraint import GrammarCompiler
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from gateway import GatewayError
 from gateway.chat import images
 from gateway.chat.images import check_header, decode, upright_size
-from gateway.engines.llamacpp.image_size import by_trial, in_whole_tokens
+from gateway.engines.llamacpp.vision.image_size import by_trial, in_whole_tokens
 from gateway.fairness.executor import FairExecutor
 from gateway.neutral.requests import Image
 from tests.support.images import image_file

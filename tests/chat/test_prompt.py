@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 
 from gateway import ChatRequest, GatewayError, Message
 from gateway.api.openai.chat.request import ChatCompletionRequest
-from gateway.chat.next_turn import next_turn
-from gateway.chat.prompt import PromptBuilder
-from gateway.chat.shape import Thinking
-from gateway.chat.template import ChatTemplate
+from gateway.chat.output.shape import Thinking
+from gateway.chat.prompt.builder import PromptBuilder
+from gateway.chat.prompt.next_turn import next_turn
+from gateway.chat.prompt.template import ChatTemplate
 from gateway.neutral.requests import Image, ToolCall
 from tests.support.answers import function
 from tests.support.server import HELLO, user

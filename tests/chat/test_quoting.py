@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 
 from gateway import ChatRequest, GatewayError, Message
 from gateway.api.openai.chat.request import ChatCompletionRequest
-from gateway.chat.markers import Markers
-from gateway.chat.prompt import PromptBuilder
-from gateway.chat.template import MAX_ERROR_CHARACTERS, ChatTemplate
+from gateway.chat.prompt.builder import PromptBuilder
+from gateway.chat.prompt.markers import Markers
+from gateway.chat.prompt.template import MAX_ERROR_CHARACTERS, ChatTemplate
 from gateway.sampling.settings import Sampling
 from gateway.sessions import protocol
 from tests.support.server import user

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gateway.chat.lark import json_value
-from gateway.chat.relaxing import MOST_TRIALS, relaxed
-from gateway.chat.schemas import Unenforceable
+from gateway.chat.output.lark import json_value
+from gateway.chat.output.relaxing import MOST_TRIALS, relaxed
+from gateway.chat.output.schemas import Unenforceable
 from gateway.sampling.constraint import GrammarCompiler
 
 ZOD_EMAIL = {

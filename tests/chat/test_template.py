@@ -1,6 +1,6 @@
 import pytest
 
-from gateway.chat.template import ChatTemplate
+from gateway.chat.prompt.template import ChatTemplate
 from gateway.errors import GatewayError
 
 MESSAGES = [{"role": "user", "content": "<b>é</b> {{ 1 + 1 }}"}, {"role": "user", "content": "b"}]

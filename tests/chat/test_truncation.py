@@ -5,10 +5,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gateway import ChatRequest, GatewayError, Message
-from gateway.chat.prompt import PromptBuilder
-from gateway.chat.template import ChatTemplate
-from gateway.chat.truncation import Truncation
-from gateway.chat.turns import Turns
+from gateway.chat.prompt.builder import PromptBuilder
+from gateway.chat.prompt.template import ChatTemplate
+from gateway.chat.truncation.fitting import Truncation
+from gateway.chat.truncation.turns import Turns
 from gateway.neutral.requests import Image, Tool, ToolCall
 from tests.support.templates import JSON_CALLS, STRICT_TURNS, XML_CALLS
 from tests.support.tiny import CHATML

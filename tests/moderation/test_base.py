@@ -9,7 +9,7 @@ from safetensors.torch import load_file
 
 from gateway import GatewayError, ModelEntry
 from gateway.engines.classifier.adapter import ClassifierAdapter
-from gateway.engines.classifier.encoder import Encoder
+from gateway.engines.classifier.encoders.fine_tuned import Encoder
 from gateway.moderation.training.base import fetch_base
 from gateway.moderation.training.finetune import finetune
 from tests.support.encoder import legacy_name, make_bert, make_encoder, rewrite_weights

@@ -5,9 +5,9 @@ import pytest
 
 from gateway import ModelEntry
 from gateway.engines.classifier.folder import ClassifierFolder
+from gateway.engines.classifier.learning.refit import Refitter
+from gateway.engines.classifier.learning.rehearsal import Row, shipped_rows, unmasked
 from gateway.engines.classifier.loading import load_cascade
-from gateway.engines.classifier.refit import Refitter
-from gateway.engines.classifier.rehearsal import Row, shipped_rows, unmasked
 from tests.support.encoder import AD, PLAIN, guild_notices
 
 

@@ -8,9 +8,9 @@ import sentencepiece
 import torch
 import transformers
 
+from gateway.engines.classifier.encoders.head import Head
+from gateway.engines.classifier.encoders.sentence_files import TOKENIZER, SentenceSource
 from gateway.engines.classifier.folder import BUILTINS, HEAD, NGRAMS, Manifest
-from gateway.engines.classifier.head import Head
-from gateway.engines.classifier.sentence_files import TOKENIZER, SentenceSource
 from tests.support.hub import REPOSITORY
 from tests.support.tiny import CORPUS
 

@@ -15,9 +15,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gateway import GatewayError, ModelEntry
-from gateway.chat.pairs import Frame
 from gateway.engines.llamacpp import library
 from gateway.engines.llamacpp.adapter import LlamaCppAdapter
+from gateway.engines.llamacpp.retrieval.pairs import Frame
 from gateway.neutral.requests import DetokenizeRequest, EmbedRequest, RerankRequest
 from gateway.weights.prepare import prepare_gguf
 from tests.support import tiny

@@ -13,8 +13,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gateway import ChatRequest, GatewayError, Message, ModelEntry
-from gateway.chat.prompt import PromptBuilder
-from gateway.chat.template import ChatTemplate
+from gateway.chat.prompt.builder import PromptBuilder
+from gateway.chat.prompt.template import ChatTemplate
 from gateway.engines.llamacpp.context import ContextSize, LlamaContext
 from gateway.engines.llamacpp.model import LlamaModel
 from gateway.engines.llamacpp.vocabulary import LlamaVocabulary

@@ -14,7 +14,7 @@ from huggingface_hub import HfApi, constants, hf_hub_download, snapshot_download
 from gateway import ModelEntry
 from gateway.cli import main
 from gateway.engines.llamacpp.header import read_header
-from gateway.engines.llamacpp.pooling import POOLINGS
+from gateway.engines.llamacpp.retrieval.pooling import POOLINGS
 from gateway.weights.prepare import is_prepared, prepare_files, prepare_gguf
 from tests.support.hub import REPOSITORY, fake_hub
 from tests.support.retrieval_models import add_modules, make_encoder

@@ -13,9 +13,9 @@ import httpx2
 from msgspec.structs import replace
 
 from gateway.api.core.transport.offload import LIGHT_COST, offload, offload_slices
-from gateway.chat.attachments import newest_attachments, with_notes
-from gateway.chat.cuts import BLOCK_IMAGES
 from gateway.chat.images import INVALID_IMAGE, bad_image, check_header
+from gateway.chat.prompt.attachments import newest_attachments, with_notes
+from gateway.chat.truncation.cuts import BLOCK_IMAGES
 from gateway.errors import GatewayError
 from gateway.fairness.executor import Slices
 from gateway.neutral.requests import ChatRequest, Image

@@ -24,7 +24,7 @@ from gateway.api.core.transport.disconnect import while_connected
 from gateway.api.core.transport.intake import intake_of
 from gateway.api.core.visit import visit
 from gateway.chat.length import check_characters
-from gateway.chat.turns import shortened_for
+from gateway.chat.truncation.turns import shortened_for
 from gateway.config.entry import DEFAULT_CONTEXT, ModelEntry
 from gateway.config.settings import Config, Moderation
 from gateway.config.traits import engine_traits

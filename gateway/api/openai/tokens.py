@@ -15,7 +15,7 @@ from gateway.api.core.transport.intake import off_loop
 from gateway.api.openai.chat.messages import WireMessage
 from gateway.api.openai.chat.request import ChatCompletionRequest, FunctionTool
 from gateway.api.openai.wire.texts import TokenId
-from gateway.chat.raw_text import MAX_TOTAL_TOKENS
+from gateway.chat.prompt.raw_text import MAX_TOTAL_TOKENS
 from gateway.config.entry import Effort
 from gateway.errors import invalid, unsupported
 from gateway.neutral.events import Detokenized, Tokenized

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from gateway.chat.shape import THINK_TAGS, Framing, ThinkTags
+from gateway.chat.output.shape import THINK_TAGS, Framing, ThinkTags
 from gateway.chat.tools.format import ToolFormat
 
 Messages = list[dict[str, Any]]  # as a template takes them, with every client's text quoted

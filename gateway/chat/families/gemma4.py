@@ -7,10 +7,10 @@ import json
 from typing import Any
 
 from gateway.chat.families.family import Family, Messages
-from gateway.chat.lark import Check, json_value, literal
-from gateway.chat.reader import Emit, Reader, Reading
-from gateway.chat.schemas import Unenforceable
-from gateway.chat.shape import ThinkTags
+from gateway.chat.output.lark import Check, json_value, literal
+from gateway.chat.output.reader import Emit, Reader, Reading
+from gateway.chat.output.schemas import Unenforceable
+from gateway.chat.output.shape import ThinkTags
 from gateway.chat.tools.bare_values import bare_string, read_text
 from gateway.chat.tools.format import ToolFormat
 from gateway.chat.tools.json_arguments import arguments_schema

@@ -1,9 +1,9 @@
 """GLM-4.5 on: `<tool_call>f<arg_key>a</arg_key><arg_value>1</arg_value></tool_call>`."""
 
 from gateway.chat.families.family import Family
-from gateway.chat.lark import Check, literal
-from gateway.chat.reader import Emit, Reader, Reading
-from gateway.chat.shape import ThinkTags
+from gateway.chat.output.lark import Check, literal
+from gateway.chat.output.reader import Emit, Reader, Reading
+from gateway.chat.output.shape import ThinkTags
 from gateway.chat.tools.tagged import TaggedFormat
 from gateway.neutral.requests import Tool
 

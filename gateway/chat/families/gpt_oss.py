@@ -7,9 +7,9 @@ import re
 from typing import Any
 
 from gateway.chat.families.family import Family, Messages, one_call_a_turn
-from gateway.chat.lark import Check, literal, text_without
-from gateway.chat.reader import Emit, Reader, Reading
-from gateway.chat.shape import AnswerShape, Header, Thinking, ThinkTags
+from gateway.chat.output.lark import Check, literal, text_without
+from gateway.chat.output.reader import Emit, Reader, Reading
+from gateway.chat.output.shape import AnswerShape, Header, Thinking, ThinkTags
 from gateway.chat.tools.format import ToolFormat
 from gateway.chat.tools.json_arguments import call_rules, read_arguments
 from gateway.neutral.requests import Tool

@@ -1,8 +1,8 @@
 """Llama 3.1 to 3.3: the whole answer is one call, `{"name": "f", "parameters": {"a": 1}}`."""
 
 from gateway.chat.families.family import Family, one_call_a_turn
-from gateway.chat.lark import Check, literal
-from gateway.chat.reader import Emit, Reader, Reading
+from gateway.chat.output.lark import Check, literal
+from gateway.chat.output.reader import Emit, Reader, Reading
 from gateway.chat.tools.format import ToolFormat
 from gateway.chat.tools.json_arguments import call_rules, read_arguments, read_name
 from gateway.neutral.requests import Tool

@@ -6,10 +6,10 @@ from dataclasses import replace
 from typing import Any
 
 from gateway.chat.families.family import Family, Messages
-from gateway.chat.lark import Check, literal
-from gateway.chat.quoting import NOTHING, as_typed
-from gateway.chat.reader import Emit, Reader, Reading
-from gateway.chat.shape import ThinkTags
+from gateway.chat.output.lark import Check, literal
+from gateway.chat.output.reader import Emit, Reader, Reading
+from gateway.chat.output.shape import ThinkTags
+from gateway.chat.prompt.quoting import NOTHING, as_typed
 from gateway.chat.tools.format import ToolFormat
 from gateway.chat.tools.json_arguments import call_rules, read_arguments, read_name
 from gateway.neutral.requests import Tool

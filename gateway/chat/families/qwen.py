@@ -1,8 +1,8 @@
 """Qwen2.5, Qwen3 and Hermes: `<tool_call>{"name": "f", "arguments": {"a": 1}}</tool_call>`."""
 
 from gateway.chat.families.family import Family
-from gateway.chat.lark import Check, literal
-from gateway.chat.reader import Emit, Reader, Reading
+from gateway.chat.output.lark import Check, literal
+from gateway.chat.output.reader import Emit, Reader, Reading
 from gateway.chat.tools.format import ToolFormat
 from gateway.chat.tools.json_arguments import call_rules, read_name, read_object
 from gateway.neutral.requests import Tool

@@ -2,8 +2,8 @@
 
 from gateway.chat.families.family import Family
 from gateway.chat.families.qwen import CALL, END_CALL
-from gateway.chat.lark import Check, literal
-from gateway.chat.reader import Emit, Reader, Reading
+from gateway.chat.output.lark import Check, literal
+from gateway.chat.output.reader import Emit, Reader, Reading
 from gateway.chat.tools.tagged import TaggedFormat
 from gateway.neutral.requests import Tool
 

@@ -6,9 +6,9 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from gateway.chat.lark import ANY_TEXT, Check, containing, json_value, literal, text_without
-from gateway.chat.reader import Emit, Reader, Reading
-from gateway.chat.schemas import Unenforceable
+from gateway.chat.output.lark import ANY_TEXT, Check, containing, json_value, literal, text_without
+from gateway.chat.output.reader import Emit, Reader, Reading
+from gateway.chat.output.schemas import Unenforceable
 from gateway.chat.tools.branches import branches, type_of
 from gateway.chat.tools.values import STRING_KEYWORDS, json_rules
 from gateway.neutral.requests import Schema

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gateway.chat.schemas import ASSERTIONS
+from gateway.chat.output.schemas import ASSERTIONS
 from gateway.neutral.requests import Schema
 
 MAX_SCHEMAS_VISITED = 256  # references can branch without end

@@ -2,8 +2,8 @@
 
 from abc import ABC, abstractmethod
 
-from gateway.chat.lark import Check, literal
-from gateway.chat.reader import Emit, Reader, Reading
+from gateway.chat.output.lark import Check, literal
+from gateway.chat.output.reader import Emit, Reader, Reading
 from gateway.neutral.requests import Tool
 
 

@@ -1,8 +1,8 @@
 """Arguments that a model writes as one JSON object."""
 
-from gateway.chat.lark import Check
-from gateway.chat.reader import Emit, Reader, Reading
-from gateway.chat.schemas import ASSERTIONS, OBJECT_KEYWORDS
+from gateway.chat.output.lark import Check
+from gateway.chat.output.reader import Emit, Reader, Reading
+from gateway.chat.output.schemas import ASSERTIONS, OBJECT_KEYWORDS
 from gateway.chat.tools.values import json_rules
 from gateway.neutral.requests import Schema, Tool
 

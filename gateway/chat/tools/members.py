@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from gateway.chat.lark import literal
-from gateway.chat.schemas import MAX_MEMBERS, Unenforceable
+from gateway.chat.output.lark import literal
+from gateway.chat.output.schemas import MAX_MEMBERS, Unenforceable
 from gateway.neutral.requests import Schema
 
 TRACKED = 64  # the grammar notes the members already written in one 64-bit word

@@ -2,9 +2,9 @@
 
 import json
 
-from gateway.chat.lark import Check, literal
-from gateway.chat.reader import Emit, Reader, Reading
-from gateway.chat.schemas import OBJECT_KEYWORDS, Unenforceable
+from gateway.chat.output.lark import Check, literal
+from gateway.chat.output.reader import Emit, Reader, Reading
+from gateway.chat.output.schemas import OBJECT_KEYWORDS, Unenforceable
 from gateway.chat.tools.bare_values import Parameter, read_text
 from gateway.chat.tools.branches import branches
 from gateway.chat.tools.format import ToolFormat

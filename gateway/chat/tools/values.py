@@ -8,8 +8,8 @@ import json
 from abc import ABC, abstractmethod
 from typing import Any
 
-from gateway.chat.lark import Check, json_value, literal
-from gateway.chat.schemas import OBJECT_KEYWORDS, Unenforceable, rewritten
+from gateway.chat.output.lark import Check, json_value, literal
+from gateway.chat.output.schemas import OBJECT_KEYWORDS, Unenforceable, rewritten
 from gateway.chat.tools.branches import branches
 from gateway.chat.tools.members import Members
 from gateway.neutral.requests import Schema

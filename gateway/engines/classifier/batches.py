@@ -4,8 +4,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from gateway.engines.classifier.cascade import BATCH_TOKENS, Cascade
+from gateway.engines.classifier.encoders.second_stage import Window
 from gateway.engines.classifier.score_cache import TextScore
-from gateway.engines.classifier.second_stage import Window
 from gateway.errors import GatewayError
 from gateway.fairness.shares import FairShares, Owner
 

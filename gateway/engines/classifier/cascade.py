@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from gateway.engines.classifier.correction import Correction, Reading
 from gateway.engines.classifier.disguises import undisguise
+from gateway.engines.classifier.encoders.second_stage import FineTuned, SecondStage, Window
+from gateway.engines.classifier.learning.correction import Correction, Reading
 from gateway.engines.classifier.ngrams import NgramModel, probability
-from gateway.engines.classifier.second_stage import FineTuned, SecondStage, Window
 from gateway.engines.classifier.text import edges, normalise, windows, without_expansion
 
 BATCH_TOKENS = 256  # larger packs fall out of a core's cache

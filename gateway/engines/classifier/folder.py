@@ -9,8 +9,8 @@ from typing import Literal, Self
 from pydantic import BaseModel
 
 from gateway.config.entry import ModelEntry
-from gateway.engines.classifier.architecture import check_classifier
-from gateway.engines.classifier.sentence_files import SentenceSource
+from gateway.engines.classifier.encoders.architecture import check_classifier
+from gateway.engines.classifier.encoders.sentence_files import SentenceSource
 from gateway.engines.classifier.traits import BUILTIN_ADS, BUILTIN_MULTILINGUAL
 from gateway.errors import GatewayError
 from gateway.progress import Report

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 from gateway.config.entry import ModelEntry
 from gateway.engines.classifier.cascade import Cascade
-from gateway.engines.classifier.correction import Correction
+from gateway.engines.classifier.encoders.head import Head
+from gateway.engines.classifier.encoders.second_stage import FineTuned, Frozen, SecondStage
+from gateway.engines.classifier.encoders.sentence_files import SentenceFiles
 from gateway.engines.classifier.folder import CORRECTION, HEAD, ClassifierFolder
-from gateway.engines.classifier.head import Head
+from gateway.engines.classifier.learning.correction import Correction
 from gateway.engines.classifier.ngrams import NgramModel
-from gateway.engines.classifier.second_stage import FineTuned, Frozen, SecondStage
-from gateway.engines.classifier.sentence_files import SentenceFiles
 from gateway.engines.cores import usable_cores
 from gateway.errors import GatewayError, needing_extra
 from gateway.progress import Report
@@ -44,12 +44,12 @@ def load_second_stage(
     """Each runtime is imported only here, so the n-grams alone start quickly and stay small."""
     threads = entry.threads or usable_cores()
     if folder.sentence_encoder:
-        from gateway.engines.classifier.sentence_encoder import SentenceEncoder
+        from gateway.engines.classifier.encoders.sentence_encoder import SentenceEncoder
 
         files = SentenceFiles.prepare(folder.sentence_encoder, report)
         return Frozen(SentenceEncoder(files, threads), Head.load(folder.path / HEAD))
     with needing_extra("moderation"):
-        from gateway.engines.classifier.encoder import Encoder
+        from gateway.engines.classifier.encoders.fine_tuned import Encoder
     return FineTuned(Encoder(folder.path, entry.ad_label, threads, report, int8=int8))
 
 

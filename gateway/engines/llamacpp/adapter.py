@@ -8,7 +8,7 @@ from typing import cast
 from msgspec import structs
 
 from gateway.chat.length import check_characters
-from gateway.chat.raw_text import check_ids, encoded, spelled
+from gateway.chat.prompt.raw_text import check_ids, encoded, spelled
 from gateway.config.cache import CacheLimits
 from gateway.config.entry import ModelEntry
 from gateway.engines.adapter import Adapter, ModelDetails, Occupancy
@@ -20,14 +20,14 @@ from gateway.engines.llamacpp.devices import (
     devices_for,
     registered_devices,
 )
-from gateway.engines.llamacpp.embedder import Embedder
 from gateway.engines.llamacpp.generator import Generator
 from gateway.engines.llamacpp.kernels.choice import machine_choice
-from gateway.engines.llamacpp.loading import load, plan_details
-from gateway.engines.llamacpp.planner import make_plan
-from gateway.engines.llamacpp.quantizer import quantize
-from gateway.engines.llamacpp.retrieval import Embedding, PoolingJob, Ranking
-from gateway.engines.llamacpp.survey import Survey, survey
+from gateway.engines.llamacpp.loading.loader import load, plan_details
+from gateway.engines.llamacpp.loading.planner import make_plan
+from gateway.engines.llamacpp.loading.quantizer import quantize
+from gateway.engines.llamacpp.loading.survey import Survey, survey
+from gateway.engines.llamacpp.retrieval.embedder import Embedder
+from gateway.engines.llamacpp.retrieval.jobs import Embedding, PoolingJob, Ranking
 from gateway.engines.memory import Memory
 from gateway.neutral.events import Detokenized, Ending, Event, Tokenized
 from gateway.neutral.requests import (

@@ -10,9 +10,9 @@ import llama_cpp
 import numpy as np
 
 from gateway.engines.llamacpp import library
+from gateway.engines.llamacpp.loading.planner import Pool
 from gateway.engines.llamacpp.model import LlamaModel
-from gateway.engines.llamacpp.planner import Pool
-from gateway.engines.llamacpp.vision import EncodedImage
+from gateway.engines.llamacpp.vision.encoder import EncodedImage
 from gateway.engines.llamacpp.window import SlidingWindow, joined, separated
 from gateway.runtime.kv.tier import BLOCK_TOKENS, Block, Piece
 from gateway.runtime.runner import PoolEdit, Rewind, Share, Span, Truncate

@@ -5,11 +5,11 @@ from functools import cached_property
 
 import llama_cpp
 
-from gateway.chat.dialect import Dialect
+from gateway.chat.prompt.dialect import Dialect
 from gateway.config.entry import DEFAULT_CONTEXT, ModelEntry
+from gateway.engines.llamacpp.loading.planner import Pool
 from gateway.engines.llamacpp.model import LlamaModel
-from gateway.engines.llamacpp.planner import Pool
-from gateway.engines.llamacpp.pooling import own_length, pooled_capabilities, pooling_of
+from gateway.engines.llamacpp.retrieval.pooling import own_length, pooled_capabilities, pooling_of
 from gateway.runtime.scheduling.limits import StepLimits
 
 MOST_DRAFTED = 63

@@ -8,12 +8,12 @@ from pathlib import Path
 import llama_cpp
 import numpy as np
 
-from gateway.engines.llamacpp.calibration import step_costs
 from gateway.engines.llamacpp.context import ContextSize, LlamaContext
 from gateway.engines.llamacpp.description import Description
-from gateway.engines.llamacpp.dry_run import dry_run
+from gateway.engines.llamacpp.loading.calibration import step_costs
+from gateway.engines.llamacpp.loading.dry_run import dry_run
+from gateway.engines.llamacpp.loading.planner import Pool
 from gateway.engines.llamacpp.model import LlamaModel
-from gateway.engines.llamacpp.planner import Pool
 from gateway.errors import GatewayError
 from gateway.runtime.drafts.budget import DEEPEST, DraftBudget, StepCosts
 from gateway.runtime.drafts.model import ModelDrafter

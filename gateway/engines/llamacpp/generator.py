@@ -6,18 +6,18 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from gateway.chat.attachments import newest_attachments, with_notes
 from gateway.chat.images import INVALID_IMAGE
-from gateway.chat.next_turn import before_question, next_turn
-from gateway.chat.prompt import PromptBuilder
-from gateway.chat.truncation import Truncation
+from gateway.chat.prompt.attachments import newest_attachments, with_notes
+from gateway.chat.prompt.builder import PromptBuilder
+from gateway.chat.prompt.next_turn import before_question, next_turn
+from gateway.chat.truncation.fitting import Truncation
 from gateway.config.cache import CacheLimits
 from gateway.engines.adapter import Occupancy
-from gateway.engines.llamacpp.calibration import step_costs, with_attention
 from gateway.engines.llamacpp.context import ContextSize, LlamaContext
 from gateway.engines.llamacpp.description import Description
 from gateway.engines.llamacpp.draft_model import DraftModel
-from gateway.engines.llamacpp.vision import PendingImage, Vision
+from gateway.engines.llamacpp.loading.calibration import step_costs, with_attention
+from gateway.engines.llamacpp.vision.encoder import PendingImage, Vision
 from gateway.engines.llamacpp.vocabulary import LlamaVocabulary
 from gateway.errors import GatewayError
 from gateway.fairness.executor import FairExecutor, Slices

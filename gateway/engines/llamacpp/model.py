@@ -7,9 +7,9 @@ from typing import Any
 
 import llama_cpp
 
-from gateway.chat.content_parts import PartsTemplate
-from gateway.chat.infill import InfillTokens
-from gateway.chat.template import ChatTemplate
+from gateway.chat.prompt.content_parts import PartsTemplate
+from gateway.chat.prompt.infill import InfillTokens
+from gateway.chat.prompt.template import ChatTemplate
 from gateway.engines.llamacpp import library
 from gateway.engines.llamacpp.devices import Device, Kind
 from gateway.engines.llamacpp.header import read_header

@@ -10,9 +10,9 @@ from typing import Any, Self
 import llama_cpp
 from llguidance import LLTokenizer
 
-from gateway.chat.markers import Markers
-from gateway.chat.pieces import Splitter
-from gateway.chat.shape import COMMON_MARKERS
+from gateway.chat.output.shape import COMMON_MARKERS
+from gateway.chat.prompt.markers import Markers
+from gateway.chat.prompt.pieces import Splitter
 from gateway.engines.llamacpp import library
 from gateway.engines.llamacpp.model import LlamaModel
 from gateway.unicode import normalised

@@ -5,8 +5,8 @@ from pathlib import Path
 import torch
 
 from gateway.config.entry import ModelEntry
-from gateway.engines.classifier.architecture import read_architecture
-from gateway.engines.classifier.encoder import read_safetensors
+from gateway.engines.classifier.encoders.architecture import read_architecture
+from gateway.engines.classifier.encoders.fine_tuned import read_safetensors
 from gateway.errors import GatewayError
 from gateway.progress import Report
 from gateway.weights.checkpoint import INDEX_FILE, weight_names

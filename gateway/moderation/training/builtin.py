@@ -9,14 +9,14 @@ from random import Random
 import numpy as np
 from numpy.typing import NDArray
 
-from gateway.engines.classifier import rehearsal
 from gateway.engines.classifier.cascade import Cascade
+from gateway.engines.classifier.encoders.head import Head
+from gateway.engines.classifier.encoders.second_stage import Frozen
+from gateway.engines.classifier.encoders.sentence_encoder import SentenceEncoder
+from gateway.engines.classifier.encoders.sentence_files import SentenceFiles, SentenceSource
 from gateway.engines.classifier.folder import BUILTINS, HEAD, NGRAMS, Manifest
-from gateway.engines.classifier.head import Head
+from gateway.engines.classifier.learning import rehearsal
 from gateway.engines.classifier.ngrams import NgramModel, logit_of
-from gateway.engines.classifier.second_stage import Frozen
-from gateway.engines.classifier.sentence_encoder import SentenceEncoder
-from gateway.engines.classifier.sentence_files import SentenceFiles, SentenceSource
 from gateway.engines.classifier.traits import BUILTIN_ADS, BUILTIN_MULTILINGUAL
 from gateway.engines.cores import usable_cores
 from gateway.moderation.training.corpus import SOURCES, CorpusRow, corpus_lessons, read_corpus

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from random import Random
 
-from gateway.engines.classifier.rehearsal import unmasked
+from gateway.engines.classifier.learning.rehearsal import unmasked
 from gateway.engines.classifier.text import WINDOW
 from gateway.moderation.dataset import Example, read_examples
 from gateway.moderation.training.lessons import Lesson, lessons

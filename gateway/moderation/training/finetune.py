@@ -9,8 +9,8 @@ import transformers
 from torch.nn.utils.rnn import pad_sequence
 from tqdm import tqdm
 
-from gateway.engines.classifier.architecture import CLASSIFIER_CLASSES, read_architecture
-from gateway.engines.classifier.tokens import EncoderTokenizer
+from gateway.engines.classifier.encoders.architecture import CLASSIFIER_CLASSES, read_architecture
+from gateway.engines.classifier.encoders.tokens import EncoderTokenizer
 from gateway.errors import GatewayError
 from gateway.moderation.training.base import TOKENIZER_FILES, read_base_tensors
 

@@ -9,8 +9,8 @@ from sklearn.linear_model import LogisticRegression
 
 from gateway.config.settings import DEFAULT_THRESHOLD
 from gateway.engines.classifier.familiarity import Vocabulary
+from gateway.engines.classifier.learning.refit import BOUNDARY, sparse_rows
 from gateway.engines.classifier.ngrams import HASHING, NgramModel
-from gateway.engines.classifier.refit import BOUNDARY, sparse_rows
 from gateway.moderation.training.lessons import Lesson
 
 INVERSE_REGULARISATION = 20

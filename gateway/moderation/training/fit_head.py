@@ -5,7 +5,7 @@ import torch
 from numpy.typing import NDArray
 from torch import nn
 
-from gateway.engines.classifier.head import Head
+from gateway.engines.classifier.encoders.head import Head
 from gateway.moderation.training.lessons import Lesson
 
 HIDDEN, EPOCHS, BATCH = 256, 12, 256

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from gateway.config.entry import ModelEntry
 from gateway.engines.classifier.cascade import Cascade
+from gateway.engines.classifier.encoders.second_stage import FineTuned
 from gateway.engines.classifier.folder import (
     BUILTINS,
     CORRECTION,
@@ -13,10 +14,9 @@ from gateway.engines.classifier.folder import (
     ClassifierFolder,
     Manifest,
 )
+from gateway.engines.classifier.learning.refit import Refitter
+from gateway.engines.classifier.learning.rehearsal import Row
 from gateway.engines.classifier.loading import load_cascade
-from gateway.engines.classifier.refit import Refitter
-from gateway.engines.classifier.rehearsal import Row
-from gateway.engines.classifier.second_stage import FineTuned
 from gateway.engines.cores import usable_cores
 from gateway.errors import GatewayError
 from gateway.moderation.dataset import Example
@@ -104,7 +104,7 @@ def _fit(
     if not base:
         return 0, 1
 
-    from gateway.engines.classifier.encoder import Encoder
+    from gateway.engines.classifier.encoders.fine_tuned import Encoder
     from gateway.moderation.training.base import fetch_base
     from gateway.moderation.training.finetune import finetune
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from gateway.chat.answer import Answer
+from gateway.chat.output.answer import Answer
 from gateway.chat.vocabulary import Vocabulary
 from gateway.neutral.events import Delta, FinishReason, TokenLogprobs
 from gateway.neutral.requests import GenerationRequest

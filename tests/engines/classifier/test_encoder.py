@@ -10,9 +10,10 @@ import transformers
 from tokenizers import Tokenizer
 
 from gateway import GatewayError, ModelEntry
-from gateway.engines.classifier import adapter, batches, linear
-from gateway.engines.classifier.architecture import check_classifier
-from gateway.engines.classifier.encoder import Encoder
+from gateway.engines.classifier import adapter, batches
+from gateway.engines.classifier.encoders import linear
+from gateway.engines.classifier.encoders.architecture import check_classifier
+from gateway.engines.classifier.encoders.fine_tuned import Encoder
 from gateway.neutral.requests import ClassifyRequest
 from tests.support.encoder import (
     AD,
@@ -132,7 +133,9 @@ def test_a_layer_that_int8_would_ruin_stays_in_float(tmp_path, tiny_encoder):
 @needs_int8
 def test_quantising_happens_once(tiny_encoder):
     load(tiny_encoder)
-    with patch("gateway.engines.classifier.encoder.faithful_int8", side_effect=AssertionError):
+    with patch(
+        "gateway.engines.classifier.encoders.fine_tuned.faithful_int8", side_effect=AssertionError
+    ):
         assert load(tiny_encoder).float_layers == 0
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from gateway.engines.classifier.rulings import Rulings
+from gateway.engines.classifier.learning.rulings import Rulings
 from gateway.neutral.requests import Label, TeachRequest
 
 AD = "The quiet river guild meets on Fridays, bring a friend and 20 coins"

@@ -3,11 +3,11 @@ import pytest
 import torch
 
 from gateway import GatewayError, ModelEntry
+from gateway.engines.classifier.encoders.sentence_encoder import SentenceEncoder
+from gateway.engines.classifier.encoders.sentence_files import SentenceFiles
+from gateway.engines.classifier.encoders.sentence_graph import write_graph, write_words
 from gateway.engines.classifier.folder import ClassifierFolder
 from gateway.engines.classifier.loading import load_cascade
-from gateway.engines.classifier.sentence_encoder import SentenceEncoder
-from gateway.engines.classifier.sentence_files import SentenceFiles
-from gateway.engines.classifier.sentence_graph import write_graph, write_words
 from tests.support.encoder import AD, PLAIN
 from tests.support.hub import fake_hub
 from tests.support.sentence_encoder import make_headed_classifier, make_sentence_encoder

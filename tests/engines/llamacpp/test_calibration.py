@@ -6,7 +6,7 @@ import pytest
 from benchmarks import hollow_models
 from benchmarks.hollow_models import write_model
 from benchmarks.random_models import MODELS
-from gateway.engines.llamacpp.calibration import measure, with_attention
+from gateway.engines.llamacpp.loading.calibration import measure, with_attention
 from gateway.engines.llamacpp.model import LlamaModel
 from gateway.runtime.drafts.budget import StepCosts
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from gateway import Message
 from gateway.engines.llamacpp.context import LlamaContext
-from gateway.engines.llamacpp.vision import Vision
+from gateway.engines.llamacpp.vision.encoder import Vision
 from gateway.neutral.requests import Image
 from tests.support.engine import cold, load, request, run
 from tests.support.images import image_file

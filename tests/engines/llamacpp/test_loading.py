@@ -12,11 +12,11 @@ from safetensors.torch import load_file, save_file
 
 from benchmarks.hollow_models import MODELS, write_projector
 from gateway import GatewayError, ModelEntry
-from gateway.engines.llamacpp import loading
 from gateway.engines.llamacpp.adapter import LlamaCppAdapter
+from gateway.engines.llamacpp.loading import loader as loading
+from gateway.engines.llamacpp.loading.planner import Gpu
+from gateway.engines.llamacpp.loading.quantizer import quantize
 from gateway.engines.llamacpp.model import LlamaModel
-from gateway.engines.llamacpp.planner import Gpu
-from gateway.engines.llamacpp.quantizer import quantize
 from gateway.engines.memory import Memory
 from gateway.weights.prepare import prepare_files
 from tests.support.engine import load, request, run

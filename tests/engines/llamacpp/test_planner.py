@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from benchmarks.hollow_models import MODELS
 from benchmarks.plans import GIB, HOST, paper_gpu, paper_survey
 from gateway import GatewayError
-from gateway.engines.llamacpp.planner import Footprint, Gpu, Layer, Pool, make_plan
+from gateway.engines.llamacpp.loading.planner import Footprint, Gpu, Layer, Pool, make_plan
 from gateway.engines.memory import Memory
 
 

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from gateway import GatewayError, Message
 from gateway.engines.llamacpp.context import LlamaContext
 from gateway.engines.llamacpp.model import LlamaModel
-from gateway.engines.llamacpp.vision import Vision
+from gateway.engines.llamacpp.vision.encoder import Vision
 from gateway.neutral.requests import Image
 from tests.support.engine import ROUNDING, cold, load, request, run
 from tests.support.gguf_models import make_siglip, make_windowed

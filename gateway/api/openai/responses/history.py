@@ -15,7 +15,7 @@ from gateway.api.core.tools import is_whole
 from gateway.api.core.transport.intake import Intake
 from gateway.api.core.transport.offload import offload
 from gateway.api.openai.responses.items import MAX_ITEMS, Item, PlacedItem, to_messages
-from gateway.chat.turns import MOST_LASTING_NOTES
+from gateway.chat.truncation.turns import MOST_LASTING_NOTES
 from gateway.errors import GatewayError, invalid
 from gateway.storage import ids
 from gateway.storage.records import Document, Link, Records

@@ -1,0 +1,1 @@
+"""Turns generated tokens into text and calls, and holds them to a grammar."""

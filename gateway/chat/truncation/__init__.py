@@ -1,0 +1,1 @@
+"""Drops the oldest turns of a conversation that has outgrown its context."""

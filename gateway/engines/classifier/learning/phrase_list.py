@@ -1,0 +1,63 @@
+"""An `allow` or `deny` list: phrases and domains, matched through any disguise."""
+
+import ahocorasick
+import regex
+
+from gateway.engines.classifier.disguises import undisguise
+from gateway.engines.classifier.learning.contacts import HOST, hosts, is_host
+
+# Scripts that put no spaces between words have no boundaries to respect.
+_JOINED = regex.compile(r"(?V1)[[\p{L}\p{N}]--[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]]{2}")
+_AS_TYPED = regex.compile(r"^(?:https?://)?(?:\*?\.|www\.)?(?P<rest>[^/]+(?:/.+)?)/?$")
+MAX_HOST_PARTS = 16
+
+
+def fold(text: str) -> str:
+    return undisguise(text).casefold()
+
+
+class PhraseList:
+    def __init__(self, entries: list[str]) -> None:
+        self._domains: set[str] = set()
+        self._phrases = ahocorasick.Automaton()
+        for phrase in filter(None, map(_as_meant, entries)):
+            if is_host(phrase):
+                self._domains.add(phrase)
+            else:
+                self._phrases.add_word(phrase, len(phrase))
+        self._phrases.make_automaton()
+
+    def __bool__(self) -> bool:
+        return bool(self._domains or len(self._phrases))
+
+    def matches(self, folded: str) -> bool:
+        return self.without_matches(folded) != folded
+
+    def without_matches(self, folded: str) -> str:
+        """Phrases match as whole words, and a domain also matches its subdomains."""
+        kept, position = [], 0
+        for last, length in self._phrases.iter(folded) if len(self._phrases) else ():
+            start, end = last + 1 - length, last + 1
+            if not (_splits_a_word(folded, start) or _splits_a_word(folded, end)):
+                kept.append(folded[position:start])
+                position = end
+        rest = " ".join([*kept, folded[position:]])
+        listed = {host for host in hosts(rest) if self._lists(host)}
+        return HOST.sub(lambda found: " " if found[0] in listed else found[0], rest)
+
+    def _lists(self, host: str) -> bool:
+        parts = host.split(".")[-MAX_HOST_PARTS:]
+        return any(".".join(parts[start:]) in self._domains for start in range(len(parts)))
+
+
+def _as_meant(entry: str) -> str:
+    """A pasted address is its domain, or with a path, a phrase."""
+    phrase = fold(entry)
+    address = _AS_TYPED.match(phrase)
+    if address and is_host(address["rest"].partition("/")[0]):
+        return address["rest"].rstrip("/")
+    return phrase
+
+
+def _splits_a_word(text: str, position: int) -> bool:
+    return position > 0 and bool(_JOINED.match(text, position - 1))

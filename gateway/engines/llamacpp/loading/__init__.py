@@ -1,0 +1,1 @@
+"""Measures a model, plans where it goes, and loads it."""

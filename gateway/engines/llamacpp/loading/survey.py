@@ -1,0 +1,156 @@
+"""All that can be known of an entry before it loads. What cannot load is refused here."""
+
+import logging
+import os
+import re
+from contextlib import closing
+from dataclasses import dataclass, replace
+
+import llama_cpp
+
+from gateway.config.entry import ModelEntry
+from gateway.engines.adapter import ModelDetails
+from gateway.engines.llamacpp.context import ContextSize
+from gateway.engines.llamacpp.description import Description
+from gateway.engines.llamacpp.devices import Device
+from gateway.engines.llamacpp.draft_model import draft_memory
+from gateway.engines.llamacpp.header import Header, read_header
+from gateway.engines.llamacpp.kernels.binding import PACKED_KINDS
+from gateway.engines.llamacpp.loading.dry_run import Buffers, dry_run
+from gateway.engines.llamacpp.loading.lora import lora_memory
+from gateway.engines.llamacpp.loading.planner import Footprint, Layer, Pool
+from gateway.engines.llamacpp.model import EXPERTS, LlamaModel
+from gateway.engines.llamacpp.retrieval.embedder import embedding_params
+from gateway.engines.llamacpp.retrieval.vocabulary import own_tokenizer_memory
+from gateway.engines.llamacpp.vision.projector import Projector
+from gateway.errors import GatewayError
+from gateway.weights.prepare import ModelFiles
+from gateway.weights.sampling import recommended_sampling
+
+PROCESS_BYTES = 80 * 10**6
+BYTES_A_VOCABULARY_TOKEN = 700  # its tokenizers
+RECURRENT = re.compile(r"ssm_|shortconv|time_mix")
+NO_GATHERING = "LLAMA_KV_ROWS_DISABLE"
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Survey:
+    files: ModelFiles
+    details: ModelDetails
+    footprint: Footprint
+    pools: list[Pool]
+    is_repacked: bool
+    is_packable: bool
+    """Whether it has weights of a type that the gateway's kernels multiply."""
+    projector: Projector | None
+
+
+def survey(entry: ModelEntry, files: ModelFiles, device: Device, *, offloaded: bool) -> Survey:
+    if device.backend == "metal":
+        gather_rows(False)  # the planner counts that scratch, for each pool
+    header = read_header(files.model)
+    model = LlamaModel(
+        files.model,
+        [device],
+        None,
+        lambda _: None,
+        header_only=True,
+        chat_template=files.chat_template,
+    )
+    with closing(model):
+        described = Description(entry, model)
+        projector = _projector(described, files)
+        files = files if projector else replace(files, projector=None)
+        buffers, outputs = _buffers(described, projector, offloaded=offloaded)
+        pools = described.pools(buffers.state)
+        companions = projector.memory if projector else 0
+        companions += lora_memory(files.lora, header) if files.lora else 0
+        companions += draft_memory(files.draft, described, pools[0]) if files.draft else 0
+        layers, embeddings, tied = _layers(header, model.layers - 1, buffers)
+        process = PROCESS_BYTES + model.vocabulary_size * (BYTES_A_VOCABULARY_TOKEN + 4 * outputs)
+        process += own_tokenizer_memory(model)
+        details = ModelDetails(
+            weights=files.label,
+            context=described.context,
+            capabilities=described.capabilities(sees=bool(files.projector)),
+            sampling=recommended_sampling(model.metadata),
+            family=described.dialect.family.name if described.dialect else None,
+            tool_format=described.dialect.tool_format if described.dialect else None,
+            tokenizer=model.tokenizer_config,
+        )
+    footprint = Footprint(layers, embeddings, tied, buffers.compute, process, companions)
+    is_packable = any(tensor.kind in PACKED_KINDS for tensor in header.tensors.values())
+    return Survey(files, details, footprint, pools, model.is_repacked, is_packable, projector)
+
+
+def gather_rows(wanted: bool) -> None:
+    """For the contexts that this process makes from now on."""
+    if wanted:
+        os.environ.pop(NO_GATHERING, None)
+    else:
+        os.environ[NO_GATHERING] = "1"
+
+
+def _buffers(
+    described: Description, projector: Projector | None, *, offloaded: bool
+) -> tuple[Buffers, int]:
+    """Those of the largest pool, and the most rows of logits in a step."""
+    model = described.model
+    if described.pooling:
+        return dry_run(model, embedding_params(described, threads=1)), 0
+    (pool, *_) = described.pools(state_bytes=0)
+    limits = described.limits(replace(pool, rewind_depth=described.can_draft), offloaded=offloaded)
+    image_tokens = projector.batch_tokens if projector else 0
+    size = ContextSize.of(pool, limits, described.entry.kv_type, image_tokens)
+    encodes = llama_cpp.llama_model_has_encoder(model.handle)
+    if encodes or not (buffers := dry_run(model, size.params(threads=1))).has_memory:
+        raise GatewayError("it generates no text. If it is an embedding model, set pooling")
+    return buffers, size.outputs
+
+
+def _projector(described: Description, files: ModelFiles) -> Projector | None:
+    """One that was only found beside the model is left out, if it does not suit."""
+    if not files.projector:
+        return None
+    entry = described.entry
+    try:
+        projector = Projector.read(files.projector, entry.image_max_tokens)
+        projector.check(described.model)
+    except GatewayError as error:
+        if not files.projector_was_found:
+            raise
+        logger.warning("%s takes no images: %s", entry.id, error)
+        return None
+    return projector
+
+
+def _layers(header: Header, count: int, buffers: Buffers) -> tuple[list[Layer], int, int]:
+    """With the bytes of the input's embeddings, and of the output's copy of them."""
+    weights, experts, recurrent = [0] * (count + 1), [0] * (count + 1), set()
+    embeddings = 0
+    for name, tensor in header.tensors.items():
+        if not (block := re.match(r"blk\.(\d+)\.", name)):
+            if name.startswith(("output", "cls")):
+                weights[count] += tensor.size
+            else:
+                embeddings += tensor.size
+        elif (index := int(block[1])) < count:  # later ones predict ahead, and are not loaded
+            (experts if re.search(EXPERTS, name) else weights)[index] += tensor.size
+            if RECURRENT.search(name):
+                recurrent.add(index)
+    words = header.tensors.get("token_embd.weight")
+    tied = words.size if words and "output.weight" not in header.tensors else 0
+    recurrent = recurrent or set(range(count))
+    attending = set(range(count)) - recurrent or recurrent
+    layers = [
+        Layer(
+            weights[index],
+            experts[index],
+            cell=buffers.cell / len(attending) if index in attending else 0,
+            state=buffers.state / len(recurrent) if index in recurrent else 0,
+        )
+        for index in range(count)
+    ]
+    return [*layers, Layer(weights[count] + tied)], embeddings, tied

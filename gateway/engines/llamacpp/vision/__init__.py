@@ -1,0 +1,1 @@
+"""Turns images into embeddings, through a projector."""
