@@ -10,6 +10,8 @@ from random import Random
 
 from tabulate import tabulate
 
+from filters import build as builtin
+from filters.corpus import CorpusRow, corpus_lessons, read_corpus
 from gateway.config.file import single_model_config
 from gateway.config.settings import DEFAULT_THRESHOLD
 from gateway.engines.classifier.cascade import Cascade
@@ -18,8 +20,6 @@ from gateway.engines.classifier.folder import BUILTINS, ClassifierFolder
 from gateway.engines.classifier.learning.refit import Refitter
 from gateway.engines.classifier.learning.rehearsal import Row
 from gateway.engines.classifier.loading import load_cascade
-from gateway.moderation.training import builtin
-from gateway.moderation.training.corpus import CorpusRow, corpus_lessons, read_corpus
 
 Flags = dict[CorpusRow, bool]
 

@@ -14,12 +14,12 @@ import psutil
 from tabulate import tabulate
 
 from benchmarks.serving import gateway, megabytes, running
+from filters.build import HELD_OUT
+from filters.corpus import read_corpus
 from gateway.bench.client import Client
 from gateway.engines.classifier.folder import BUILTINS
 from gateway.engines.classifier.traits import BUILTIN_MULTILINGUAL
 from gateway.moderation.dataset import Example
-from gateway.moderation.training.builtin import HELD_OUT
-from gateway.moderation.training.corpus import read_corpus
 
 CLIENTS, TEXTS = 100, 1000
 

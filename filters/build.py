@@ -9,6 +9,8 @@ from random import Random
 import numpy as np
 from numpy.typing import NDArray
 
+from filters.corpus import SOURCES, CorpusRow, corpus_lessons, read_corpus
+from filters.fit_head import fit_head
 from gateway.engines.classifier.cascade import Cascade
 from gateway.engines.classifier.encoders.head import Head
 from gateway.engines.classifier.encoders.second_stage import Frozen
@@ -19,9 +21,7 @@ from gateway.engines.classifier.learning import rehearsal
 from gateway.engines.classifier.ngrams import NgramModel, logit_of
 from gateway.engines.classifier.traits import BUILTIN_ADS, BUILTIN_MULTILINGUAL
 from gateway.engines.cores import usable_cores
-from gateway.moderation.training.corpus import SOURCES, CorpusRow, corpus_lessons, read_corpus
 from gateway.moderation.training.fit import FOLDS, fit_ngrams, sharpened, sharpness
-from gateway.moderation.training.fit_head import fit_head
 from gateway.moderation.training.lessons import Lesson
 from gateway.progress import progress_bars
 

@@ -11,7 +11,7 @@ from gateway.engines.classifier.text import WINDOW
 from gateway.moderation.dataset import Example, read_examples
 from gateway.moderation.training.lessons import Lesson, lessons
 
-OWN = Path(__file__).parents[3] / "data"
+OWN = Path(__file__).parents[1] / "data"
 MODEL_WRITTEN, CHINESE = "model-written", "messages-zh"
 
 

@@ -1,0 +1,1 @@
+"""Builds the two built-in ad filters. It is no part of the installed package."""
