@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gateway.cli.arguments import DEFAULT, Commands, between, command
-from gateway.config.entry import HUB_PREFIX, ModelEntry
+from gateway.config.entry import ModelEntry
 from gateway.config.file import single_model_config
+from gateway.config.hub_name import HUB_PREFIX
 from gateway.engines.classifier.traits import BUILTIN_ADS, BUILTIN_MULTILINGUAL
 from gateway.errors import needing_extra
 from gateway.progress import progress_bars

@@ -17,8 +17,7 @@ from pydantic import (
     model_validator,
 )
 
-from gateway.config.hub_name import HUB_PREFIX as HUB_PREFIX
-from gateway.config.hub_name import HubName, could_be_repository, is_address
+from gateway.config.hub_name import HUB_PREFIX, HubName, could_be_repository, is_address
 from gateway.config.quantizations import QUANTIZATIONS, unknown_quantization
 from gateway.config.traits import engine_traits
 from gateway.sampling.settings import Sampling

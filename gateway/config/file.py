@@ -8,8 +8,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from gateway.config.entry import BUILTIN_PREFIX, HUB_PREFIX, MAX_ID, ModelEntry
-from gateway.config.hub_name import is_address
+from gateway.config.entry import BUILTIN_PREFIX, MAX_ID, ModelEntry
+from gateway.config.hub_name import HUB_PREFIX, is_address
 from gateway.config.settings import Config, Moderation, first_repeated
 from gateway.config.traits import engine_traits
 from gateway.errors import GatewayError, field_path

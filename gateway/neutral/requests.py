@@ -113,11 +113,6 @@ class BaseRequest(Struct, frozen=True, kw_only=True, tag=True):
         """What it counts as, towards `max_queue`."""
         return 1
 
-    @property
-    def places(self) -> int:
-        """The name that `queue_cost` was released under."""
-        return self.queue_cost
-
 
 class GenerationRequest(BaseRequest, frozen=True, kw_only=True):
     sampling: Sampling = field(default_factory=Sampling)

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from gateway.config.entry import BUILTIN_PREFIX, HUB_PREFIX, MODEL_SUFFIXES, ModelEntry
-from gateway.config.hub_name import HubName
+from gateway.config.entry import BUILTIN_PREFIX, MODEL_SUFFIXES, ModelEntry
+from gateway.config.hub_name import HUB_PREFIX, HubName
 from gateway.weights import pulls
 from gateway.weights.cache import cache_folder
 from gateway.weights.checkpoint import DESCRIPTION_FILES, weight_names
