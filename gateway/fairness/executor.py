@@ -1,5 +1,6 @@
 """Threads whose time is shared fairly, a slice of a job at a time."""
 
+import ctypes
 import threading
 import time
 import traceback
@@ -11,7 +12,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias, TypeVar
 
-from gateway.fairness.heap import trim_heap
 from gateway.fairness.shares import FairShares, Owner
 
 TRIM_AFTER_SECONDS = 0.1  # a shorter slice cannot have filled much memory
@@ -117,7 +117,7 @@ class FairExecutor:
         _run_slice(job)
         _current.future = None
         if time.thread_time() - began > TRIM_AFTER_SECONDS:
-            trim_heap()
+            _trim_heap()
         with self._changed:
             self._held -= Counter(_starts(owner))
             self._shares.charge(owner, time.monotonic() - self._running.pop(job))
@@ -166,3 +166,9 @@ def _drop_locals(error: BaseException | None) -> None:
     while error:
         traceback.clear_frames(error.__traceback__)
         error = error.__context__
+
+
+def _trim_heap() -> None:
+    """glibc keeps what each thread has freed, so every thread would stay at its own peak."""
+    if malloc_trim := getattr(ctypes.CDLL(None), "malloc_trim", None):  # macOS has none
+        malloc_trim(0)

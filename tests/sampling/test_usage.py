@@ -3,7 +3,7 @@ from collections import Counter
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gateway.sampling.usage import Usage
+from gateway.sampling.sampler import Usage
 
 
 @given(st.lists(st.integers(-2, 9)), st.lists(st.integers(0, 9)), st.none() | st.integers(0, 12))

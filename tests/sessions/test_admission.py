@@ -2,7 +2,7 @@ import pytest
 
 from gateway import GatewayError
 from gateway.neutral.caller import Caller
-from gateway.sessions.admission import Admission
+from gateway.sessions.mailboxes import Admission
 
 
 def test_heavy_users_fill_the_queue_for_themselves_alone():

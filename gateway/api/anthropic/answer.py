@@ -7,10 +7,9 @@ from msgspec.structs import replace
 from typing_extensions import TypedDict
 
 from gateway.api.anthropic.errors import messages_error
-from gateway.api.core.answers import Answering
+from gateway.api.core.answers import Answering, Timings
 from gateway.api.core.moderation import moderation_field
 from gateway.api.core.provenance import Provenance
-from gateway.api.core.timings import Timings
 from gateway.api.core.tools import is_whole, read_arguments
 from gateway.api.core.transport.errors import error_body
 from gateway.errors import GatewayError

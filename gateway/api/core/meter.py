@@ -2,9 +2,8 @@
 
 import time
 
-from gateway.api.core.answers import Events
+from gateway.api.core.answers import Events, Stopwatch
 from gateway.api.core.services import Services
-from gateway.api.core.timings import Stopwatch
 from gateway.api.core.visit import Visit
 from gateway.errors import GatewayError
 from gateway.moderation.verdicts import Unscored, Verdict

@@ -8,10 +8,9 @@ from fastapi import APIRouter, Request, Response
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from gateway.api.core.answers import Envelope, by_choice
+from gateway.api.core.answers import Envelope, Timings, by_choice
 from gateway.api.core.moderation import moderation_field
 from gateway.api.core.pipeline import Pipeline
-from gateway.api.core.timings import Timings
 from gateway.api.core.transport.body import JsonRoute
 from gateway.api.core.transport.event_stream import EventStream
 from gateway.api.core.transport.json_response import JsonResponse

@@ -1,11 +1,12 @@
-"""Texts and token ids that go to a model as they are, with no template."""
+"""Prompts that need no template: texts, token ids, and a text with a suffix to fill in before."""
 
 import sys
+from typing import NamedTuple
 
 from gateway.chat.length import check_characters, counted_tokens, token_count, too_long
 from gateway.chat.vocabulary import Vocabulary
 from gateway.errors import invalid
-from gateway.neutral.requests import Text
+from gateway.neutral.requests import Text, TextRequest
 
 MAX_TOTAL_TOKENS = 2**20
 
@@ -54,3 +55,26 @@ def check_ids(tokens: list[int], vocabulary: Vocabulary, param: str) -> None:
     if outside := [token for token in tokens if not 0 <= token < vocabulary.size]:
         cause = f"It names token {outside[0]}, but ids run from 0 to {vocabulary.size - 1}"
         raise invalid(param, cause)
+
+
+class InfillTokens(NamedTuple):
+    prefix: int
+    suffix: int
+    middle: int
+
+
+def infill_prompts(
+    request: TextRequest, marks: InfillTokens, vocabulary: Vocabulary, context: int
+) -> list[Text]:
+    """Here the server writes the markers, so those in the caller's code stay text."""
+
+    def tokens(text: Text, param: str) -> list[int]:
+        if not isinstance(text, str):
+            return text
+        check_characters(len(text), context, param)
+        text, limit = vocabulary.normalise(text), counted_tokens(context)
+        return vocabulary.encode(text, continuing=True, markers=False, limit=limit)
+
+    opening = [*vocabulary.opening, marks.prefix]
+    closing = [marks.suffix, *tokens(request.suffix, "suffix"), marks.middle]
+    return [opening + tokens(prompt, "prompt") + closing for prompt in request.prompts]

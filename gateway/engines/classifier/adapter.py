@@ -5,7 +5,7 @@ from concurrent.futures import Future
 
 from gateway.config.entry import ModelEntry
 from gateway.engines.adapter import Adapter, ModelDetails, Occupancy
-from gateway.engines.classifier.batches import Batches, Job
+from gateway.engines.classifier.batches import Batches, Job, ScoreCache, TextScore
 from gateway.engines.classifier.cascade import BATCH_TOKENS
 from gateway.engines.classifier.encoders.second_stage import Window
 from gateway.engines.classifier.folder import ClassifierFolder
@@ -17,7 +17,6 @@ from gateway.engines.classifier.loading import (
     load_first_stage,
     load_second_stage,
 )
-from gateway.engines.classifier.score_cache import ScoreCache, TextScore
 from gateway.engines.classifier.text import OVERLAP, WINDOW
 from gateway.fairness.executor import FairExecutor, Slices, run_to_end
 from gateway.neutral.events import Event, Scored, Taught

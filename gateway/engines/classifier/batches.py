@@ -1,15 +1,46 @@
-"""The windows that wait for the encoder. Their requests take turns, a window at a time."""
+"""The windows that wait for the encoder, and the scores of the latest texts."""
 
+import threading
 from collections import Counter
 from dataclasses import dataclass, field
 
+from cachetools import LRUCache
+
 from gateway.engines.classifier.cascade import BATCH_TOKENS, Cascade
 from gateway.engines.classifier.encoders.second_stage import Window
-from gateway.engines.classifier.score_cache import TextScore
 from gateway.errors import GatewayError
 from gateway.fairness.shares import FairShares, Owner
 
+REMEMBERED_TEXTS = 16_384
 MAX_QUEUED_WINDOWS = 4096  # for each user: minutes of work. Below it, any one request is taken
+
+
+@dataclass(eq=False, slots=True)
+class TextScore:
+    score: float
+    stages: list[str]
+    key: bytes | None = None
+    """What it is remembered by. A ruling is not remembered."""
+
+
+class ScoreCache:
+    """Any thread may use it. It holds one cascade's scores, and forgets them for the next."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._cascade: Cascade | None = None
+        self._scores: LRUCache[bytes, TextScore] = LRUCache(REMEMBERED_TEXTS)
+
+    def get(self, cascade: Cascade, key: bytes) -> TextScore | None:
+        with self._lock:
+            return self._scores.get(key) if cascade is self._cascade else None
+
+    def put(self, cascade: Cascade, texts: list[TextScore]) -> None:
+        with self._lock:
+            if cascade is not self._cascade:
+                self._cascade = cascade
+                self._scores.clear()
+            self._scores.update({text.key: text for text in texts if text.key})
 
 
 @dataclass(eq=False, slots=True)

@@ -8,7 +8,7 @@ from typing import Any
 import llama_cpp
 
 from gateway.chat.prompt.content_parts import PartsTemplate
-from gateway.chat.prompt.infill import InfillTokens
+from gateway.chat.prompt.raw_text import InfillTokens
 from gateway.chat.prompt.template import ChatTemplate
 from gateway.engines.llamacpp import library
 from gateway.engines.llamacpp.devices import Device, Kind

@@ -9,8 +9,13 @@ from gateway.chat.output.answer import Answer
 from gateway.chat.output.grammar import answer_grammar
 from gateway.chat.output.shape import AnswerShape
 from gateway.chat.prompt.builder import Prompt
-from gateway.chat.prompt.infill import InfillTokens, infill_prompts
-from gateway.chat.prompt.raw_text import check_ids, read_texts, spelled
+from gateway.chat.prompt.raw_text import (
+    InfillTokens,
+    check_ids,
+    infill_prompts,
+    read_texts,
+    spelled,
+)
 from gateway.chat.vocabulary import Vocabulary
 from gateway.neutral.events import Logprob, TokenLogprobs
 from gateway.neutral.requests import ChatRequest, GenerationRequest, Text, TextRequest

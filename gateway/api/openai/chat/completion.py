@@ -4,9 +4,8 @@ from typing import Any, Literal, NotRequired
 
 from typing_extensions import TypedDict
 
-from gateway.api.core.answers import Answering, Envelope, by_choice
+from gateway.api.core.answers import Answering, Envelope, Timings, by_choice
 from gateway.api.core.moderation import moderation_field
-from gateway.api.core.timings import Timings
 from gateway.api.openai.wire.usage import TokenLogprob, Usage, token_logprobs, usage
 from gateway.neutral.events import Delta, Finished, FinishReason, TokenLogprobs
 

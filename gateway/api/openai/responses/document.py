@@ -5,10 +5,9 @@ from typing import Any, Literal, NotRequired
 
 from typing_extensions import TypedDict
 
-from gateway.api.core.answers import Answering
+from gateway.api.core.answers import Answering, Timings
 from gateway.api.core.moderation import response_moderation
 from gateway.api.core.provenance import Provenance
-from gateway.api.core.timings import Timings
 from gateway.api.openai.responses.request import ResponseRequest
 from gateway.neutral.events import Finished
 

@@ -5,10 +5,9 @@ from typing import Any, Literal
 from pydantic import Field, field_validator
 from typing_extensions import TypedDict
 
-from gateway.api.core.answers import Answered
+from gateway.api.core.answers import Answered, Timings
 from gateway.api.core.generation import ModeratedBody
 from gateway.api.core.provenance import Provenance
-from gateway.api.core.timings import Timings
 from gateway.config.entry import ModelEntry
 from gateway.neutral.events import Embedded, Ranked
 

@@ -6,8 +6,7 @@ import numpy as np
 import regex
 from numpy.typing import NDArray
 
-from gateway.engines.classifier.learning.contacts import contacts
-from gateway.engines.classifier.learning.phrase_list import fold
+from gateway.engines.classifier.learning.phrase_list import contacts, fold
 from gateway.neutral.requests import Label
 
 # The share of three-character runs that two texts have in common. Passing a text takes more than

@@ -1,15 +1,30 @@
-"""An `allow` or `deny` list: phrases and domains, matched through any disguise."""
+"""Finds hosts, handles and numbers in a text, and the phrases of an `allow` or `deny` list."""
 
 import ahocorasick
 import regex
 
 from gateway.engines.classifier.disguises import undisguise
-from gateway.engines.classifier.learning.contacts import HOST, hosts, is_host
 
+# A host starts where no other character of a host stands before it, so the search is linear.
+HOST = regex.compile(r"(?<![a-z0-9-])[a-z0-9-]++(?:\.[a-z0-9-]++)++")
+_ENDING = regex.compile(r"\.[a-z][a-z0-9-]+$")  # so that 3.14 and e.g are none
+_HANDLE_OR_NUMBER = regex.compile(r"@\w{4,}|\d(?:[ -]?\d){6,}")
 # Scripts that put no spaces between words have no boundaries to respect.
 _JOINED = regex.compile(r"(?V1)[[\p{L}\p{N}]--[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]]{2}")
 _AS_TYPED = regex.compile(r"^(?:https?://)?(?:\*?\.|www\.)?(?P<rest>[^/]+(?:/.+)?)/?$")
 MAX_HOST_PARTS = 16
+
+
+def is_host(phrase: str) -> bool:
+    return hosts(phrase) == {phrase}
+
+
+def hosts(folded: str) -> set[str]:
+    return {host for host in HOST.findall(folded) if _ENDING.search(host[-64:])}
+
+
+def contacts(folded: str) -> set[str]:
+    return hosts(folded) | set(_HANDLE_OR_NUMBER.findall(folded))
 
 
 def fold(text: str) -> str:

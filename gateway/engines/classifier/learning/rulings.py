@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from gateway.engines.classifier.learning.contacts import contacts
 from gateway.engines.classifier.learning.near_copies import KnownText, NearCopies
-from gateway.engines.classifier.learning.phrase_list import PhraseList, fold
+from gateway.engines.classifier.learning.phrase_list import PhraseList, contacts, fold
 from gateway.neutral.requests import TeachRequest
 
 

@@ -11,6 +11,9 @@ from gateway.engines.llamacpp.retrieval.inputs import Input
 from gateway.engines.llamacpp.retrieval.jobs import Rows
 from gateway.engines.llamacpp.retrieval.pooling import second_segment_offset
 
+KEPT_QUERIES = 4
+QUERY_TOKENS = 256  # with the prompt around it. A longer one is read for each document
+
 
 @dataclass(frozen=True)
 class Part:
@@ -59,10 +62,6 @@ class PoolingContext:
                 token += self._second_segment
             index = library.add_token(self._batch, part.slot, token, position)
             llama_cpp.llama_batch_ext_set_output_embd(self._batch, index, True)
-
-
-KEPT_QUERIES = 4
-QUERY_TOKENS = 256  # with the prompt around it. A longer one is read for each document
 
 
 class SharedQueries:
