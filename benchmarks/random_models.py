@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from benchmarks import hollow_models
 from benchmarks.hollow_models import Dimensions, layout, writer_with
-from gateway.engines.llamacpp.kernels.binding import Kind
+from gateway.engines.llamacpp.kernels.binding import TensorType
 from gateway.engines.llamacpp.kernels.check import BLOCK_SCALES, random_weights
 
 Q4_K = gguf.GGMLQuantizationType.Q4_K
@@ -47,7 +47,7 @@ def write_random_model(path: Path, model: Dimensions, tokenizer: dict[str, Any])
         else:
             kind = _q4_k_m_type(name, model)
             weights = random_weights(random, kind, shape)
-            if kind == Kind.Q6_K and not name.startswith("blk."):
+            if kind == TensorType.Q6_K and not name.startswith("blk."):
                 _favour_whole_words(weights, tokens)
             writer.add_tensor(name, weights, raw_dtype=gguf.GGMLQuantizationType(kind))
     writer.write_header_to_file()
@@ -68,20 +68,20 @@ def qwen_tokenizer(llama_cpp_source: Path) -> dict[str, Any]:
     return tokenizer | changes
 
 
-def _q4_k_m_type(name: str, model: Dimensions) -> Kind:
+def _q4_k_m_type(name: str, model: Dimensions) -> TensorType:
     if name == ("token_embd.weight" if model.tied else "output.weight"):
-        return Kind.Q6_K
+        return TensorType.Q6_K
     if block := re.match(r"blk\.(\d+)\.(attn_v|ffn_down)", name):
         layer, eighth = int(block[1]), model.layers // 8
         if layer < eighth or layer >= 7 * model.layers // 8 or (layer - eighth) % 3 == 2:
-            return Kind.Q6_K
-    return Kind.Q4_K
+            return TensorType.Q6_K
+    return TensorType.Q4_K
 
 
 def _favour_whole_words(output: NDArray[np.uint8], tokens: list[str]) -> None:
-    blocks = output.reshape(len(tokens), -1, Kind.Q6_K.block_bytes)
+    blocks = output.reshape(len(tokens), -1, TensorType.Q6_K.block_bytes)
     others = np.array([not WHOLE_WORD.fullmatch(token) for token in tokens])
-    start, _ = BLOCK_SCALES[Kind.Q6_K]
+    start, _ = BLOCK_SCALES[TensorType.Q6_K]
     blocks[others, :, start : start + 2] = np.array([QUIET_SCALE], np.float16).view(np.uint8)
 
 

@@ -18,6 +18,9 @@ namespace kernels {
 enum class Format { Q4_K, Q5_K, Q6_K, Q8_0 };
 constexpr int FORMAT_COUNT = 4;
 
+// Static, so that each instruction set keeps its own copy.
+static constexpr uint32_t each_byte(uint32_t byte) { return byte * 0x01010101U; }
+
 struct BlockShape {
     int columns;
     int words;       // packed

@@ -6,7 +6,6 @@ namespace kernels {
 namespace {
 
 constexpr int MAX_WORDS = 53;
-constexpr uint32_t each_byte(uint32_t byte) { return byte * 0x01010101U; }
 
 uint32_t word_at(const uint8_t* bytes) {
     uint32_t word = 0;

@@ -150,7 +150,7 @@ class ModelEntry(Section):
         return self._companion(self.draft_model) if self.draft_model and self.drafts else None
 
     @property
-    def adapter(self) -> Self | None:
+    def lora_source(self) -> Self | None:
         """The lora as a source of its own."""
         return self._companion(self.lora) if self.lora else None
 

@@ -19,7 +19,7 @@ class Resident:
 
 
 @dataclass(frozen=True)
-class Budget:
+class ResidencyLimits:
     models: int | None
     memory: int | None
 
@@ -34,7 +34,7 @@ class Budget:
 
 
 def victims(
-    residents: Mapping[Key, Resident], newcomer: Resident, budget: Budget
+    residents: Mapping[Key, Resident], newcomer: Resident, budget: ResidencyLimits
 ) -> list[Key] | None:
     """Those already leaving, then the idle, then the busy, least recently used first.
 

@@ -8,7 +8,7 @@ from gateway.config.entry import ModelEntry
 from gateway.config.settings import Config
 from gateway.engines.memory import SHARED_BACKENDS
 from gateway.progress import in_units
-from gateway.sessions.eviction import Budget, Resident, idle_victims, victims
+from gateway.sessions.eviction import ResidencyLimits, Resident, idle_victims, victims
 from gateway.sessions.session import Session, load_failure
 
 WOULD_EVICT = "would_evict"
@@ -71,7 +71,7 @@ class Residency:
         await all_gone(going)
 
     def _victims(self, entry: ModelEntry, memory: int) -> list[Session] | None:
-        budget = Budget(self._config().max_loaded_models, self._config().memory_for_models)
+        budget = ResidencyLimits(self._config().max_loaded_models, self._config().memory_for_models)
         return victims(self._residents(), Resident(memory, not entry.is_classifier), budget)
 
     def _residents(self) -> dict[Session, Resident]:

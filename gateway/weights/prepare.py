@@ -52,7 +52,7 @@ def sources_of(entry: ModelEntry) -> Iterator[ModelEntry]:
 
 
 def _weights_of(entry: ModelEntry) -> Iterator[ModelEntry]:
-    return filter(None, [entry, entry.projector, entry.draft, entry.adapter])
+    return filter(None, [entry, entry.projector, entry.draft, entry.lora_source])
 
 
 def prepare_files(
@@ -65,7 +65,7 @@ def prepare_files(
     model, found = preparation.prepare(entry)
     projector, draft, lora = (
         preparation.prepare(each)[0] if each else None
-        for each in (entry.projector, entry.draft, entry.adapter)
+        for each in (entry.projector, entry.draft, entry.lora_source)
     )
     preparation.record()
     imported_as = None

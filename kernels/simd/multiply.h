@@ -19,8 +19,6 @@ constexpr bool WIDE_SUMS = false;  // byte products are summed in 16 bits, so on
 #define FOR_TILE \
     UNROLL for (int t = 0; t < TOKENS; t++) UNROLL for (int v = 0; v < PANEL_VECTORS; v++)
 
-constexpr uint32_t each_byte(uint32_t byte) { return byte * 0x01010101U; }
-
 // The words of one vector's rows.
 struct RowWords {
     const uint32_t* first;

@@ -7,7 +7,7 @@ from statistics import mean
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gateway.chat.truncation.cuts import Budget, TurnSize, choose_cut
+from gateway.chat.truncation.cuts import TokenSpace, TurnSize, choose_cut
 
 CONTEXT = 2000
 QUESTION = TurnSize(15)
@@ -23,7 +23,7 @@ def conversation(seed, longest, count=120):
 def cuts_of(turns, fixed=0, max_tokens=lambda: None):
     """A request has the finished turns, and a question."""
     return [
-        choose_cut([*turns[:count], QUESTION], Budget(CONTEXT, fixed, max_tokens()))
+        choose_cut([*turns[:count], QUESTION], TokenSpace(CONTEXT, fixed, max_tokens()))
         for count in range(len(turns))
     ]
 
@@ -49,7 +49,7 @@ def tokens(turns):
     at_least=st.integers(0, 3),
 )
 def test_any_cut_leaves_room_and_only_what_must_be_is_cut(sizes, fixed, max_tokens, at_least):
-    budget, last = Budget(CONTEXT, fixed, max_tokens), len(sizes) - 1
+    budget, last = TokenSpace(CONTEXT, fixed, max_tokens), len(sizes) - 1
     cut = choose_cut(sizes, budget, at_least)
     assert min(at_least, last) <= cut <= last
     assert cut == last or fixed + tokens(sizes[cut:]) + budget.room <= CONTEXT
@@ -63,7 +63,7 @@ def test_a_cut_never_goes_back_and_lasts_for_many_tokens(seed, longest, fixed):
     turns = conversation(seed, longest)
     cuts = cuts_of(turns, fixed)
     assert cuts == sorted(cuts)
-    space = Budget(CONTEXT, fixed, None).space
+    space = TokenSpace(CONTEXT, fixed, None).for_turns
     assert len(set(cuts)) <= 1 + tokens(turns) / (space / 4)
     if fixed <= 400:
         for old, new in pairwise(sorted(set(cuts))):
@@ -91,7 +91,7 @@ def test_past_the_first_cut_a_modest_max_tokens_changes_nothing(seed, fixed):
 def test_a_large_max_tokens_gets_up_to_half_of_the_context():
     turns = [TurnSize(50)] * 100
     for max_tokens, room in [(800, 800), (1500, 1000)]:
-        kept = tokens(turns[choose_cut(turns, Budget(CONTEXT, 0, max_tokens)) :])
+        kept = tokens(turns[choose_cut(turns, TokenSpace(CONTEXT, 0, max_tokens)) :])
         assert 0 < kept <= CONTEXT - room
 
 
@@ -110,6 +110,6 @@ def test_large_images_do_not_empty_the_context():
 
 def test_the_limit_on_images_does_not_move_the_cut_each_turn():
     turns = [TurnSize(5, images=1, image_tokens=5)] * 80
-    budget = Budget(CONTEXT, 0, None)
+    budget = TokenSpace(CONTEXT, 0, None)
     cuts = {choose_cut(turns[:count], budget, at_least=count - 16) for count in range(17, 80)}
     assert cuts == set(range(8, 72, 8))

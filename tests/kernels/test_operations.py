@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gateway.engines.llamacpp.kernels.binding import PACKED_KINDS, Kind, packing
+from gateway.engines.llamacpp.kernels.binding import PACKED_KINDS, TensorType, packing
 from gateway.engines.llamacpp.kernels.check import random_weights
 from gateway.engines.llamacpp.kernels.graph import Graph
 from gateway.engines.llamacpp.library import call
@@ -43,7 +43,7 @@ def computed_by_us(graph, kernels, result, shape):
 @settings(max_examples=40)
 @given(RANDOM, KINDS, THREADS, st.integers(1, 70), st.integers(1, 3), st.integers(1, 19))
 def test_a_product(kernels, product_sets, random, kind, threads, rows, sequences, tokens):
-    blocks = random_weights(random, kind, (rows, 576 if kind == Kind.Q8_0 else 512))
+    blocks = random_weights(random, kind, (rows, 576 if kind == TensorType.Q8_0 else 512))
     weights = decoded(blocks, kind)
     inputs = exact_inputs(random, (sequences, tokens, weights.shape[1]))
     for isa in product_sets:
@@ -94,7 +94,7 @@ def attention(queries, keys, values, bias):
 @given(
     RANDOM,
     THREADS,
-    st.sampled_from([Kind.F16, Kind.Q8_0]),
+    st.sampled_from([TensorType.F16, TensorType.Q8_0]),
     st.sampled_from([64, 128, 256]),
     st.integers(1, 4),
     st.integers(1, 40),

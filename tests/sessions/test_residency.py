@@ -4,11 +4,11 @@ from concurrent.futures import ThreadPoolExecutor
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gateway.sessions.eviction import Budget, Resident, victims
+from gateway.sessions.eviction import ResidencyLimits, Resident, victims
 from tests.support.server import echo_entry, error_of, events, joined, serve, user, wait_until
 
 RESIDENTS = st.builds(Resident, st.integers(0, 9), *[st.booleans()] * 4, st.integers(0, 9))
-BUDGETS = st.builds(Budget, st.none() | st.integers(1, 4), st.none() | st.integers(1, 30))
+BUDGETS = st.builds(ResidencyLimits, st.none() | st.integers(1, 4), st.none() | st.integers(1, 30))
 
 
 @given(st.lists(RESIDENTS, max_size=6), RESIDENTS, BUDGETS)
@@ -29,8 +29,8 @@ def test_the_idle_go_before_the_busy_and_the_old_before_the_new():
         "new": Resident(1, last_used=2),
         "old": Resident(1, last_used=1),
     }
-    assert victims(residents, Resident(1), Budget(3, None)) == ["old"]
-    assert victims(residents, Resident(2), Budget(None, 3)) == ["new", "old"]
+    assert victims(residents, Resident(1), ResidencyLimits(3, None)) == ["old"]
+    assert victims(residents, Resident(2), ResidencyLimits(None, 3)) == ["new", "old"]
 
 
 def test_memory_decides_who_stays(tmp_path):

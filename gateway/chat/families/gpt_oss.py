@@ -9,7 +9,7 @@ from typing import Any
 from gateway.chat.families.family import Family, Messages, one_call_a_turn
 from gateway.chat.output.lark import Check, literal, text_without
 from gateway.chat.output.reader import Emit, Reader, Reading
-from gateway.chat.output.shape import AnswerShape, Header, Thinking, ThinkTags
+from gateway.chat.output.shape import AnswerShape, MessageHeader, Thinking, ThinkTags
 from gateway.chat.tools.format import ToolFormat
 from gateway.chat.tools.json_arguments import call_rules, read_arguments
 from gateway.neutral.requests import Tool
@@ -26,13 +26,13 @@ RECIPIENT = " to=functions."
 class Harmony:
     text_header, end = FINAL, END
 
-    def read_header(self, reader: Reader) -> Reading[Header | None]:
+    def read_header(self, reader: Reader) -> Reading[MessageHeader | None]:
         if not (yield from reader.sees([START, CHANNEL, " to="])):
-            return Header() if reader.unread else None
+            return MessageHeader() if reader.unread else None
         if (header := (yield from reader.text_until(MESSAGE))) is None:
             return None
         recipient = re.search(rf"{re.escape(RECIPIENT)}([^\s<]+)", header)
-        return Header(f"{CHANNEL}analysis" in header, recipient[1] if recipient else None)
+        return MessageHeader(f"{CHANNEL}analysis" in header, recipient[1] if recipient else None)
 
     def rules(self, shape: AnswerShape) -> list[str]:
         rules = [f"body[lazy]: TEXT {literal(END)}", f"LAST_BODY: {text_without(END)}"]

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from gateway.chat.output.reader import Reader, Reading
-from gateway.chat.output.shape import AnswerShape, Framing, Header, Thinking
+from gateway.chat.output.shape import AnswerShape, Framing, MessageHeader, Thinking
 from gateway.chat.tools.format import ToolFormat
 from gateway.neutral.events import CallDelta, TokenLogprobs
 
@@ -112,7 +112,7 @@ class Answer:
 
     def _read_messages(self, framing: Framing) -> Reading[str | None]:
         reader, shape, tools = self._reader, self.shape, self.shape.tools
-        header: Header | None = Header(is_thought=self._thinking)
+        header: MessageHeader | None = MessageHeader(is_thought=self._thinking)
         if not (self._thinking or shape.in_text):
             header = yield from framing.read_header(reader)
         while header:

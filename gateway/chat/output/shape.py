@@ -34,7 +34,7 @@ class Thinking(Enum):
 
 
 @dataclass(frozen=True)
-class Header:
+class MessageHeader:
     is_thought: bool = False
     tool: str | None = None
 
@@ -45,7 +45,7 @@ class Framing(Protocol):
     text_header: str
     end: str
 
-    def read_header(self, reader: Reader) -> Reading[Header | None]: ...
+    def read_header(self, reader: Reader) -> Reading[MessageHeader | None]: ...
 
     def rules(self, shape: "AnswerShape") -> list[str]:
         """Lark that defines `start`, from TEXT and, where the shape has them, value and call."""

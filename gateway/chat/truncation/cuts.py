@@ -35,7 +35,7 @@ class TurnSize:
 
 
 @dataclass(frozen=True)
-class Budget:
+class TokenSpace:
     context: int
     fixed: int
     """The tokens that stay in any case: the system messages and the tools."""
@@ -52,7 +52,7 @@ class Budget:
         return max(asked, self._usual_room) if self.was_cut else asked
 
     @property
-    def space(self) -> int:
+    def for_turns(self) -> int:
         """What turns may take after a cut. Any modest `max_tokens` gives the same."""
         return self.context - self.fixed - max(self.room, self._usual_room)
 
@@ -61,17 +61,17 @@ class Budget:
         return max(1, min(int(self.context * USUAL_ROOM), (self.context - self.fixed) // 2))
 
 
-def choose_cut(turns: Sequence[TurnSize], budget: Budget, at_least: int = 0) -> int:
+def choose_cut(turns: Sequence[TurnSize], space: TokenSpace, at_least: int = 0) -> int:
     """How many of the oldest turns go. The last one stays, even if it leaves too little room."""
     tokens = [turn.tokens for turn in turns]
-    if not at_least and budget.fixed + sum(tokens) + budget.room <= budget.context:
+    if not at_least and space.fixed + sum(tokens) + space.room <= space.context:
         return 0
-    needed = min(max(at_least, oldest_within(tokens, budget.space)), len(turns) - 1)
-    block = int(budget.context * BLOCK)
-    while block and block > budget.space * MOST_DROPPED:
+    needed = min(max(at_least, oldest_within(tokens, space.for_turns)), len(turns) - 1)
+    block = int(space.context * BLOCK)
+    while block and block > space.for_turns * MOST_DROPPED:
         block //= 2
     weights = [_weight(turn, block) for turn in turns]
-    chapters = chapter_starts([turn.characters for turn in turns], budget.context)
+    chapters = chapter_starts([turn.characters for turn in turns], space.context)
     size = block
     while size:  # large images make a block more tokens than it weighs: then try smaller ones
         later = [start for start in _starts(weights, size, chapters) if start >= needed]

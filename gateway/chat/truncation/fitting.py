@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from gateway.chat.length import TOO_LONG, after_truncation
 from gateway.chat.prompt.builder import PromptBuilder
-from gateway.chat.truncation.cuts import Budget, TurnSize, choose_cut
+from gateway.chat.truncation.cuts import TokenSpace, TurnSize, choose_cut
 from gateway.chat.truncation.turns import Turns
 from gateway.errors import GatewayError
 from gateway.neutral.requests import ChatRequest, Image, Message
@@ -33,7 +33,9 @@ class Truncation:
         turns, context, max_tokens = self._turns, self._context, self._request.max_tokens
         at_least = max(turns.past_character_limit(context), self._past_image_limits())
         was_cut = self._request.truncated_messages > 0
-        if not (at_least or was_cut) and self._fits(self._request, Budget(context, 0, max_tokens)):
+        if not (at_least or was_cut) and self._fits(
+            self._request, TokenSpace(context, 0, max_tokens)
+        ):
             return self._request
 
         least = turns.without(turns.last)
@@ -42,11 +44,11 @@ class Truncation:
         if not turns.last:
             return least
         sizes = self._sizes()
-        budget = Budget(context, max(0, least_tokens - sizes[-1].tokens), max_tokens, was_cut)
+        space = TokenSpace(context, max(0, least_tokens - sizes[-1].tokens), max_tokens, was_cut)
         for _ in range(ATTEMPTS):
-            cut = choose_cut(sizes, budget, at_least)
+            cut = choose_cut(sizes, space, at_least)
             request = turns.without(cut)
-            if cut == turns.last or self._fits(request, budget):
+            if cut == turns.last or self._fits(request, space):
                 return request
             at_least = cut + 1
         return least
@@ -58,9 +60,9 @@ class Truncation:
                 return index + 1
         return 0
 
-    def _fits(self, request: ChatRequest, budget: Budget) -> bool:
+    def _fits(self, request: ChatRequest, space: TokenSpace) -> bool:
         try:
-            return self._count(request) + budget.room <= self._context
+            return self._count(request) + space.room <= self._context
         except GatewayError as error:
             if error.code != TOO_LONG:
                 raise

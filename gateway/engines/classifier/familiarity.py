@@ -27,7 +27,7 @@ def _terms(window: str) -> NDArray[np.intp]:
 
 
 @dataclass(frozen=True, eq=False)
-class Vocabulary:
+class SeenTerms:
     bits: NDArray[np.uint8]
 
     @classmethod

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from safetensors.numpy import save_file
 
-from gateway.engines.classifier.familiarity import Vocabulary
+from gateway.engines.classifier.familiarity import SeenTerms
 from gateway.engines.classifier.tensors import reading
 
 LONGEST = 5
@@ -63,7 +63,7 @@ class NgramModel:
     weights: NDArray[np.float32]
     bias: float
     hashing: Hashing = HASHING
-    vocabulary: Vocabulary | None = None
+    vocabulary: SeenTerms | None = None
     """What it was trained on. Format 1 did not record that."""
 
     @classmethod
@@ -71,7 +71,7 @@ class NgramModel:
         with reading(path) as tensors:
             hashing = HASHINGS[version]
             weights = tensors["weights"].astype(np.float32).reshape(hashing.size)
-            vocabulary = Vocabulary.unpack(tensors["vocabulary"]) if version > 1 else None
+            vocabulary = SeenTerms.unpack(tensors["vocabulary"]) if version > 1 else None
             return cls(weights, float(tensors["bias"][0]), hashing, vocabulary)
 
     def save(self, path: Path) -> None:

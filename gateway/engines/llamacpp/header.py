@@ -33,7 +33,7 @@ class Tensor:
 
 
 @dataclass(frozen=True)
-class Header:
+class GgufHeader:
     metadata: dict[str, str | int | None]
     """Only strings and whole numbers are read."""
     tensors: dict[str, Tensor]
@@ -47,7 +47,7 @@ class Header:
         return sum(tensor.size for tensor in self.tensors.values())
 
 
-def read_header(path: Path) -> Header:
+def read_header(path: Path) -> GgufHeader:
     """With the tensors of all its parts."""
     first, *others = (_read_part(path.with_name(name)) for name in part_names(path.name))
     for part in others:
@@ -55,7 +55,7 @@ def read_header(path: Path) -> Header:
     return first
 
 
-def _read_part(path: Path) -> Header:
+def _read_part(path: Path) -> GgufHeader:
     library.start()
     shapes = c_void_p()
     params = _InitParams(no_alloc=True, ctx=ctypes.pointer(shapes))
@@ -65,7 +65,7 @@ def _read_part(path: Path) -> Header:
     try:
         keys = map(c_int64, range(call("gguf_get_n_kv", c_int64, file)))
         metadata = {_text("gguf_get_key", file, key): _value(file, key) for key in keys}
-        header = Header(metadata, {})
+        header = GgufHeader(metadata, {})
         end = 0
         for index in map(c_int64, range(call("gguf_get_n_tensors", c_int64, file))):
             name = call("gguf_get_tensor_name", c_char_p, file, index)

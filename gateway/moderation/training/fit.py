@@ -8,7 +8,7 @@ from scipy.sparse import diags
 from sklearn.linear_model import LogisticRegression
 
 from gateway.config.settings import DEFAULT_THRESHOLD
-from gateway.engines.classifier.familiarity import Vocabulary
+from gateway.engines.classifier.familiarity import SeenTerms
 from gateway.engines.classifier.learning.refit import BOUNDARY, sparse_rows
 from gateway.engines.classifier.ngrams import HASHING, NgramModel
 from gateway.moderation.training.lessons import Lesson
@@ -41,7 +41,7 @@ def fit_ngrams(material: list[Lesson]) -> NgramModel:
     return NgramModel(
         weights=(regression.coef_[0] * scales).astype(np.float32),
         bias=float(regression.intercept_[0]),
-        vocabulary=Vocabulary.of(lesson.window for lesson in material),
+        vocabulary=SeenTerms.of(lesson.window for lesson in material),
     )
 
 

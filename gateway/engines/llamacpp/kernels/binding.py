@@ -17,7 +17,7 @@ LIBRARY = Path(__file__).with_name("libkernels.so")
 OFF = -1
 
 
-class Kind(IntEnum):
+class TensorType(IntEnum):
     """ggml_type."""
 
     F32 = llama_cpp.GGML_TYPE_F32
@@ -37,7 +37,7 @@ class Kind(IntEnum):
         return int(library.call("ggml_type_size", ctypes.c_size_t, self))
 
 
-PACKED_KINDS = (Kind.Q4_K, Kind.Q5_K, Kind.Q6_K, Kind.Q8_0)
+PACKED_KINDS = (TensorType.Q4_K, TensorType.Q5_K, TensorType.Q6_K, TensorType.Q8_0)
 
 
 @dataclass(frozen=True)

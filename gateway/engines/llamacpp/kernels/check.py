@@ -13,17 +13,17 @@ from gateway.engines.llamacpp.kernels.binding import (
     PACKED_KINDS,
     InstructionSet,
     Kernels,
-    Kind,
+    TensorType,
     packing,
 )
 from gateway.engines.llamacpp.kernels.graph import Graph
 
 # Where each type's block has its half floats, and values that give weights of about ±0.02.
 BLOCK_SCALES = {
-    Kind.Q4_K: (0, [1e-4, 7.5e-4]),
-    Kind.Q5_K: (0, [5e-5, 7.75e-4]),
-    Kind.Q6_K: (208, [2e-5]),
-    Kind.Q8_0: (0, [3e-4]),
+    TensorType.Q4_K: (0, [1e-4, 7.5e-4]),
+    TensorType.Q5_K: (0, [5e-5, 7.75e-4]),
+    TensorType.Q6_K: (208, [2e-5]),
+    TensorType.Q8_0: (0, [3e-4]),
 }
 TOLERANCE = 0.03  # of the largest value. llama.cpp rounds more, and sums attention in half floats
 HEADS, CELL_HEADS, HEAD_SIZE = 4, 2, 128
@@ -34,7 +34,7 @@ Values = NDArray[np.float32]
 
 
 def random_weights(
-    random: np.random.Generator, kind: Kind, shape: Sequence[int]
+    random: np.random.Generator, kind: TensorType, shape: Sequence[int]
 ) -> NDArray[np.uint8]:
     """Quantised rows, as a GGUF file has them."""
     count = math.prod(shape) // kind.block_values
@@ -53,7 +53,7 @@ def disagreement(kernels: Kernels, isa: InstructionSet) -> str | None:
             ours = _product(kind, kernels.buffer_type)
         if kernels.operations == before or not _agree(ours, _product(kind, None)):
             return f"{kind.name} products"
-    for kind in (Kind.F16, Kind.Q8_0):
+    for kind in (TensorType.F16, TensorType.Q8_0):
         before = kernels.operations
         ours, _ = _attention(kernels, isa, kind, 5, CHECKED_CELLS)
         theirs, _ = _attention(kernels, None, kind, 5, CHECKED_CELLS)
@@ -66,7 +66,9 @@ def attends_faster(kernels: Kernels, isa: InstructionSet) -> bool:
     """For one stream, for eight, and for a prompt."""
 
     def seconds(isa: InstructionSet | None, tokens: int) -> float:
-        runs = [_attention(kernels, isa, Kind.F16, tokens, TIMED_CELLS) for _ in range(ROUNDS)]
+        runs = [
+            _attention(kernels, isa, TensorType.F16, tokens, TIMED_CELLS) for _ in range(ROUNDS)
+        ]
         return min(taken for _, taken in runs)
 
     return all(seconds(isa, tokens) < seconds(None, tokens) for tokens in (1, 8, 64))
@@ -76,7 +78,7 @@ def _agree(ours: Values, theirs: Values) -> bool:
     return bool(np.abs(ours - theirs).max() <= TOLERANCE * np.abs(theirs).max())
 
 
-def _product(kind: Kind, buffer_type: int | None) -> Values:
+def _product(kind: TensorType, buffer_type: int | None) -> Values:
     random = np.random.default_rng(0)
     with closing(Graph(threads=2)) as graph:
         blocks = random_weights(random, kind, (72, 512))
@@ -86,7 +88,7 @@ def _product(kind: Kind, buffer_type: int | None) -> Values:
 
 
 def _attention(
-    kernels: Kernels, isa: InstructionSet | None, kind: Kind, tokens: int, cells: int
+    kernels: Kernels, isa: InstructionSet | None, kind: TensorType, tokens: int, cells: int
 ) -> tuple[Values, float]:
     """The result of a causal pass, and its CPU seconds, which are steady on a busy machine."""
     random, previous = np.random.default_rng(0), kernels.attention
@@ -95,7 +97,7 @@ def _attention(
 
         def pool() -> c_void_p:
             shape = CELL_HEADS, cells, HEAD_SIZE
-            if kind == Kind.F16:
+            if kind == TensorType.F16:
                 return graph.tensor(random.normal(0, 0.02, shape).astype(np.float16))
             return graph.tensor(random_weights(random, kind, shape), kind)
 

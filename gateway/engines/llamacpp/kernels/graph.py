@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gateway.engines.llamacpp.kernels.binding import Kind
+from gateway.engines.llamacpp.kernels.binding import TensorType
 from gateway.engines.llamacpp.library import call
 
-KINDS = {"float32": Kind.F32, "float16": Kind.F16, "int32": Kind.I32}
+KINDS = {"float32": TensorType.F32, "float16": TensorType.F16, "int32": TensorType.I32}
 HEADER_BYTES = 2**20  # for the graph and its tensors' descriptions
 
 
@@ -34,7 +34,7 @@ class Graph:
     def tensor(
         self,
         values: NDArray[Any],
-        kind: Kind | None = None,
+        kind: TensorType | None = None,
         *,
         buffer_type: int | None = None,
         name: str = "",

@@ -19,7 +19,7 @@ from gateway.engines.llamacpp.draft_model import DraftDescription, DraftModel
 from gateway.engines.llamacpp.generator import Generator
 from gateway.engines.llamacpp.kernels.binding import InstructionSet
 from gateway.engines.llamacpp.kernels.choice import switch_on
-from gateway.engines.llamacpp.loading.planner import Gpu, Plan, make_plan
+from gateway.engines.llamacpp.loading.planner import Gpu, LoadPlan, make_plan
 from gateway.engines.llamacpp.loading.survey import Survey, gather_rows
 from gateway.engines.llamacpp.model import LlamaModel
 from gateway.engines.llamacpp.retrieval.embedder import Embedder
@@ -92,7 +92,7 @@ def _tighter(gpu: Gpu, planned: int) -> Gpu:
     return replace(gpu, memory=Memory(margin + int(RETRY_SHARE * planned), gpu.memory.total))
 
 
-def _details(surveyed: Survey, plan: Plan, devices: list[Device]) -> ModelDetails:
+def _details(surveyed: Survey, plan: LoadPlan, devices: list[Device]) -> ModelDetails:
     used = _in_use(plan, devices) or devices
     return structs.replace(
         surveyed.details,
@@ -107,12 +107,12 @@ def _details(surveyed: Survey, plan: Plan, devices: list[Device]) -> ModelDetail
     )
 
 
-def _in_use(plan: Plan, devices: list[Device]) -> list[Device]:
+def _in_use(plan: LoadPlan, devices: list[Device]) -> list[Device]:
     return [device for device, count in zip(devices, plan.layers, strict=False) if count]
 
 
 def _carry_out(
-    entry: ModelEntry, surveyed: Survey, plan: Plan, devices: list[Device], report: Report
+    entry: ModelEntry, surveyed: Survey, plan: LoadPlan, devices: list[Device], report: Report
 ) -> Loaded:
     details, files = _details(surveyed, plan, devices), surveyed.files
     devices, layers = _in_use(plan, devices) or devices, [count for count in plan.layers if count]
@@ -177,7 +177,7 @@ def _carry_out(
 
 
 def _mapping_and_packing(
-    entry: ModelEntry, surveyed: Survey, plan: Plan, isa: InstructionSet | None
+    entry: ModelEntry, surveyed: Survey, plan: LoadPlan, isa: InstructionSet | None
 ) -> tuple[bool, InstructionSet | None]:
     """Whether the file is mapped, and the instruction set, if any, to pack its weights for.
 

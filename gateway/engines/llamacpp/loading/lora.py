@@ -2,18 +2,18 @@
 
 from pathlib import Path
 
-from gateway.engines.llamacpp.header import Header, read_header
+from gateway.engines.llamacpp.header import GgufHeader, read_header
 from gateway.errors import GatewayError
 
 
-def lora_memory(path: Path, base: Header) -> int:
+def lora_memory(path: Path, base: GgufHeader) -> int:
     lora = read_header(path)
     if cause := _mismatch(lora, base):
         raise GatewayError(f"the lora {path} is refused: {cause}")
     return lora.size
 
 
-def _mismatch(lora: Header, base: Header) -> str | None:
+def _mismatch(lora: GgufHeader, base: GgufHeader) -> str | None:
     if lora.metadata.get("adapter.type") != "lora" or not lora.tensors:
         return "it is not a LoRA adapter"
     if "adapter.alora.invocation_tokens" in lora.metadata:

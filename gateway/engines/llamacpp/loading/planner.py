@@ -68,7 +68,7 @@ class Gpu:
 
 
 @dataclass(frozen=True)
-class Plan:
+class LoadPlan:
     pool: Pool
     layers: list[int]
     """How many each GPU has. The first GPU has the model's last layers."""
@@ -105,7 +105,7 @@ def make_plan(
     gpus: list[Gpu],
     host: Memory,
     gpu_layers: int | None = None,
-) -> Plan:
+) -> LoadPlan:
     """`pools` are in falling order of size. A number of `gpu_layers` is kept, fitting or not."""
     planner = _Planner(footprint, gpus, gpu_layers)
     pools = [planner.with_affordable_scratch(pool) for pool in pools]
@@ -134,12 +134,12 @@ class _Planner:
         cheap = self._scratch(pool) <= SCRATCH_SHARE * self._gpus[0].memory.total
         return replace(pool, gathers_rows=cheap and self.whole(pool) is not None)
 
-    def whole(self, pool: Pool, cpu_experts: int = 0) -> Plan | None:
+    def whole(self, pool: Pool, cpu_experts: int = 0) -> LoadPlan | None:
         """None unless the GPUs hold every layer that is wanted there."""
         layers = self._fill(pool, cpu_experts)
         return self._plan(pool, layers, cpu_experts) if sum(layers) == self._wanted else None
 
-    def split(self, pool: Pool) -> Plan:
+    def split(self, pool: Pool) -> LoadPlan:
         """A token uses few of a layer's experts, so they cost least on the CPU."""
         with_experts = [n + 1 for n, each in enumerate(self._footprint.layers) if each.experts]
         choices = [0, *with_experts]
@@ -151,7 +151,7 @@ class _Planner:
             layers = self._in_proportion()
         return self._plan(pool, layers, choices[-1])
 
-    def main_memory(self, plan: Plan) -> int:
+    def main_memory(self, plan: LoadPlan) -> int:
         sizes = zip(self._gpus, plan.on_gpus, strict=True)
         return plan.on_host + sum(size for gpu, size in sizes if gpu.shares_host_memory)
 
@@ -184,7 +184,7 @@ class _Planner:
             counts.append(count)
         return counts
 
-    def _plan(self, pool: Pool, layers: list[int], cpu_experts: int) -> Plan:
+    def _plan(self, pool: Pool, layers: list[int], cpu_experts: int) -> LoadPlan:
         footprint, sizes = self._footprint, self._layer_sizes(pool, cpu_experts)
         is_split = bool(cpu_experts) or sum(layers) < len(sizes)
         on_gpus: list[int] = []
@@ -195,7 +195,7 @@ class _Planner:
         on_host += sum(layer.experts for layer in footprint.layers[:cpu_experts])
         on_host += footprint.compute if is_split else 0
         on_host += 0 if any(layers) else footprint.companions - footprint.tied
-        return Plan(pool, layers, len(sizes), cpu_experts, on_gpus, on_host)
+        return LoadPlan(pool, layers, len(sizes), cpu_experts, on_gpus, on_host)
 
     def _layer_sizes(self, pool: Pool, cpu_experts: int) -> list[int]:
         return [
@@ -218,7 +218,7 @@ class _Planner:
         return int(cell * pool.cells * (pool.slots + 1)) if pool.gathers_rows else 0
 
 
-def _fits_nowhere(footprint: Footprint, plan: Plan, need: int, host: Memory) -> str:
+def _fits_nowhere(footprint: Footprint, plan: LoadPlan, need: int, host: Memory) -> str:
     weights = sum(each.weights + each.experts for each in footprint.layers)
     weights += footprint.embeddings - footprint.tied
     pool = int(sum(layer.cell for layer in footprint.layers) * plan.pool.cells)

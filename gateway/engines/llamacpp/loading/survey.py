@@ -14,7 +14,7 @@ from gateway.engines.llamacpp.context import ContextSize
 from gateway.engines.llamacpp.description import Description
 from gateway.engines.llamacpp.devices import Device
 from gateway.engines.llamacpp.draft_model import draft_memory
-from gateway.engines.llamacpp.header import Header, read_header
+from gateway.engines.llamacpp.header import GgufHeader, read_header
 from gateway.engines.llamacpp.kernels.binding import PACKED_KINDS
 from gateway.engines.llamacpp.loading.dry_run import Buffers, dry_run
 from gateway.engines.llamacpp.loading.lora import lora_memory
@@ -126,7 +126,7 @@ def _projector(described: Description, files: ModelFiles) -> Projector | None:
     return projector
 
 
-def _layers(header: Header, count: int, buffers: Buffers) -> tuple[list[Layer], int, int]:
+def _layers(header: GgufHeader, count: int, buffers: Buffers) -> tuple[list[Layer], int, int]:
     """With the bytes of the input's embeddings, and of the output's copy of them."""
     weights, experts, recurrent = [0] * (count + 1), [0] * (count + 1), set()
     embeddings = 0

@@ -6,7 +6,7 @@ from typing import Self
 
 import llama_cpp
 
-from gateway.engines.llamacpp.header import Header, read_header
+from gateway.engines.llamacpp.header import GgufHeader, read_header
 from gateway.engines.llamacpp.model import LlamaModel
 from gateway.errors import GatewayError
 
@@ -25,7 +25,7 @@ MOST_NON_CAUSAL_TOKENS = 2048
 @dataclass(frozen=True)
 class Projector:
     path: Path
-    header: Header
+    header: GgufHeader
     image_max_tokens: int
 
     @classmethod

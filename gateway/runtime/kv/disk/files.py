@@ -8,7 +8,13 @@ import msgspec
 import numpy as np
 from zlib_ng import zlib_ng
 
-from gateway.runtime.kv.disk.headers import REFERENCE, UNFINISHED, Header, open_block, read_header
+from gateway.runtime.kv.disk.headers import (
+    REFERENCE,
+    UNFINISHED,
+    BlockHeader,
+    open_block,
+    read_header,
+)
 from gateway.runtime.kv.tier import Block, block_name
 
 
@@ -17,7 +23,7 @@ def write_block(
 ) -> None:
     """Only its owner can read it. A crash may tear it, which the checksum shows."""
     assert block.parent
-    header = Header(
+    header = BlockHeader(
         format=2,
         parent=block.parent.name,
         start=block.start,
@@ -41,7 +47,7 @@ def write_block(
 
 def write_reference(folder: Path, block: Block, *, expires: float, conversation: str) -> None:
     """Note that a conversation's text is in this block, whichever request wrote it."""
-    header = Header(2, block.name, block.start, [], 0, 0, expires, conversation)
+    header = BlockHeader(2, block.name, block.start, [], 0, 0, expires, conversation)
     name = REFERENCE + block_name(block.name + conversation, 0, [])
     (folder / name).touch(0o600)
     (folder / name).write_bytes(msgspec.json.encode(header) + b"\n")

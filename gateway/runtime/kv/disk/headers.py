@@ -18,7 +18,7 @@ UNFINISHED = "tmp"  # how a file's name begins while it is written
 REFERENCE = "used-"  # and that of a header with no data, by which a conversation claims its parent
 
 
-class Header(msgspec.Struct, frozen=True):
+class BlockHeader(msgspec.Struct, frozen=True):
     format: Literal[1, 2]
     parent: str
     start: int
@@ -41,7 +41,7 @@ class Header(msgspec.Struct, frozen=True):
 @dataclass(frozen=True)
 class BlockFile:
     path: Path
-    header: Header
+    header: BlockHeader
     size: int
     last_used: float
     is_whole: bool
@@ -75,8 +75,8 @@ def open_block(path: Path) -> BufferedReader:
     return open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK))
 
 
-def read_header(file: BinaryIO) -> Header | None:
+def read_header(file: BinaryIO) -> BlockHeader | None:
     try:
-        return msgspec.json.decode(file.readline(MAX_HEADER_BYTES), type=Header)
+        return msgspec.json.decode(file.readline(MAX_HEADER_BYTES), type=BlockHeader)
     except (msgspec.DecodeError, UnicodeError, RecursionError):
         return None
