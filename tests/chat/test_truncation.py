@@ -8,7 +8,7 @@ from gateway import ChatRequest, GatewayError, Message
 from gateway.chat.prompt.builder import PromptBuilder
 from gateway.chat.prompt.template import ChatTemplate
 from gateway.chat.truncation.fitting import Truncation
-from gateway.chat.truncation.turns import Turns
+from gateway.chat.truncation.turns import shortened_for
 from gateway.neutral.requests import Image, Tool, ToolCall
 from tests.support.templates import JSON_CALLS, STRICT_TURNS, XML_CALLS
 from tests.support.tiny import CHATML
@@ -41,7 +41,7 @@ def chat(count, **answer):
 def fitted(prompts, messages, **fields):
     """As the server and then its worker do it. An image has a token for each byte."""
     request = ChatRequest(id="1", messages=messages, truncation="auto", **fields)
-    request = Turns(request).without_old_chapters(CONTEXT)
+    request, _ = shortened_for(CONTEXT, request)
     request = Truncation(request, prompts, lambda image: list(image.data)).fitted()
     assert request.truncated_messages == len(messages) - len(request.messages)
     return request, len(prompts.build(request, [list(i.data) for i in request.images]).tokens)

@@ -162,7 +162,7 @@ def test_a_split_gguf_answers_as_the_whole_does(tmp_path, tiny_checkpoint):
     first, second, last = sorted(tmp_path.glob("*.gguf"))
     answers = []
     for source in (tiny_checkpoint, first, second, tmp_path):
-        with load(source) as engine:
+        with load(source, drafts=False) as engine:  # their sizes depend on timings
             answers.append(run(engine, request("Hello"))[0].logprobs)
     assert answers == [answers[0]] * 4
     last.unlink()
