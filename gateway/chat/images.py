@@ -21,7 +21,7 @@ FORMATS = ["PNG", "JPEG", "WEBP", "GIF"]
 INVALID_IMAGE = "invalid_image"
 MAX_PIXELS, MAX_SIDE = 50_000_000, 65_535
 MAX_SCANS = 64  # of a JPEG. Each is a pass over all its pixels, and encoders write about ten
-HEADER_SECONDS, DECODE_SECONDS = 1, 10  # of a processor's time
+HEADER_SECONDS, DECODE_SECONDS = 1, 10  # of CPU time
 READ_BYTES = 4096  # between two looks at the clock
 # A JPEG's markers that begin a segment, or end the image. A decoder skips over any other.
 _JPEG_MARKER = re.compile(rb"\xff([\xc0-\xcf\xd9-\xfe])")
@@ -35,7 +35,7 @@ warnings.simplefilter("ignore", PIL.Image.DecompressionBombWarning)  # MAX_PIXEL
 
 
 class _WatchedFile(io.BytesIO):
-    """A decoder comes back here for more bytes, whatever its format. So here it can be stopped."""
+    """A file that checks for timeout and cancellation at each read, which stops any decoder."""
 
     def __init__(self, image: Image, seconds: float) -> None:
         super().__init__(image.data)
@@ -59,18 +59,18 @@ def check_header(image: Image) -> None:
 
 
 def upright_size(image: Image) -> Size:
-    """From the header alone."""
+    """Return the image's size after EXIF rotation, reading only its header."""
     with _opened(image, DECODE_SECONDS) as file:
         return (file.height, file.width) if _is_sideways(file) else file.size
 
 
 def decode(image: Image, size: Size, *, lanczos: bool = False) -> PIL.Image.Image:
-    """Turned upright, and scaled to this size with the filter that the model was trained on."""
+    """Decode the image upright at `size`, with the resampling that the model was trained on."""
     resampling = PIL.Image.Resampling.LANCZOS if lanczos else PIL.Image.Resampling.BICUBIC
     with _opened(image, DECODE_SECONDS) as file:
         file.decodermaxblock = READ_BYTES
         width, height = size
-        file.draft(None, (height, width) if _is_sideways(file) else size)  # a JPEG decodes at that
+        file.draft(None, (height, width) if _is_sideways(file) else size)  # JPEG can downscale
         file.load()
         check_cancelled()
         picture: PIL.Image.Image = file
@@ -93,13 +93,13 @@ def _is_sideways(file: PIL.Image.Image) -> bool:
 
 
 def _check_scans(image: Image) -> None:
-    """A scan may take only a few bytes, so thousands could fit between two reads."""
+    """Refuse a JPEG with too many scans. Thousands of tiny ones could fit between two reads."""
     data, place, scans, watch = image.data, 2, 0, _WatchedFile(image, HEADER_SECONDS)
     while marker := _JPEG_MARKER.search(data, place):
         watch.check()
         place = marker.end()
         if marker[1] == _END_OF_IMAGE:
-            if scans:  # an earlier one ends only a stream of tables
+            if scans:  # before any scan, this marker ends only a stream of tables
                 return
             continue
         scans += marker[1] == _START_OF_SCAN

@@ -11,7 +11,7 @@ TOO_LONG = "context_length_exceeded"
 
 
 def check_characters(characters: int, context: int, param: str = "messages") -> None:
-    """A quick test for text that is too long to be worth reading at all."""
+    """Refuse text that is too long to be worth tokenizing."""
     limit = context * MAX_CHARACTERS_PER_TOKEN
     if characters > limit:
         raise too_long(
@@ -20,7 +20,7 @@ def check_characters(characters: int, context: int, param: str = "messages") -> 
 
 
 def counted_tokens(context: int) -> int:
-    """Tokenizing stops past so many. Up to there, a refusal tells a client how much to cut."""
+    """Return how many tokens are counted, so that a refusal can tell a client how much to cut."""
     return 2 * context
 
 
@@ -40,7 +40,7 @@ def too_long(size: str, context: int, param: str = "messages") -> GatewayError:
 
 @contextmanager
 def after_truncation() -> Iterator[None]:
-    """A refusal from within says that dropping turns cannot help."""
+    """Add to a context-length error raised in the block that dropping turns cannot help."""
     try:
         yield
     except GatewayError as error:

@@ -17,18 +17,19 @@ class Vocabulary(Protocol):
     """What the model expects before and after a text that no template has framed."""
 
     def normalise(self, text: str) -> str:
-        """Text in the Unicode form that the model was trained on."""
+        """Return the text in the Unicode form that the model was trained on."""
 
     def encode(
         self, text: str, *, continuing: bool = False, markers: bool = True, limit: int = sys.maxsize
     ) -> list[int]:
-        """`continuing` text follows other text directly. Control `markers` are read as tokens.
+        """Tokenize text. `continuing` text directly follows other text.
 
-        It may leave out the rest of the text once it has more than `limit` tokens.
+        With `markers`, control markers become tokens. The rest of the text may be left out once
+        there are more than `limit` tokens.
         """
 
     def piece(self, token: int) -> bytes:
-        """The bytes that a token adds to an answer: none for a control token."""
+        """Return the bytes that a token adds to an answer: none for a control token."""
 
     def spelling(self, token: int) -> bytes:
-        """As `piece`, but a control token is spelled out."""
+        """Return the token's bytes as `piece` does, but spell out a control token."""

@@ -18,7 +18,7 @@ TRIM_AFTER_SECONDS = 0.1  # a shorter slice cannot have filled much memory
 
 Result = TypeVar("Result")
 Slices: TypeAlias = Generator[None, None, Result]
-"""A job that yields wherever another may have a turn, and returns its result."""
+"""A job that yields wherever another job may run, and returns its result."""
 
 
 @dataclass(eq=False)
@@ -32,7 +32,7 @@ _current = threading.local()
 
 
 def check_cancelled() -> None:
-    """A long slice calls this now and then, and so ends early if its job has been cancelled."""
+    """Raise CancelledError if this thread's job is cancelled. Long slices call it now and then."""
     if (future := getattr(_current, "future", None)) and future.cancelled():
         raise CancelledError
 
@@ -59,7 +59,7 @@ class FairExecutor:
     """
 
     def __init__(self, name: str, threads: int, most_threads: tuple[int, ...] = ()) -> None:
-        """`most_threads` has the most that one key may hold at once, then one user, and so on."""
+        """`most_threads` caps the threads held at once by one key, then by one user, and so on."""
         self._most_threads = most_threads
         self._shares = FairShares()
         self._waiting: dict[Owner, deque[_Job]] = {}
@@ -84,7 +84,7 @@ class FairExecutor:
         return job.future
 
     def overdue(self, seconds: float) -> list[Future[Any]]:
-        """The jobs whose current slice has run for longer than this."""
+        """Return the futures of the jobs whose current slice has run for over `seconds`."""
         with self._changed:
             now = time.monotonic()
             return [job.future for job, began in self._running.items() if now - began > seconds]
@@ -101,7 +101,7 @@ class FairExecutor:
             pass
 
     def _take_turn(self) -> bool:
-        """A function of its own, so that an idle thread holds on to no job."""
+        """Run one slice, or return False once closed. Returning frees the job before a wait."""
         with self._changed:
             while not self._closed and not (owner := self._shares.next(self._may_run)):
                 self._changed.wait()
@@ -162,13 +162,13 @@ def _run_slice(job: _Job) -> None:
 
 
 def _drop_locals(error: BaseException | None) -> None:
-    """An error and its future form a cycle, which would keep a refused job's data for long."""
+    """Clear an error's frames, or its cycle with the future would keep the job's data alive."""
     while error:
         traceback.clear_frames(error.__traceback__)
         error = error.__context__
 
 
 def _trim_heap() -> None:
-    """glibc keeps what each thread has freed, so every thread would stay at its own peak."""
+    """Return freed memory to the system. Otherwise glibc keeps each thread at its peak."""
     if malloc_trim := getattr(ctypes.CDLL(None), "malloc_trim", None):  # macOS has none
         malloc_trim(0)

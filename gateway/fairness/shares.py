@@ -1,4 +1,4 @@
-"""Whose turn it is. Pure: start-time fair queueing, at each level of an owner's path."""
+"""Chooses who is served next, by start-time fair queueing at each level of an owner's path."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -13,17 +13,17 @@ All owners of one `FairShares` have the same length, and none that has no work i
 @dataclass(slots=True)
 class _Account:
     due: float = 0
-    """When its next turn starts, on its parent's clock."""
+    """The virtual time at which this account is next served, on its parent's clock."""
     clock: float = 0
     """The service that one of its children would have had, had they all been served evenly."""
     newcomer_due: float = 0
-    """The clock as the latest turn began, so that a newcomer goes before whoever just had one."""
+    """The clock when the latest service began, so a newcomer goes before whoever just ran."""
     jobs: int = 0
     children: dict[str, "_Account"] = field(default_factory=dict)
 
 
 class FairShares:
-    """Owners get equal cost, not equal turns. One that was away has saved nothing up."""
+    """Gives owners equal cost, not equal numbers of runs. An idle owner saves up no credit."""
 
     def __init__(self) -> None:
         self._root = _Account()
@@ -32,7 +32,7 @@ class FairShares:
         return bool(self._root.children)
 
     def join(self, owner: Owner) -> None:
-        """It has one more job."""
+        """Count one more job for the owner."""
         account = self._root
         for name in owner:
             account = account.children.setdefault(name, _Account(due=account.newcomer_due))
@@ -55,7 +55,10 @@ class FairShares:
             account.due += cost
 
     def next(self, may_run: Callable[[Owner], bool] = lambda _: True) -> Owner | None:
-        """Of equals, the oldest. `may_run` is asked about an owner, and about each start of one."""
+        """Return the owner that is due first, the oldest among equals.
+
+        `may_run` must accept the owner, and each prefix of its path.
+        """
         return _next(self._root, (), may_run)
 
 

@@ -38,14 +38,14 @@ _QUOTE_FIX = 'Put quotes around the whole text and double each one inside it, as
 @dataclass(frozen=True)
 class Example:
     text: str
-    """As the file has it. Each stage of a classifier normalises it in its own way."""
+    """The text as the file has it. Each stage of a classifier normalises it in its own way."""
     is_ad: bool
     file: str
     row: int
 
     @cached_property
     def lot(self) -> float:
-        """From 0 to 1, by the text alone, so that duplicates are never split and splits repeat."""
+        """A hash of the text from 0 to 1, so that splits repeat and never separate duplicates."""
         digest = hashlib.sha256(_key(self.text).encode()).digest()
         return int.from_bytes(digest[:4]) / 2**32
 
@@ -54,11 +54,11 @@ class Example:
 class Dataset:
     examples: list[Example]
     skipped: int
-    """Rows that had a label, and no visible text."""
+    """The number of rows that had a label, and no visible text."""
 
 
 def read_label(word: str) -> bool | None:
-    """Whether the word means an ad, or None if it is not a label."""
+    """Return whether the word means an ad, or None if it is not a label."""
     return LABELS.get(_key(word))
 
 
@@ -89,7 +89,7 @@ def parse_examples(
     label_column: str = "label",
     encoding: str = "utf-8",
 ) -> Dataset:
-    """`name` is what the examples and the errors call the file."""
+    """Parse a file of labelled texts. `name` identifies the file in examples and errors."""
     if len(data) > MAX_FILE_BYTES:
         raise GatewayError(f"{name} is larger than the limit of {MAX_FILE_BYTES:,} bytes")
     content = _decode(data, name, encoding)
@@ -112,7 +112,7 @@ def parse_examples(
 
 
 def write_examples(rows: Iterable[tuple[str, bool]], *, is_json: bool) -> bytes:
-    """A file of texts and whether each is an ad, which `parse_examples` reads back exactly."""
+    """Encode (text, is_ad) rows as a file that `parse_examples` reads back exactly."""
     labelled = [(text, "ad" if is_ad else "normal") for text, is_ad in rows]
     if is_json:
         records = [{"text": text, "label": label} for text, label in labelled]
@@ -223,7 +223,7 @@ def _records(name: str, lines: list[str], delimiter: str) -> Iterator[_Record]:
 def _is_merged(
     record: _Record, delimiter: str, label_at: int, width: int, labels: dict[str, bool]
 ) -> bool:
-    """A text of several lines has one label. Merged rows have one on the first and last line."""
+    """Detect rows joined by a stray quote: both the first and the last line have a label."""
     if len(record.lines) == 1:
         return False
     if _all_quoted([record.cells], delimiter).strip() == "".join(record.lines).strip():

@@ -35,18 +35,18 @@ class UserInput:
     may_be_cut: bool = False
 
     def readable(self, context: int) -> list[Text]:
-        """Without the ends that a model which cuts its inputs will never read."""
+        """Return the texts, less the ends that a model which cuts its inputs will never read."""
         most = context * MAX_CHARACTERS_PER_TOKEN if self.may_be_cut else None
         return [text[:most] for text in self.texts]
 
     def may_outgrow(self, context: int) -> bool:
-        """Whether these texts alone could be too long. A token has at least one byte."""
+        """Return whether the texts alone could exceed the context, at one token a byte."""
         sizes = [len(each.encode() if isinstance(each, str) else each) for each in self.texts]
         size = sum(sizes) if self.param == "messages" else max(sizes, default=0)
         return size > context and not self.may_be_cut
 
     def check_lengths(self, context: int) -> None:
-        """A text that no model would read is not worth screening."""
+        """Refuse a text that is too long for the model, and so not worth screening."""
         is_list = len(self.texts) > 1 and self.param != "messages"
         for index, text in enumerate([] if self.may_be_cut else self.texts):
             check_characters(
@@ -55,7 +55,7 @@ class UserInput:
 
 
 def user_input(request: Request) -> UserInput | None:
-    """None for a request that takes no pass of a language model.
+    """Return what the pre-filter reads, or None if the request runs no language model.
 
     A new kind of request fails the type check until it is listed here.
     """
@@ -78,7 +78,7 @@ def user_input(request: Request) -> UserInput | None:
 
 
 def speakers(request: ChatRequest) -> list[str]:
-    """The names in its users' messages, newest first, as many as are screened."""
+    """Return the names on user messages, newest first, up to the number that is screened."""
     names = (each.name for each in reversed(request.messages) if each.role == "user")
     return list(dict.fromkeys(filter(None, names)))[:MAX_TEXTS]
 
@@ -90,7 +90,7 @@ def without_names(request: ChatRequest, names: set[str]) -> ChatRequest:
 
 
 def _last_user_turn(messages: list[Message]) -> list[Message]:
-    """The last user messages that say something, back to the answer before them.
+    """Return the last user messages that say something, back to the answer before them.
 
     Whatever follows them, and an answer that says nothing, must not hide them.
     """

@@ -28,11 +28,11 @@ class StepLoop:
         self._generations: dict[str, Generation] = {}
         self._choices: dict[Sequence, Choice] = {}
         self._deadlines: OrderedDict[str, tuple[float, float]] = OrderedDict()
-        """For each request that may not have begun, oldest first: when it came, and may wait."""
+        """Arrival time and allowed wait of each request that may not have begun, oldest first."""
 
     @property
     def running(self) -> int:
-        """The sequences of requests that have a slot."""
+        """The number of requests' sequences that have a slot."""
         return len(self._scheduler.running) if self._generations else 0
 
     def submit(self, generation: Generation) -> None:
@@ -60,7 +60,7 @@ class StepLoop:
         return events
 
     def idle(self) -> float | None:
-        """Do a little for later requests. It gives the seconds until there is more to do."""
+        """Do a little work for later requests, and return the seconds until there is more."""
         if self._ahead.start():
             self._forward(self._scheduler.plan({}, background=True))
             self._ahead.finish_if_computed()

@@ -67,7 +67,7 @@ class PrefillAhead:
                 self._quiet_at = time.monotonic() + QUIET_SECONDS
 
     def start(self) -> bool:
-        """Whether the scheduler now has a history to compute."""
+        """Queue the next history if one is ready, and return whether one is being computed."""
         while not self._sequence and self._answered and time.monotonic() >= self._quiet_at:
             turn = self._answered[-1]
             turn.history = turn.history or self._renderer.submit(turn.render, "".join(turn.answer))
@@ -92,7 +92,7 @@ class PrefillAhead:
             self.give_way()
 
     def give_way(self) -> None:
-        """What is computed stays cached, and the rest waits until the model is idle again."""
+        """Stop prefilling until the model is idle again. What was computed stays cached."""
         if self._sequence:
             self._scheduler.finish(self._sequence)
             self._sequence = None

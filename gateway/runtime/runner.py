@@ -50,12 +50,12 @@ PoolEdit = Truncate | Rewind | Share
 
 class ModelRunner(Protocol):
     def forward(self, spans: list[Span]) -> "list[list[Row]]":
-        """The logits that each span wants, valid until the next call."""
+        """Return the logits that each span wants, valid until the next call."""
 
     def edit(self, edit: PoolEdit) -> None: ...
 
     def save(self, slot: int, block: Block) -> memoryview:
-        """A copy of the slot's cells in the block's range, or of its recurrent state."""
+        """Copy the slot's cells in the block's range, or its recurrent state."""
 
     def load(self, slot: int, piece: Piece, data: memoryview) -> bool:
         """Append a piece of what was saved. After False, the slot is fit only to be emptied."""

@@ -27,7 +27,7 @@ class Origin:
     """The id of the stored answer, or of the first response of its chain. Empty if none."""
     received: float = math.inf
     last_message: range = range(0)
-    """Its tokens' positions."""
+    """The positions of the last message's tokens."""
 
 
 @dataclass(eq=False, slots=True)

@@ -34,7 +34,7 @@ def sample_candidates(batch: list[Candidates]) -> list[int]:
 
 
 def filtered(batch: list[Candidates]) -> tuple[Tokens, Matrix]:
-    """Each row's tokens and their weights, which are 0 for those that a filter drops."""
+    """Return each row's tokens and their weights, which are 0 where a filter drops a token."""
     tokens, logits = _padded(batch)
     temperature = np.array([row.settings.temperature for row in batch])
     top_k = np.array([row.settings.top_k for row in batch])
@@ -53,7 +53,7 @@ def to_weights(logits: Matrix, temperature: NDArray[np.float64]) -> Matrix:
 
 
 def cutoffs(weights: Matrix, top_k: NDArray[np.intp], top_p: NDArray[np.float64]) -> Row:
-    """Each row's least weight that passes `top_k`, and then `top_p` of what that leaves."""
+    """Return each row's least weight that passes `top_k`, and then `top_p` of what is left."""
     rows = np.arange(len(weights))
     ranked = np.sort(weights, axis=1)[:, ::-1]
     kth = ranked[rows, np.minimum(top_k, weights.shape[1]) - 1]

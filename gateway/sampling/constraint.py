@@ -30,7 +30,7 @@ _PENALTIES = np.where(_BITS, 0, -np.inf).astype(np.float32)
 
 
 class Constraint:
-    """One answer's way through a grammar."""
+    """One answer's position in a grammar."""
 
     def __init__(self, matcher: LLMatcher, charge: Callable[[float], None]) -> None:
         self._matcher = matcher
@@ -42,7 +42,7 @@ class Constraint:
         return self._matcher.is_stopped()
 
     def copy(self) -> "Constraint":
-        """The matcher is copied on first use, so an answer that waits costs nothing."""
+        """Return a lazy copy: the matcher is copied on first use, so waiting costs nothing."""
         twin = Constraint(self._matcher, self._charge)
         self._shared = twin._shared = True
         return twin
@@ -54,7 +54,7 @@ class Constraint:
         return masked
 
     def forced(self) -> list[int]:
-        """The tokens that are the only way forward."""
+        """Return the tokens that the grammar forces next."""
         return self._work(LLMatcher.compute_ff_tokens)
 
     def accept(self, token: int) -> None:
@@ -85,7 +85,7 @@ class _Compiled:
 
 
 class GrammarCompiler:
-    """Any thread may use it. llguidance compiles without the GIL, so streams go on meanwhile."""
+    """A thread-safe cache of grammars. llguidance compiles without the GIL, so streams go on."""
 
     def __init__(self, make_tokenizer: Callable[[], LLTokenizer]) -> None:
         self._make_tokenizer = make_tokenizer
@@ -98,7 +98,7 @@ class GrammarCompiler:
         self._verdicts: LRUCache[int, str | None] = LRUCache(4096)
 
     def check(self, lark: str) -> str | None:
-        """Why this grammar cannot be enforced in full, if it cannot."""
+        """Return why the grammar cannot be enforced in full, or None if it can."""
         with self._lock:
             if hash(lark) in self._verdicts:
                 return self._verdicts[hash(lark)]
@@ -109,7 +109,7 @@ class GrammarCompiler:
         return verdict
 
     def compile(self, lark: str, param: str) -> Constraint:
-        """The grammar at its start. Each answer takes a copy."""
+        """Return a constraint at the grammar's start. Each answer takes a copy."""
         with self._lock:
             cached = self._compiled.get(lark)
         matcher = cached.matcher if cached else self._compile(lark, param)
@@ -143,6 +143,6 @@ class GrammarCompiler:
 
 
 def _cause(error: str) -> str:
-    """llguidance's message without the lines of grammar that it quotes."""
+    """Return llguidance's message without the lines of grammar that it quotes."""
     lines = [line for line in error.splitlines() if not re.match(r"\s*\d*\s*\|", line)]
     return re.sub(r"^at \d+\(\d+\): ", "", " ".join(" ".join(lines).split()))[:400]

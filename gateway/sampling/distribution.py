@@ -25,12 +25,12 @@ def to_weights(logits: Row, best: float, temperature: float) -> Row:
 
 
 def block_peaks(logits: Row) -> Row:
-    """The best logit in each block. A NaN counts as the best."""
+    """Return the best logit in each block. A NaN counts as the best."""
     return np.maximum.reduceat(logits, np.arange(0, len(logits), BLOCK))
 
 
 def column_peaks(logits: Row) -> Row:
-    """The same for each column, with the row written in lines of `COLUMNS`.
+    """Return the best logit in each column, with the row written in lines of `COLUMNS`.
 
     Likely tokens tend to have neighbouring ids, so they share blocks, but seldom columns.
     """
@@ -41,7 +41,7 @@ def column_peaks(logits: Row) -> Row:
 
 
 def contenders(logits: Row, peaks: Row, count: int) -> Tokens:
-    """A few tokens that include the best `count`: those that match the `count`th best peak."""
+    """Return a few tokens that include the best `count`: all that reach the `count`th peak."""
     floor = max(np.partition(peaks, -count)[-count], LOWEST) if count <= len(peaks) else LOWEST
     (columns,) = np.nonzero(peaks >= floor)
     if len(columns) > FEW_COLUMNS:
@@ -52,7 +52,7 @@ def contenders(logits: Row, peaks: Row, count: int) -> Tokens:
 
 
 def cutoff(weights: Row, settings: Sampling) -> float:
-    """The least weight that passes every filter. The best token, at 1, always passes."""
+    """Return the least weight that passes every filter. The best token, at 1, always passes."""
     least = settings.min_p
     if settings.sampling_threshold:
         least = max(least, settings.sampling_threshold * float(weights.sum()))
@@ -87,13 +87,13 @@ def draw(logits: Row, peaks: Row, temperature: float, least: float, noise: Noise
 
 
 def log_normaliser(logits: Row) -> float:
-    """What to subtract from a logit to get its log-probability."""
+    """Return what to subtract from a logit to get its log-probability."""
     best = float(logits.max())
     return best + float(np.log(to_weights(logits, best, 1).sum()))
 
 
 def best_tokens(logits: Row, count: int) -> list[int]:
-    """The `count` most probable tokens, best first."""
+    """Return the `count` most probable tokens, best first."""
     if count == 0:
         return []
     tokens = contenders(logits, column_peaks(logits), count)
@@ -103,7 +103,7 @@ def best_tokens(logits: Row, count: int) -> list[int]:
 
 
 def _take_blocks(logits: Row, blocks: Tokens) -> Row:
-    """A line for each block. The vocabulary's last is filled up with masked tokens."""
+    """Return a line of logits for each block, padding the last block with masked tokens."""
     whole, rest = divmod(len(logits), BLOCK)
     lines = logits[: whole * BLOCK].reshape(whole, BLOCK)
     if blocks[-1] < whole:

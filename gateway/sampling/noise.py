@@ -1,4 +1,4 @@
-"""The chance in a draw, which depends on the seed, the choice and the position alone.
+"""The randomness of a draw, which depends on the seed, the choice and the position alone.
 
 A token is picked in two exponential races: among blocks of tokens, then among the places in the
 winning block. Whoever has the most weight for its noise wins. That seldom changes when rounding

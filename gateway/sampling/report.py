@@ -24,7 +24,7 @@ class Odds(NamedTuple):
         return int(np.count_nonzero(self.kept))
 
     def rows(self, drawn: int, best: int) -> dict[int, int]:
-        """Tokens by their rank, from 0: the best, those around the cut, and the drawn one."""
+        """Map ranks, from 0, to tokens: the best, those around the cut, and the drawn one."""
         logits, cut = self.logits, self.kept_count
         allowed = int(np.count_nonzero(logits > -np.inf))
         ahead = np.count_nonzero(logits > logits[drawn])
@@ -35,7 +35,7 @@ class Odds(NamedTuple):
 
 
 def _ranked(logits: Row, start: int, stop: int) -> dict[int, int]:
-    """The tokens with these ranks, without sorting the rest. Among equals the lower id is first."""
+    """Map these ranks to tokens without a full sort. Among equals the lower id is first."""
     head = np.partition(logits, -stop)[-stop:]
     low, high = head[0], np.partition(head, -1 - start)[-1 - start]
     tokens = np.flatnonzero((logits >= low) & (logits <= high))

@@ -31,7 +31,7 @@ class Usage:
     def __init__(self, prompt: Sequence[int], window: int | None) -> None:
         """With a window, only that many of the latest tokens count."""
         self.counts: Counter[int] = Counter()
-        """Of the answer's tokens."""
+        """How often each token occurs in the answer."""
         self._seen: set[int] = set()
         self._prompt, self._window = prompt, window
         self._latest: deque[int] = deque()
@@ -46,7 +46,7 @@ class Usage:
             self.counts -= Counter([self._latest.popleft()])
 
     def seen(self) -> set[int]:
-        """In the prompt or the answer. An image's tokens are negative, and are left out."""
+        """Return the tokens in the prompt or the answer, without images' negative tokens."""
         if self._window is None:
             self._seen.update(token for token in self._prompt if token >= 0)
             self._prompt = ()
@@ -89,7 +89,7 @@ class Sampler:
         return narrowed if isinstance(narrowed, int) else sample_candidates([narrowed])[0]
 
     def narrow(self, logits: Row) -> Candidates | int:
-        """All the work that reads the whole row. It leaves a few candidates, or the token."""
+        """Do all the work that reads the whole row, and return a few candidates or the token."""
         if self.constraint:
             logits = self.constraint.masked(logits)
         # Putting a few logits back is quicker than copying the row.
@@ -105,7 +105,7 @@ class Sampler:
                 logits[tokens] = before
 
     def odds(self, logits: Row) -> Odds:
-        """What `sample` draws from, by the same arithmetic. This too changes nothing."""
+        """Return what `sample` draws from, by the same arithmetic, without changing any state."""
         logits = self.constraint.masked(logits) if self.constraint else logits.copy()
         self._adjust(logits)
         settings, kept = self._settings, np.zeros(len(logits), np.bool_)
@@ -121,21 +121,21 @@ class Sampler:
         return Odds(logits, weights, kept)
 
     def accept(self, token: int) -> None:
-        """Record that the answer goes on with this token."""
+        """Advance the grammar, the penalties and the position past this token."""
         if self.constraint:
             self.constraint.accept(token)
         self._usage.add(token)
         self._position += 1
 
     def fork(self) -> "Sampler":
-        """One that draws as this one would, and can accept tokens without changing it."""
+        """Return a copy that draws as this sampler would, and accepts tokens independently."""
         twin = copy.copy(self)
         twin.constraint = self.constraint.copy() if self.constraint else None
         twin._usage = self._usage.copy()
         return twin
 
     def _candidates(self, logits: Row) -> Candidates | None:
-        """None unless `top_k` leaves few."""
+        """Return the candidates that `top_k` leaves, or None unless they are few."""
         settings = self._settings
         if not 0 < settings.top_k < MOST_CANDIDATES:
             return None
@@ -161,7 +161,7 @@ class Sampler:
         return draw(logits, peaks, settings.temperature, least, noise)
 
     def _adjust(self, logits: Row) -> list[tuple[Tokens, Row]]:
-        """Apply the bias and penalties in place. It gives what each of them overwrote."""
+        """Apply the bias and penalties in place, and return what each of them overwrote."""
         settings, changed = self._settings, []
         if len(self._biased):
             changed.append((self._biased, logits[self._biased]))
@@ -179,7 +179,7 @@ class Sampler:
 
 
 def sample_batch(samplers: list[Sampler], rows: list[Row]) -> list[int | GatewayError]:
-    """A token for each row. One that cannot be drawn is its own error, and spoils no other."""
+    """Draw a token for each row. A row that fails gets its error, and spoils no other."""
     narrowed: list[Candidates | int | GatewayError] = []
     for sampler, logits in zip(samplers, rows, strict=True):
         try:

@@ -1,4 +1,4 @@
-"""What a family says about itself."""
+"""The description of a model family: its tool format, think tags, markers and history form."""
 
 from collections import deque
 from collections.abc import Callable
@@ -17,21 +17,21 @@ class Family:
     tool_format: type[ToolFormat]
     tags: ThinkTags | None = THINK_TAGS
     markers: tuple[str, ...] = ()
-    """Tokens that its parser must see, and that no client may write, not even as the assistant."""
+    """Tokens that the parser must see, and that no client may write, even as the assistant."""
     history: Callable[[Messages], Messages] = list
-    """Puts messages into the form that its templates expect."""
+    """Converts messages to the form that the family's templates expect."""
     framing: Framing | None = None
     efforts: tuple[str, ...] = ()
-    """The levels that it always thinks at one of, where its template would print any word."""
+    """The only valid reasoning efforts, for a model that always thinks. Templates accept any."""
     tools_join_first_turn: bool = False
-    """Its template then takes the first turn for the user's, whoever wrote it."""
+    """Whether, given tools, the template treats the first turn as the user's, whoever wrote it."""
 
 
 def one_call_a_turn(messages: Messages) -> Messages:
-    """Each of several calls becomes a turn of its own, followed by its result."""
+    """Split each message with several calls into one turn per call, followed by its result."""
     result: Messages = []
     later: deque[dict[str, Any]] = deque()
-    ids: set[str] = set()  # of those
+    ids: set[str] = set()  # of the calls in `later`
 
     def next_call() -> dict[str, Any]:
         call = later.popleft()

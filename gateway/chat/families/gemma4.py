@@ -42,7 +42,7 @@ class GemmaFormat(ToolFormat):
 
 
 def _read_object(reader: Reader, emit: Emit) -> Reading[bool]:
-    """Pass on as JSON an object whose `{` has been read. Plain JSON within it is read too."""
+    """Emit as JSON an object whose `{` has been read. Plain JSON inside it is accepted too."""
     emit("{")
     brackets, expects_key = ["{"], True
     while brackets:
@@ -79,7 +79,7 @@ def _read_json_string(reader: Reader, emit: Emit) -> Reading[None]:
 
 
 class _Values(ValueRules):
-    """What its notation cannot hold, a strict tool has written as JSON."""
+    """Value rules in Gemma's notation. A strict tool uses JSON for what that cannot express."""
 
     comma, colon, any_key = ",", ":", KEY
 
@@ -116,7 +116,10 @@ class _Values(ValueRules):
 
 
 def _history(messages: Messages) -> Messages:
-    """Text beside a call would be written after its result, and end the turn that is under way."""
+    """Move text beside a call into its reasoning, in the messages after the last user message.
+
+    The template would write that text after the call's result, which ends the current turn.
+    """
     result = list(messages)
     for index in reversed(range(len(result))):
         message = result[index]

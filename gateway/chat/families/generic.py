@@ -26,7 +26,7 @@ directly, in plain text. After a call, tell the user its result."""
 
 
 def taught(messages: Messages, tools: list[dict[str, Any]]) -> Messages:
-    """The lesson follows the client's own instructions."""
+    """Add the tool instructions to the system prompt, after the client's own."""
     lesson = LESSON % "\n".join(_dumps(tool["function"]) for tool in tools)
     if messages and messages[0]["role"] == "system":
         first, *rest = messages

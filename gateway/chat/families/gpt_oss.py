@@ -70,7 +70,7 @@ class HarmonyFormat(ToolFormat):
 
 
 def _message(message: dict[str, Any]) -> dict[str, Any]:
-    """Beside a call, the template has room for one text."""
+    """Merge a call's reasoning and text, since the template has room for only one of them."""
     if "tool_calls" not in message:
         return message
     texts = filter(None, [message.get("reasoning_content"), message["content"]])

@@ -81,7 +81,7 @@ def _message(message: dict[str, Any]) -> dict[str, Any]:
 
 
 def _short_id(quoted: str) -> str:
-    """The same in every request, so that a conversation's prefix stays cached."""
+    """Derive a valid call id that is the same in every request, so the prefix stays cached."""
     typed = as_typed(quoted)
     return typed if re.fullmatch(ID, typed) else hashlib.sha256(typed.encode()).hexdigest()[:9]
 

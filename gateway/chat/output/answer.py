@@ -68,7 +68,7 @@ class Answer:
         next(self._parser, None)
 
     def take(self) -> Parts:
-        """What is new, with the logprobs of the tokens that begin in it."""
+        """Return the output since the last call, with logprobs for the tokens that begin in it."""
         parts, self._parts = self._parts, Parts()
         given = self._reader.consumed - len(self._text.space)
         while self._logprobs and self._logprobs[0][0] < given:
@@ -87,7 +87,7 @@ class Answer:
             self._reader.consumed -= len(marker)  # its tokens are no part of the answer
 
     def _read_turn(self) -> Reading[str | None]:
-        """Here and below: returns the stop string that ended the answer."""
+        """Parse the answer. Return the stop string that ended it, as the next two methods do."""
         reader, shape, tools = self._reader, self.shape, self.shape.tools
         if shape.thinking is Thinking.POSSIBLE:
             self._thinking = yield from reader.skip(shape.tags.start, after_space=True)
@@ -146,7 +146,7 @@ class Answer:
         yield from self._reader.skip_space()
 
     def _read_thinking(self) -> Reading[bool]:
-        """Whether the block was closed."""
+        """Read a think block, and return whether it was closed."""
         reader, reasoning = self._reader, _Trimmed(self._add_reasoning)
         end, tools = self.shape.tags.end, self.shape.tools
         yield from reader.skip_space()
@@ -161,7 +161,7 @@ class Answer:
         return bool(marker)
 
     def _add_whole_calls(self, text: str) -> bool:
-        """No grammar has checked these, so all of them count or none does."""
+        """Add the calls in `text` only if all are valid, since no grammar has checked them."""
         tools, reader = self.shape.tools, Reader(text, ended=True)
         assert tools
         calls: list[list[str]] = []
@@ -216,7 +216,7 @@ class _Trimmed:
 
 
 def _finish(reading: Reading[object]) -> object:
-    """The result of reading text that has ended, which never has to wait."""
+    """Run a parser over complete text, where it never has to wait, and return its result."""
     try:
         next(reading)
     except StopIteration as stop:

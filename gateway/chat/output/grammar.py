@@ -20,7 +20,7 @@ MAX_GBNF_RULES = 500  # the converter takes quadratic time over them
 
 
 def format_rule(wanted: AnswerFormat, check: Check) -> str:
-    """The body of one rule. It may raise Unenforceable."""
+    """Return the body of the Lark rule for an answer format, or raise Unenforceable."""
     if wanted.choices is not None:
         return f"%lark {{\nstart: WHOLE\nWHOLE: {' | '.join(map(literal, wanted.choices))}\n}}"
     if wanted.regex is not None:
@@ -47,7 +47,7 @@ class Grammar:
     lark: str | None
     """None if any text will do."""
     ignored: list[str]
-    """The keywords of schemas that it does not hold, as field paths."""
+    """The schema keywords that the grammar does not enforce, as field paths."""
 
 
 def answer_grammar(shape: AnswerShape, check: Check) -> Grammar:

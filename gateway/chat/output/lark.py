@@ -31,12 +31,12 @@ def text_without(marker: str) -> str:
 
 
 def containing(pattern: str) -> str:
-    """A schema's pattern searches, with ASCII classes; a grammar's matches the whole text."""
+    """Return Lark for text that contains a match, as JSON Schema's `pattern` (ASCII classes)."""
     return f"({' | '.join(_anchored(each) for each in _alternatives(pattern))})"
 
 
 def matching(pattern: str) -> str:
-    """The whole text must match."""
+    """Return Lark for text that matches the pattern as a whole."""
     return f"({' | '.join(_anchored(each, whole=True) for each in _alternatives(pattern))})"
 
 

@@ -28,7 +28,7 @@ class Reader:
         self.consumed -= len(text)
 
     def until(self, markers: Sequence[str], emit: Emit = len) -> Reading[str | None]:
-        """Emit the text before the marker that ends first, and return it. None is the end."""
+        """Emit the text before the marker that ends first, and return that marker, if any."""
         while True:
             found = [(at + len(m), at, m) for m in markers if (at := self.unread.find(m)) >= 0]
             if found:
@@ -51,7 +51,7 @@ class Reader:
             yield
 
     def skip(self, prefix: str, *, after_space: bool = False) -> Reading[bool]:
-        """Consume the prefix if the text goes on with it. If not, consume nothing."""
+        """Consume `prefix` if it comes next, and return whether it did."""
         while True:
             text = self.unread.lstrip() if after_space else self.unread
             if text.startswith(prefix):
@@ -62,7 +62,7 @@ class Reader:
             yield
 
     def sees(self, prefixes: Sequence[str]) -> Reading[bool]:
-        """Whether the text goes on with one of them. It consumes nothing."""
+        """Return whether one of the prefixes comes next, without consuming anything."""
         while not self.unread.startswith(tuple(prefixes)):
             if self.ended or not any(prefix.startswith(self.unread) for prefix in prefixes):
                 return False

@@ -1,4 +1,4 @@
-"""A schema that is not strict loses only the keywords that no grammar can hold."""
+"""Relaxes a non-strict schema by removing only the keywords that no grammar can enforce."""
 
 import json
 from collections.abc import Callable, Iterator
@@ -17,7 +17,7 @@ MAX_PATH = 512
 _BY_NAME = ("properties", "patternProperties", "$defs", "definitions")
 _BY_POSITION = ("allOf", "anyOf", "oneOf", "prefixItems")
 _SINGLE = ("items", "additionalProperties")
-# The second applies to whatever the first leaves, so without it, it would forbid too much.
+# Each value applies to whatever its key does not cover, so alone it would forbid too much.
 _LEANS_ON = {
     "properties": "additionalProperties",
     "patternProperties": "additionalProperties",
@@ -26,7 +26,7 @@ _LEANS_ON = {
 
 
 def relaxed(schema: Schema, holds: Callable[[Schema], bool], path: str) -> tuple[Schema, list[str]]:
-    """The most of the schema that a grammar `holds`, and the paths of what it left out.
+    """Return as much of the schema as `holds` accepts, and the paths of the keywords left out.
 
     It starts with no keyword at all, and puts them back by halves. So it needs to know nothing
     of why a keyword fails, or of which ones fail only together.
@@ -51,7 +51,7 @@ def relaxed(schema: Schema, holds: Callable[[Schema], bool], path: str) -> tuple
 
 
 def _places(schema: Any, here: Place) -> Iterator[Place]:
-    """Outer keywords come before those inside them."""
+    """Yield the place of each assertion keyword, outer ones first."""
     if not isinstance(schema, dict):
         return
     yield from ((*here, keyword) for keyword in schema if keyword in ASSERTIONS)

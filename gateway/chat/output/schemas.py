@@ -1,4 +1,4 @@
-"""Keeps a JSON schema from the places where llguidance crashes, or allows an invalid value."""
+"""Refuses or narrows the JSON schemas on which llguidance crashes, or allows an invalid value."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -7,9 +7,9 @@ from typing import Any
 
 from gateway.neutral.requests import Schema
 
-MAX_PARTS = 10_000  # its compiler recurses over them,
-MAX_MEMBERS, MAX_PATTERNS = 1000, 64  # takes quadratic time over an object's,
-MAX_REMAINDERS = 10**5  # and tabulates those of each multipleOf
+MAX_PARTS = 10_000  # llguidance's compiler recurses over a schema's parts
+MAX_MEMBERS, MAX_PATTERNS = 1000, 64  # it takes quadratic time over an object's members
+MAX_REMAINDERS = 10**5  # it tabulates the remainders of each multipleOf
 EXACT_INTEGERS = 2**53  # llguidance holds numbers as floats
 WIDEST_BOUND = 9 * 10**18  # it crashes at the ends of int64
 OBJECT_KEYWORDS = {"type", "properties", "required", "additionalProperties"}
@@ -31,11 +31,11 @@ _VALUES = {"const", "enum", "default", "examples"}
 
 
 class Unenforceable(Exception):
-    """A grammar cannot hold a schema. The message names the keyword."""
+    """No grammar can enforce a schema. The message names the keyword."""
 
 
 def rewritten(node: Any, change: Callable[[Schema], Schema]) -> Any:
-    """With `change` applied to the schema and to each inside it."""
+    """Return a copy with `change` applied to the schema and to each schema inside it."""
     if isinstance(node, list):
         return [rewritten(item, change) for item in node]
     if not isinstance(node, dict):
@@ -76,7 +76,7 @@ def enforceable(schema: Schema) -> Schema:
 
 
 def _narrowed(schema: Schema) -> Schema:
-    """Without the few values at its edges that llguidance gets wrong."""
+    """Exclude the few edge values that llguidance gets wrong, or raise Unenforceable."""
     for keyword in ("const", "enum"):
         numbers = (each for each in _inside([schema.get(keyword)]) if type(each) in (int, float))
         if any(abs(number) > EXACT_INTEGERS for number in numbers):
@@ -100,7 +100,7 @@ def _bound(keyword: str, value: float) -> float:
 
 
 def _inside(value: Any) -> Iterator[Any]:
-    """Every value within a list or an object, at any depth."""
+    """Yield every value within a list or an object, at any depth."""
     if isinstance(value, list | dict):
         for each in value.values() if isinstance(value, dict) else value:
             yield each

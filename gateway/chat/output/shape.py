@@ -15,7 +15,7 @@ class ThinkTags:
     end: str
     opening: str
     closing: str
-    """The same two, with all that the model writes around them."""
+    """`opening` and `closing` are `start` and `end` with all that the model writes around them."""
 
 
 THINK_TAGS = ThinkTags("<think>", "</think>", "<think>\n", "\n</think>\n\n")
@@ -28,9 +28,9 @@ class Thinking(Enum):
     POSSIBLE = auto()
     """The model may open a think block, as the first thing that it writes."""
     OPEN = auto()
-    """The prompt ends inside one."""
+    """The prompt ends inside a think block."""
     CLOSED = auto()
-    """The prompt ends with the tag that closes one, so white space may come before the text."""
+    """The prompt ends with a think block's end tag, so white space may come before the text."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Framing(Protocol):
     def read_header(self, reader: Reader) -> Reading[MessageHeader | None]: ...
 
     def rules(self, shape: "AnswerShape") -> list[str]:
-        """Lark that defines `start`, from TEXT and, where the shape has them, value and call."""
+        """Return Lark that defines `start`, using TEXT and the shape's `value` and `call` rules."""
 
 
 @dataclass(frozen=True)
@@ -58,10 +58,10 @@ class AnswerShape:
     """Nothing shows that the model thinks, so a block that never closes may be plain text."""
     thinking_budget: int | None = None
     tools: ToolFormat | None = None
-    """Those that may be called."""
+    """The tools that may be called."""
     call_required: bool = False
     forbidden_call: str | None = None
-    """What would open a call, where none may be made."""
+    """The marker that opens a call, set when calls are forbidden."""
     parallel_calls: bool = True
     answer_format: AnswerFormat | None = None
     tags: ThinkTags = THINK_TAGS
@@ -75,6 +75,6 @@ class AnswerShape:
 
     @property
     def closing(self) -> str:
-        """Ends a think block. Where only text can follow, it leaves no room for another block."""
+        """The text that ends a think block. If only text can follow, it rules out another block."""
         header = self.framing.text_header if self.framing and not self.tools else ""
         return self.tags.closing + header

@@ -14,7 +14,10 @@ NOTE = "[An attachment is left out here, because it cannot be shown.]"
 
 
 def newest_attachments(request: ChatRequest) -> list[Image]:
-    """A message that also holds a tool's result is an agent's, which fetched them by itself."""
+    """Return the attachments of the user's newest message.
+
+    A message that also holds a tool's result is skipped: an agent fetched those by itself.
+    """
     with_results = {message.index for message in request.messages if message.role == "tool"} - {
         None
     }
@@ -25,7 +28,7 @@ def newest_attachments(request: ChatRequest) -> list[Image]:
 
 
 def with_notes(request: ChatRequest, left_out: Iterable[Image]) -> ChatRequest:
-    """`left_out` has some of the request's own Image objects."""
+    """Replace each of `left_out`, which must be the request's own Image objects, with a note."""
     params = {id(image): image.param for image in left_out}
     messages = [_noted(each, params) if each.images else each for each in request.messages]
     return replace(request, messages=messages, ignored=[*request.ignored, *params.values()])

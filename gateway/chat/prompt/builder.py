@@ -36,7 +36,7 @@ class PromptBuilder:
         self._quoter = Quoter(vocabulary, self.dialect.family.markers)
 
     def build(self, request: ChatRequest, images: list[list[int]] | None = None) -> Prompt:
-        """`images` has the tokens of each image, in order. The prompt leaves room for an answer."""
+        """Build a prompt that leaves room for an answer. `images` has each image's tokens."""
         prompt = self.render(request, images or [], limit=counted_tokens(self.context))
         if len(prompt.tokens) >= self.context:
             size = token_count(len(prompt.tokens), self.context)
@@ -48,7 +48,7 @@ class PromptBuilder:
     def render(
         self, request: ChatRequest, images: list[list[int]], limit: int = sys.maxsize
     ) -> Prompt:
-        """It stops tokenizing soon after it has more than `limit` tokens."""
+        """Render and tokenize the request, stopping soon after `limit` tokens."""
         check_characters(request.characters, self.context)
         check_characters(len(str(request.template_arguments)), self.context, "chat_template_kwargs")
         final = final_message(request, self.dialect)
@@ -71,14 +71,14 @@ class PromptBuilder:
         return Prompt(self._tokens(opening.prompt, images, limit), shape, ignored)
 
     def count_between_images(self, request: ChatRequest, most_characters: int) -> list[int]:
-        """The tokens before, between and after a prompt's images. A longer prompt gives none."""
+        """Count the tokens before, between and after the images, or return [] if too long."""
         text = self._renderer(request, self._quoter.quote)()
         if len(text) > most_characters:
             return []
         return [self.count(between) for between in text.split(IMAGE)]
 
     def count(self, text: str) -> int:
-        """It stops soon after it has more tokens than the context."""
+        """Count the text's tokens, stopping soon after they exceed the context."""
         return len(self._tokens(text, [], self.context))
 
     def _renderer(self, request: ChatRequest, quote: Quote) -> Callable[[], str]:

@@ -14,7 +14,7 @@ Messages = list[dict[str, Any]]
 
 
 class PartsTemplate(ChatTemplate):
-    """It takes contents that are strings, with an IMAGE for each image, and keeps the IMAGEs.
+    """A template for string contents with an IMAGE for each image, which the prompt keeps.
 
     The template's own image marker is taken out, since the projector writes the markers.
     """
@@ -42,7 +42,7 @@ class PartsTemplate(ChatTemplate):
             prompt = ""
             with suppress(GatewayError):
                 prompt = super().render(typed, arguments, tools)
-            # If not, it has no images in some role, or a client has typed the marker.
+            # Otherwise the template drops some role's images, or a client typed the marker.
             if prompt.count(self._marker) == images:
                 return prompt.replace(self._marker, IMAGE)
         plain = [self._typed(message, with_images=False) for message in messages]

@@ -21,21 +21,21 @@ class Dialect:
     family: Family
     roles: Roles
     thinks: bool
-    """Whether the template shows it. A model may still open a think block of its own accord."""
+    """Whether the template shows thinking. A model may still open a think block by itself."""
     efforts: list[str]
-    """The levels of reasoning_effort that it does not refuse."""
+    """The levels of reasoning_effort that the template accepts."""
     takes_thoughts: bool
-    """It neither refuses an earlier answer that has reasoning, nor drops its text."""
+    """Whether the template accepts an earlier answer that has reasoning, and keeps its text."""
     shows_text_beside_call: bool
     named_roles: set[str]
-    """Those whose `name` it writes."""
+    """The roles whose `name` the template writes."""
     no_tools: list[Any] | None
-    """What `tools` is in a request without any."""
+    """The value of `tools` for a request without any."""
     needs_whole_tools: bool
-    """It fails on a tool with no description or no parameters."""
+    """Whether the template fails on a tool with no description or no parameters."""
     schema_repairs: list[Repair]
     before_text: str
-    """The last of what it writes before an assistant's text."""
+    """The last few characters that the template writes before an assistant's text."""
 
     @classmethod
     def of(cls, template: ChatTemplate) -> Self:
@@ -84,7 +84,7 @@ class Dialect:
 
     @property
     def markers(self) -> list[str]:
-        """All that its parser must see."""
+        """All the markers that the family's parser must see."""
         tags = self.family.tags
         return [*self.family.markers, *([tags.start, tags.end] if tags else [])]
 

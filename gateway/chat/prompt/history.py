@@ -12,7 +12,7 @@ from gateway.chat.prompt.quoting import IMAGE, Quote
 from gateway.chat.prompt.roles import with_one_system_message
 from gateway.neutral.requests import Message, Tool
 
-# Their names go before their text. With its own name there, a model would begin each answer so.
+# These roles' names are put before their text. Not the assistant's: the model would imitate it.
 SPEAKERS = ("system", "user")
 
 
@@ -25,7 +25,7 @@ class History:
     def conversation(
         self, messages: list[Message], tools: list[Tool]
     ) -> tuple[Messages, list[dict[str, Any]] | None]:
-        """The template's `messages` and `tools`."""
+        """Return the template's `messages` and `tools`."""
         dialect = self._dialect
         turns = [self._message(message) for message in messages]
         if not dialect.roles.late_system:

@@ -14,20 +14,20 @@ class Markers:
         self.whole = re.compile(f"({tree})")
         """Matches the longest marker at a place."""
         self.starts = re.compile(f"(?=({tree})).", re.DOTALL)
-        """Matches the first character of each, though they overlap. Its group is the marker."""
+        """Matches the first character of each marker, even overlapping. Group 1 is the marker."""
 
     def count(self, text: str) -> Counter[str]:
         return Counter(self.starts.findall(text))
 
     def within(self, text: str) -> set[str]:
-        """Every marker that occurs, even as a part of another."""
+        """Return every marker in the text, even one that is part of another."""
         longest = set(self.starts.findall(text))
         beginnings = {marker[: end + 1] for marker in longest for end in range(len(marker))}
         return beginnings & self._markers
 
 
 def _tree(words: list[str]) -> str:
-    """A pattern for sorted words that reads a shared beginning once. Some models have 6,000."""
+    """Build a trie-shaped pattern from sorted words. Some models have 6,000 markers."""
     if len(words) == 1:
         return re.escape(words[0])
     branches = [

@@ -11,7 +11,10 @@ QUESTION = "?"  # stands for the user's next message
 
 
 def next_turn(request: ChatRequest) -> Callable[[str], ChatRequest]:
-    """It takes the answer's text. It is kept after the request ends, so it holds no image."""
+    """Return a function from the answer's text to the likely next request.
+
+    The function outlives the request, so it holds no image data.
+    """
     history = [
         replace(message, images=[replace(image, data=b"") for image in message.images])
         for message in request.messages
@@ -27,11 +30,11 @@ def next_turn(request: ChatRequest) -> Callable[[str], ChatRequest]:
 
 
 def before_question(tokens: list[int], vocabulary: Vocabulary) -> list[int]:
-    """That request's prompt, up to the last marker before its made-up message."""
+    """Cut the next turn's prompt at the last marker before its made-up user message."""
     markers = {marker.encode() for marker in vocabulary.control_markers + vocabulary.text_markers}
     is_past_question = False
     for index, token in reversed(list(enumerate(tokens))):
-        spelling = vocabulary.spelling(token) if token >= 0 else b""  # or it is an image's
+        spelling = vocabulary.spelling(token) if token >= 0 else b""  # negative: an image
         if is_past_question and spelling in markers:
             return tokens[:index]
         is_past_question |= QUESTION.encode() in spelling

@@ -33,7 +33,7 @@ def left_out(
 
 
 def _names(messages: list[Message], dialect: Dialect) -> Iterator[str]:
-    """A result's name is usually its call's, which the prompt has."""
+    """Yield the paths of names that are not shown. A result named after its call is shown."""
     called = {call.name for message in messages for call in message.tool_calls}
     for message in messages:
         is_shown = message.role in (*SPEAKERS, *dialect.named_roles)
@@ -42,14 +42,17 @@ def _names(messages: list[Message], dialect: Dialect) -> Iterator[str]:
 
 
 class _Finder:
-    """Templates keep or drop a text by its place and their arguments, so the prompt must say."""
+    """Searches the prompt for texts, since templates keep or drop them by place and arguments."""
 
     def __init__(self, prompt: str, normalise: Callable[[str], str]) -> None:
         self._prompt, self._normalise = prompt, normalise
         self._place = self._misses = 0
 
     def misses(self, text: str) -> bool:
-        """Ask in the prompt's order. Past as many as can be named, it stops looking."""
+        """Return whether the prompt lacks the text. Call this in the prompt's order.
+
+        After more misses than can be reported, it stops searching and returns False.
+        """
         start = self._normalise(text.strip()[:SOUGHT_CHARACTERS].partition("\n")[0])
         if self._misses > MOST_IGNORED:
             return False

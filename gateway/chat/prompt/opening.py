@@ -11,7 +11,7 @@ SWITCH = "chat_template_kwargs.enable_thinking"
 
 
 def final_message(request: ChatRequest, dialect: Dialect) -> Message | None:
-    """The one that the answer carries on from, if it does."""
+    """Return the message that the answer continues, if the request asks for that."""
     if not request.continue_final_message:
         return None
     final, param = request.messages[-1], "continue_final_message"
@@ -41,7 +41,7 @@ class Opening:
             self._thinking = Thinking.POSSIBLE if dialect.family.tags else Thinking.NONE
 
     def carry_on(self, reasoning: str, text: str) -> None:
-        """The answer goes on from this quoted text, or from the reasoning if there is no text."""
+        """Continue the answer from this quoted text, or from the reasoning if there is no text."""
         tags = self._shape.tags
         if self._may_think and text.lstrip().startswith(tags.start):  # it has its own block
             thought, closed, text = text.lstrip().removeprefix(tags.start).partition(tags.end)
@@ -64,7 +64,7 @@ class Opening:
             self._thinking, self._in_text = Thinking.NONE, True
 
     def finish(self) -> AnswerShape:
-        """Meets the request's hints where it can, and names the others."""
+        """Apply the request's hints, list the unmet ones in `ignored`, and return the shape."""
         request, shape = self._request, self._shape
         switch = request.template_arguments.get("enable_thinking")
         effort, budget = request.reasoning_effort, shape.thinking_budget

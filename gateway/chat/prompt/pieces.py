@@ -39,7 +39,7 @@ class Splitter:
         self._neutral_lead = neutral_lead
 
     def tokens(self, text: str) -> Iterator[list[int]]:
-        """Those of each piece. It is read after a lead, the end of the one before, as context."""
+        """Yield each piece's tokens. The end of the piece before it, the lead, gives context."""
         masked = self._masked(text) if len(text) > PIECE_CHARACTERS else text
         start, lead = 0, ""
         while start < len(text):
@@ -49,13 +49,13 @@ class Splitter:
             start, lead = end, next_lead
 
     def _masked(self, text: str) -> str:
-        """Shows where llama.cpp finds special tokens: the longest first, each from the left."""
+        """Mask special tokens where llama.cpp finds them: longest first, each from the left."""
         for special in sorted(self._specials.within(text), key=lambda each: -len(each.encode())):
             text = text.replace(special, _FIRST + _OTHER * (len(special) - 1))
         return text
 
     def _seam(self, text: str, masked: str, start: int) -> tuple[int, str]:
-        """Where the piece ends, and the lead of the next."""
+        """Return where the piece ends, and the lead of the next piece."""
         last = min(start + MAX_PIECE_CHARACTERS, len(text)) if self._cuts_words else len(text)
         for seam in _SEAM.finditer(masked, start + PIECE_CHARACTERS, last):
             place = seam.start()

@@ -23,7 +23,7 @@ class Quoter:
     """Cuts the markers that a client typed whole. All other text stays as it is."""
 
     def __init__(self, vocabulary: Vocabulary, reserved: Collection[str] = ()) -> None:
-        """The `reserved` are treated as control markers, whatever the vocabulary calls them."""
+        """Treat the `reserved` markers as control markers, whatever the vocabulary calls them."""
         self._normalise = vocabulary.normalise
         framing = [marker for marker in vocabulary.text_markers if marker in reserved]
         self._control = Markers(vocabulary.control_markers + framing)
@@ -31,7 +31,10 @@ class Quoter:
         self.markers = Markers(vocabulary.control_markers + vocabulary.text_markers)
 
     def quote(self, text: str, from_model: bool) -> str:
-        """Templates look for the <think> that the model itself wrote in its earlier turns."""
+        """Put a CUT in each of the text's markers.
+
+        Text `from_model` keeps its text markers, since templates look for its earlier <think>.
+        """
         markers = self._control if from_model else self.markers
         return markers.starts.sub(rf"\g<0>{CUT}", self._normalise(text))
 
@@ -40,7 +43,7 @@ Quote = Callable[[str, bool], str]
 
 
 class _Fence:
-    """Quotes, and also cuts wherever a text could give one of these markers a character."""
+    """Quotes text, and also cuts it wherever it could supply a character of one of the markers."""
 
     def __init__(self, quoter: Quoter, markers: Collection[str]) -> None:
         self._quoter = quoter
@@ -69,7 +72,7 @@ class _Fence:
 
 
 def quoted_prompt(quoter: Quoter, prepare: Callable[[Quote], Callable[[], str]]) -> str:
-    """The prompt, with a CUT in each marker that a client had a part in.
+    """Render the prompt, with a CUT in each marker that a client's text is part of.
 
     `prepare` passes the client's texts through a function, and returns what renders them.
     """
@@ -89,12 +92,12 @@ def quoted_prompt(quoter: Quoter, prepare: Callable[[Quote], Callable[[], str]])
 
 
 def as_typed(text: str) -> str:
-    """For an error that repeats quoted text."""
+    """Undo quoting, such as for an error that repeats quoted text."""
     return text.replace(CUT, "").replace(_ESCAPED_CUT, "").replace(IMAGE, "")
 
 
 def _unescaped(prompt: str, markers: Markers) -> str:
-    """Restores the cuts in typed markers that the template printed as escapes."""
+    """Restore the cuts in typed markers that the template printed as escapes."""
 
     def restore(escape: re.Match[str]) -> str:
         joined = escape[1] + prompt[escape.end() : escape.end() + markers.longest]
@@ -106,7 +109,7 @@ def _unescaped(prompt: str, markers: Markers) -> str:
 
 
 def _with_needed_cuts(fenced: str, markers: Markers) -> str:
-    """One cut in each marker that has any, where a typed one has it. Others would change tokens."""
+    """Keep one cut in each cut marker, after its first character. Others would change tokens."""
     parts = fenced.split(CUT)
     cuts = set(accumulate(map(len, parts)))
 

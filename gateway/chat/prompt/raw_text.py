@@ -14,7 +14,7 @@ MAX_TOTAL_TOKENS = 2**20
 def read_texts(
     texts: list[Text], param: str, vocabulary: Vocabulary, context: int, most: int
 ) -> list[list[int]]:
-    """Prompts, each of which may have `most` tokens."""
+    """Tokenize and check the prompts, each of which may have `most` tokens."""
     results, total = [], 0
     for index, text in enumerate(texts):
         place = f"{param}[{index}]" if len(texts) > 1 else param
@@ -41,7 +41,10 @@ def check_total(tokens: int, param: str) -> None:
 def encoded(
     text: str, vocabulary: Vocabulary, *, whole: bool, limit: int = sys.maxsize
 ) -> list[int]:
-    """A prompt's markers are tokens, since its author is the template. A document's are text."""
+    """Tokenize a raw prompt, or a `whole` document.
+
+    A prompt's markers become tokens, since its author acts as the template. A document's stay text.
+    """
     tokens = vocabulary.encode(vocabulary.normalise(text), markers=not whole, limit=limit)
     opening = [] if tokens[:1] == vocabulary.opening else vocabulary.opening
     return opening + tokens + (vocabulary.closing if whole else [])
@@ -66,7 +69,7 @@ class InfillTokens(NamedTuple):
 def infill_prompts(
     request: TextRequest, marks: InfillTokens, vocabulary: Vocabulary, context: int
 ) -> list[Text]:
-    """Here the server writes the markers, so those in the caller's code stay text."""
+    """Build fill-in-the-middle prompts. Markers in the caller's code stay text."""
 
     def tokens(text: Text, param: str) -> list[int]:
         if not isinstance(text, str):

@@ -26,7 +26,7 @@ _PAIR_OF_TAGS = re.compile(rf"(([<\[])([^\s<>\[\]]+[>\]]))(\s*){THOUGHT}(\s*)(\2
 
 class Render(Protocol):
     def __call__(self, messages: Messages, tools: Any = None, **arguments: Any) -> str:
-        """The prompt, or nothing if the template refuses."""
+        """Return the prompt, or "" if the template refuses."""
 
 
 def recognised(render: Render) -> Family:
@@ -58,7 +58,7 @@ def _reads_call(family: Family, render: Render) -> bool:
 
 
 def _with_its_tags(family: Family, render: Render) -> Family:
-    """Some templates have a family's calls, or none, and think between tags of their own."""
+    """Return the family with the template's own think tags, where those differ from its usual."""
     for roles in ("user assistant", "user call tool"):
         prompt = render(family.history(conversation(roles, thinking=True)), enable_thinking=True)
         if family.tags and _reads_thought(family, prompt):

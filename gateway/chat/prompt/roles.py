@@ -14,15 +14,15 @@ NOTE = "[System note]"
 
 @dataclass(frozen=True)
 class Roles:
-    """What it neither refuses nor drops."""
+    """The orders of roles that a template neither refuses nor drops."""
 
     nothing: bool
     """No message at all, as before a continued greeting."""
     system: bool
     system_mid_turn: bool
-    """Mistral Nemo's writes it into the last message, and only if that is the user's."""
+    """False for Mistral Nemo, which writes the system text only into a final user message."""
     late_system: bool
-    """It writes a system message in its place, wherever that is."""
+    """A system message anywhere in the conversation is written in its place."""
     greeting: bool
     repeated_user: bool
     repeated_assistant: bool
@@ -38,7 +38,7 @@ class Roles:
             return all(message["content"] in prompt for message in messages)
 
         def takes(roles: str, fitted: str) -> bool:
-            """Nothing is changed for a template that would not take the change either."""
+            """Return whether to leave `roles` alone: they work, or `fitted` would not either."""
             return keeps(roles) or not keeps(fitted)
 
         def keeps_in_order(roles: str) -> bool:
@@ -59,7 +59,7 @@ class Roles:
         )
 
     def fitted(self, messages: Messages) -> Messages:
-        """All text stays, in its order. Turns are joined, or an empty one is put between."""
+        """Join turns, or add empty ones, to suit the template. All text stays, in its order."""
         if not messages:
             return [] if self.nothing else [{"role": "user", "content": ""}]
         if not (self.system and (self.system_mid_turn or messages[-1]["role"] == "user")):
@@ -87,9 +87,9 @@ class Roles:
 
 
 def with_one_system_message(messages: Messages) -> Messages:
-    """Those at the start become one. A later one stays in its place, as a note in another turn.
+    """Join the opening system messages, and make each later one a note in a turn at its place.
 
-    Moved to the top, it would change the prompt's beginning, and miss the cache. It joins a tool's
+    At the top, a note would change the prompt's beginning and miss the cache. It joins a tool's
     result where it can, since a new user turn makes some templates drop the model's thinking.
     """
     opening = list(takewhile(lambda message: message["role"] == "system", messages))

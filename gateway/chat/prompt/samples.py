@@ -25,7 +25,7 @@ def text_at(index: int) -> str:
 
 
 def conversation(roles: str, *, thinking: bool = False) -> Messages:
-    """The role `call` is an assistant that calls the tool."""
+    """Make a message for each role. The role `call` is an assistant that calls the tool."""
     messages = []
     for index, role in enumerate(roles.split()):
         message: dict[str, Any] = {"role": role, "content": text_at(index)}

@@ -43,7 +43,7 @@ class Parameter:
         as_text = self._exact and plain and not self._ambiguous
         self._as_json = not as_text and (strict or not self._strings)
         self.is_text = self._types - {"null"} == {"string"} and not self._as_json
-        """Whether it can be passed on as it is generated, once it is none of the `nulls`."""
+        """Whether the value can be streamed as a string, once it is none of the `nulls`."""
         self.nulls = [word for word in ("None", "null") if self.to_json(word) == "null"]
 
     def to_json(self, text: str) -> str:
@@ -59,12 +59,12 @@ class Parameter:
         return json.dumps(text, ensure_ascii=False)
 
     def is_inside_json_string(self, text: str) -> bool:
-        """There the tag that ends a value is only text."""
+        """Return whether `text` ends inside a JSON string, where a value's end tag is only text."""
         is_json = self._as_json or not self._strings
         return is_json and re.sub(r"\\.", "", text).count('"') % 2 == 1
 
     def rules(self, rule: str, closer: str, after: str, check: Check) -> str:
-        """Lark for the value, the `closer` that ends it, and what comes `after` that."""
+        """Return Lark for the value, the `closer` that ends it, and what comes `after` that."""
         end = literal(closer + after)
 
         def as_json(schema: Any) -> str:
@@ -94,7 +94,7 @@ class Parameter:
 
 
 def read_text(reader: Reader, closer: str, emit: Emit) -> Reading[bool]:
-    """Pass on bare text as a JSON string."""
+    """Emit the bare text before `closer` as a JSON string, and return whether it was closed."""
 
     def escaped(text: str) -> None:
         emit(json.dumps(text, ensure_ascii=False)[1:-1])
@@ -111,7 +111,7 @@ def _enum(branch: Schema) -> list[str]:
 
 
 def _constants(branch: Schema) -> list[str]:
-    """Both spellings of each of true, false and null that the branch allows."""
+    """Return the Python and JSON spellings of each of true, false and null that is allowed."""
     listed = branch.get("enum", [True, False, None])
     if not isinstance(listed, list) or branch.keys() & {"not", "allOf", "if", "const"}:
         return []
@@ -131,7 +131,7 @@ def _is_bare(branch: Schema) -> bool:
 
 
 def bare_string(branch: Schema, closer: str, check: Check) -> str:
-    """A terminal for the text that comes before the `closer`."""
+    """Return a Lark terminal for the text that comes before the `closer`."""
     if branch.keys() <= {"type"}:
         return ANY_TEXT
     if not _is_bare(branch):

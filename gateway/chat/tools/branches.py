@@ -24,7 +24,7 @@ def type_of(value: Any) -> str:
 
 
 def branches(schema: Any, root: Schema) -> tuple[list[Schema], bool]:
-    """Alternatives with at most one `type` each, and whether they say all that it does."""
+    """Split a schema into alternatives with at most one `type`, and say if they are equivalent."""
     found: list[Schema] = []
     exact, pending = True, [schema]
     for _ in range(MAX_SCHEMAS_VISITED):
@@ -65,7 +65,7 @@ def branches(schema: Any, root: Schema) -> tuple[list[Schema], bool]:
 
 
 def _resolved(part: Schema, root: Schema) -> Schema:
-    """What it refers to, if it is only a reference."""
+    """Return the target of a schema that is only a reference, or else the schema itself."""
     if part.keys() & ASSERTIONS != {"$ref"}:
         return part
     target = _referenced(str(part["$ref"]), root)
@@ -81,7 +81,7 @@ def _merged(parts: list[Schema]) -> Schema:
 
 
 def _in_common(first: Schema, second: Schema) -> Schema:
-    """The keywords that both have, where one value can say what the two do."""
+    """Combine the keywords that both schemas have, where one value can stand for the two."""
     both: Schema = {}
     match first.get("required"), second.get("required"):
         case list(some), list(more) if all(isinstance(name, str) for name in some + more):
@@ -94,7 +94,7 @@ def _in_common(first: Schema, second: Schema) -> Schema:
 
 
 def _can_merge(parts: list[Any]) -> bool:
-    """Whether one schema with the keywords of all says just what they say together."""
+    """Return whether merging the parts' keywords gives a schema equivalent to their allOf."""
     merged: Schema = {}
     for part in parts:
         if not isinstance(part, dict):

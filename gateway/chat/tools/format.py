@@ -15,7 +15,7 @@ class ToolFormat(ABC):
 
     opener: str
     separator = ""
-    """Between two calls."""
+    """The text between two calls."""
 
     def __init__(self, tools: list[Tool]) -> None:
         self.by_name = {tool.name: tool for tool in tools}
@@ -29,26 +29,26 @@ class ToolFormat(ABC):
 
     @abstractmethod
     def rules(self, rule: str, tool: Tool, check: Check) -> str:
-        """Lark for what follows the opener in a call of the tool.
+        """Return Lark for what follows the opener in a call of the tool.
 
         It defines `rule`, and names that start with it. It raises Unenforceable rather than
         leave a keyword unenforced.
         """
 
     def read_text(self, reader: Reader, stop: list[str], emit: Emit) -> Reading[str | None]:
-        """Emit the text before a call or a stop string. It returns the opener, or that string."""
+        """Emit the text before a call or a stop string, and return the opener or that string."""
         return reader.until([self.opener, *stop], emit)
 
     def read_opening(self, reader: Reader, *, required: bool) -> Reading[bool]:
-        """Whether an answer that is not free text is a call."""
+        """Read the start of an answer that is not free text, and return whether it is a call."""
         return reader.skip(self.opener)
 
     def free_rules(self, rules: dict[str, Tool], *, parallel: bool) -> list[str]:
-        """Lark that defines `answer` as text with any calls. `rules` names each tool's rule."""
+        """Return Lark that defines `answer` as text with any calls. `rules` has tools by rule."""
         answer = "(before_call call)* TEXT" if parallel else "TEXT | before_call call"
         return [f"answer: {answer}", f"before_call[lazy]: TEXT {literal(self.opener)}"]
 
     def only_calls(self, *, parallel: bool, required: bool) -> str:
-        """Lark for an answer of nothing but calls."""
+        """Return Lark for an answer of nothing but calls."""
         more = f" ({literal(self.separator + self.opener)} call)*" if parallel else ""
         return f"{literal(self.opener)} call{more}"

@@ -8,7 +8,7 @@ from gateway.neutral.requests import Schema, Tool
 
 
 def arguments_schema(tool: Tool) -> Schema:
-    """Where a tool simply lists its parameters, a model may not invent more."""
+    """Return the arguments' schema. If it simply lists parameters, forbid any others."""
     schema: Schema = {**(tool.parameters or {"properties": {}}), "type": "object"}
     match schema.get("properties"), schema.get("required", []):
         case dict(listed), list(required) if all(str(name) in listed for name in required):
@@ -18,26 +18,26 @@ def arguments_schema(tool: Tool) -> Schema:
 
 
 def call_rules(rule: str, tool: Tool, check: Check, head: str, tail: str = "") -> str:
-    """`head` and `tail` are the Lark around the object."""
+    """Return Lark for a call: `head`, the JSON object of arguments, then `tail`."""
     schema = arguments_schema(tool)
     arguments = json_rules(f"{rule}_json", schema, schema, check, strict=tool.strict)
     return f"{rule}: {head} {rule}_json {tail}\n{arguments}"
 
 
 def read_name(reader: Reader) -> Reading[str | None]:
-    """The value of the next key `name`."""
+    """Read the value of the next `name` key."""
     yield from reader.until(['"name"'])
     yield from reader.until(['"'])
     return (yield from reader.text_until('"'))
 
 
 def read_arguments(reader: Reader, emit: Emit) -> Reading[bool]:
-    """Pass on the next object."""
+    """Emit the next JSON object, and return whether it was whole."""
     return bool((yield from reader.until(["{"]))) and (yield from read_object(reader, emit))
 
 
 def read_object(reader: Reader, emit: Emit) -> Reading[bool]:
-    """Pass on an object whose `{` has been read. Braces and markers inside strings are text."""
+    """Emit an object whose `{` has been read. Braces and markers inside strings are text."""
     emit("{")
     depth, in_string = 1, False
     while depth:

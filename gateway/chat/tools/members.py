@@ -11,7 +11,7 @@ TRACKED = 64  # the grammar notes the members already written in one 64-bit word
 
 
 class Members:
-    """A model does not keep to a schema's order, so they may come in any, unless `ordered`."""
+    """An object's members, in any order unless `ordered`, since models ignore a schema's order."""
 
     def __init__(self, schema: Schema, *, others_by_default: bool, ordered: bool) -> None:
         self._ordered = ordered
@@ -23,7 +23,7 @@ class Members:
         allowed = [name for name in listed if listed[name] is not False]
         self.names: list[str] = list(dict.fromkeys([*allowed, *required]))
         self.others = schema.get("additionalProperties", others_by_default)
-        """The schema of those that have no name here, or False."""
+        """The schema of members that are not in `names`, or False if there may be none."""
         if len(self.names) > MAX_MEMBERS:
             raise Unenforceable(f"properties has more than the limit of {MAX_MEMBERS:,} members")
         if len(self._required) > TRACKED and not ordered:
@@ -35,7 +35,7 @@ class Members:
         return self._listed.get(name, self.others or {})
 
     def unlisted(self, key: str, spell: Callable[[str], str] = str) -> str:
-        """The terminal `key`, less the names as they are spelled there."""
+        """Return the terminal `key`, excluding the known names as `spell` writes them."""
         taken = dict.fromkeys([*self._listed, *self.names])
         names = " | ".join(literal(spell(name)) for name in taken)
         return f"({key} & ~({names}))" if names else key
@@ -43,7 +43,7 @@ class Members:
     def rules(
         self, rule: str, listed: list[str], other: str | None, *, end: str, separator: str = ""
     ) -> list[str]:
-        """`listed` has the Lark of each name with its value, and `other` that of any other."""
+        """Return the members' rules, from the Lark of each `listed` member and of any `other`."""
         if not listed:
             members = f"({other} ({separator} {other})*)?" if other else ""
             return [f"{rule}: {members} {end}"]
@@ -54,7 +54,7 @@ class Members:
     def _in_order(
         self, rule: str, listed: dict[str, str], other: str | None, end: str, separator: str
     ) -> list[str]:
-        """Each place has a rule for when it is the first member's, and one for when it is not."""
+        """Write two rules for each member: one for when it comes first, and one for otherwise."""
         rules = [f"{rule}: {rule}_first0"]
         for place, (name, member) in enumerate(listed.items()):
             for kind, lead in (("first", ""), ("rest", separator)):
@@ -68,7 +68,7 @@ class Members:
     def _in_any_order(
         self, rule: str, listed: dict[str, str], other: str | None, end: str, separator: str
     ) -> list[str]:
-        """Each comes at most once, as far as the bits go. The required ones get theirs first."""
+        """Allow each of the first TRACKED members only once. The required ones come first."""
         names = sorted(listed, key=lambda name: name not in self._required)
         complete = f"is_ones([0:{len(self._required)}])" if self._required else "true"
         choices = [

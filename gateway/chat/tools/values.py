@@ -30,7 +30,7 @@ class ValueRules(ABC):
     comma: str
     colon: str
     any_key: str
-    """A terminal."""
+    """A Lark terminal that matches any key."""
 
     def __init__(self, prefix: str, root: Schema, *, ordered: bool) -> None:
         self.root = root
@@ -39,7 +39,7 @@ class ValueRules(ABC):
         self._names: dict[str, str] = {}  # by schema, so that one can refer to itself
 
     def rule(self, schema: Any, depth: int = 0) -> str:
-        """The name of the rule for this schema's values, which it adds to `rules`."""
+        """Add a rule for the schema's values to `rules`, and return its name."""
         key = json.dumps(schema)
         if key not in self._names:
             name = self._names[key] = f"{self._prefix}_{len(self._names)}"
@@ -52,7 +52,7 @@ class ValueRules(ABC):
 
     @abstractmethod
     def scalar(self, name: str, branch: Schema) -> str:
-        """The body of the rule `name`, for a branch that is neither an array nor an object."""
+        """Return the body of rule `name`, for a branch that is neither an array nor an object."""
 
     def alternatives(self, name: str, schema: Any, depth: int) -> str:
         found, exact = branches(schema, self.root)
@@ -119,7 +119,7 @@ class ValueRules(ABC):
 
 
 class _JsonRules(ValueRules):
-    """Whatever has no order to get wrong is left to llguidance."""
+    """Value rules for JSON. Values without named members are left to llguidance."""
 
     comma, colon = ", ", ": "
     any_key = r'/"([^"\\\x00-\x1f\x7f]|\\["\\nrt])*"/'  # a \u escape could respell a listed key
@@ -142,7 +142,7 @@ class _JsonRules(ValueRules):
 
 
 def json_rules(rule: str, schema: Any, root: Schema, check: Check, *, strict: bool) -> str:
-    """Lark for JSON that meets a part of the tool's schema `root`. Strict, it keeps its order."""
+    """Return Lark for JSON that meets `schema`, a part of `root`. `strict` keeps the key order."""
     whole = json_value(root) if schema is root else json_within(schema, root)
     if strict or not _may_have_order(schema):
         return f"{rule}: {whole}"
@@ -155,7 +155,7 @@ def json_rules(rule: str, schema: Any, root: Schema, check: Check, *, strict: bo
 
 
 def json_within(schema: Any, root: Schema) -> str:
-    """The schema on its own, with the tool's whole schema where its references can reach it."""
+    """Return Lark for `schema`, embedding the tool's `root` schema if references need it."""
     if not _has_references(schema):
         return json_value({"allOf": [schema]})
     return json_value(rewritten({"allOf": [schema], "$defs": {"tool": root}}, _rebased))
@@ -166,7 +166,7 @@ def _has_references(schema: Any) -> bool:
 
 
 def _may_have_order(schema: Any) -> bool:
-    """Whether it names an object's members anywhere, or refers to a schema that might."""
+    """Return whether the schema names an object's members anywhere, or has a reference."""
     found = False
 
     def visit(part: Schema) -> Schema:
@@ -179,7 +179,10 @@ def _may_have_order(schema: Any) -> bool:
 
 
 def as_any_of(schema: Any) -> Any:
-    """For a schema that llguidance takes. It takes a oneOf only if no two branches overlap."""
+    """Replace oneOf with anyOf, in a schema that llguidance accepts.
+
+    The meaning is the same, because llguidance accepts a oneOf only if no two branches overlap.
+    """
 
     def change(part: Schema) -> Schema:
         if "anyOf" in part:
@@ -196,7 +199,7 @@ def _rebased(schema: Schema) -> Schema:
 
 
 def _of_type(branch: Schema, kind: str) -> Schema:
-    """Without the keywords that say nothing of that type."""
+    """Narrow a branch to one type, dropping the keywords that apply only to other types."""
     others = {key for other in _OWN_KEYWORDS if other != kind for key in _OWN_KEYWORDS[other]}
     return {key: branch[key] for key in branch if key not in others} | {"type": kind}
 

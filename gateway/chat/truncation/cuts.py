@@ -41,11 +41,11 @@ class TokenSpace:
     """The tokens that stay in any case: the system messages and the tools."""
     max_tokens: int | None
     was_cut: bool = False
-    """Older turns went before the request came here."""
+    """Whether older turns were dropped before the request came here."""
 
     @property
     def room(self) -> int:
-        """What the answer needs. Clients send a `max_tokens` that can never be met for no limit."""
+        """The tokens to leave for the answer. An impossible `max_tokens` means no limit."""
         if self.max_tokens is None or self.fixed + self.max_tokens >= self.context:
             return self._usual_room
         asked = min(self.max_tokens, int(self.context * MOST_ROOM))
@@ -53,7 +53,7 @@ class TokenSpace:
 
     @property
     def for_turns(self) -> int:
-        """What turns may take after a cut. Any modest `max_tokens` gives the same."""
+        """The tokens that turns may take after a cut, the same for any modest `max_tokens`."""
         return self.context - self.fixed - max(self.room, self._usual_room)
 
     @property
@@ -62,7 +62,7 @@ class TokenSpace:
 
 
 def choose_cut(turns: Sequence[TurnSize], space: TokenSpace, at_least: int = 0) -> int:
-    """How many of the oldest turns go. The last one stays, even if it leaves too little room."""
+    """Return how many of the oldest turns to drop. The last stays, even if it leaves no room."""
     tokens = [turn.tokens for turn in turns]
     if not at_least and space.fixed + sum(tokens) + space.room <= space.context:
         return 0
@@ -82,7 +82,7 @@ def choose_cut(turns: Sequence[TurnSize], space: TokenSpace, at_least: int = 0) 
 
 
 def oldest_within(sizes: Sequence[int], limit: int) -> int:
-    """The oldest turn from which on all fit in the limit, or else the last one."""
+    """Return the first index from which all turns fit in the limit, or else the last index."""
     total = sum(sizes)
     for index, size in enumerate(sizes):
         if total <= limit:
@@ -92,7 +92,7 @@ def oldest_within(sizes: Sequence[int], limit: int) -> int:
 
 
 def chapter_starts(characters: Sequence[int], context: int) -> list[int]:
-    """Where the count of blocks begins anew, so that older chapters need never be tokenized.
+    """Return the turns where the count of blocks restarts, so older ones need no tokenizing.
 
     The server takes an entry without a context to have the default, and its worker may find less.
     Both get the same chapters.
@@ -101,7 +101,7 @@ def chapter_starts(characters: Sequence[int], context: int) -> list[int]:
 
 
 def _weight(turn: TurnSize, block: int) -> int:
-    """A request's images and characters have limits too, which must not move the cut each turn."""
+    """Weigh a turn by tokens, characters and images, so that no limit moves the cut each turn."""
     return max(
         turn.text_tokens,
         turn.characters // MAX_CHARACTERS_PER_TOKEN,
@@ -118,7 +118,7 @@ def _starts(weights: list[int], size: int, chapters: list[int]) -> list[int]:
 
 
 def _block_starts(weights: Sequence[int], size: int) -> list[int]:
-    """Each block takes as many turns as fit in `size`, and at least one."""
+    """Return where blocks start. Each takes as many turns as fit in `size`, and at least one."""
     starts, filled = [0], 0
     for index, weight in enumerate(weights):
         if index and filled + weight > size:

@@ -13,11 +13,11 @@ from gateway.neutral.requests import ChatRequest, Image, Message
 
 ATTEMPTS = 3  # a template may write a turn in another way once the turns before it are gone
 FRAME_TOKENS = 8  # a guess at what a template writes around a message
-MOST_FRAME_CHARACTERS = 2**22  # of all that it writes besides the messages' own text
+MOST_FRAME_CHARACTERS = 2**22  # of all that a template writes besides the messages' text
 
 
 class Truncation:
-    """Of one request. `image_tokens` must need no more than an image's header."""
+    """Truncates one request. `image_tokens` must read no more than an image's header."""
 
     def __init__(
         self,
@@ -54,7 +54,7 @@ class Truncation:
         return least
 
     def _past_image_limits(self) -> int:
-        """How many turns have to go, because the server left an image of theirs unread."""
+        """Count the turns that must go because the server left one of their images unread."""
         for index, turn in reversed(list(enumerate(self._turns.messages))):
             if any(not image.data for image in _images(turn)):
                 return index + 1
@@ -90,9 +90,9 @@ class Truncation:
         ]
 
     def _text_tokens(self) -> list[int]:
-        """Of each turn as the template writes it, which may be without its reasoning.
+        """Count each turn's tokens as the template writes it, which may be without its reasoning.
 
-        One render measures all: it has an image where a turn begins, and nowhere else.
+        One render measures them all: a placeholder image marks where each turn begins.
         """
         turns = self._turns.messages
         marked = [Message("system", "")] if self._request.messages[0].role == "system" else []

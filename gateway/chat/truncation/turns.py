@@ -30,7 +30,7 @@ class Turns:
         self.last = len(self._starts) - 1
 
     def without(self, count: int) -> ChatRequest:
-        """The request without so many of its oldest turns."""
+        """Return the request without its oldest `count` turns."""
         request, start = self._request, self._starts[count]
         while start and request.messages[start - 1].role == "system":
             start -= 1  # a note before the user's message is about that message
@@ -44,7 +44,7 @@ class Turns:
         )
 
     def past_character_limit(self, context: int) -> int:
-        """How many have to go, whatever their tokens."""
+        """Count the turns that must go to meet the character limit, whatever their tokens."""
         fixed = self._request.characters - sum(self.characters)
         return oldest_within(self.characters, context * MAX_CHARACTERS_PER_TOKEN - fixed)
 
@@ -64,7 +64,7 @@ def shortened_for(context: int, request: ChatRequest) -> tuple[ChatRequest, list
 
 
 def _lasting(messages: list[Message]) -> set[int]:
-    """The indexes of the system messages that are never dropped."""
+    """Return the indexes of the system messages that are never dropped."""
     roles = [message.role for message in messages]
     answered = roles.index("assistant") if "assistant" in roles else len(roles)
     system = {index for index, role in enumerate(roles) if role == "system"}
@@ -73,7 +73,7 @@ def _lasting(messages: list[Message]) -> set[int]:
 
 
 def _turn_starts(messages: list[Message]) -> list[int]:
-    """A user who speaks between a call and its result begins no turn."""
+    """Return where each turn starts. A user message between a call and its result starts none."""
     starts, begun = [0], False
     calls: dict[str | None, int] = {}
     latest_call = None

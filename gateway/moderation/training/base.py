@@ -18,7 +18,7 @@ PICKLE = "pytorch_model.bin"
 
 
 def fetch_base(entry: ModelEntry, report: Report) -> Path:
-    """Its folder. It is downloaded only if it is missing, and its weights only if they can run."""
+    """Return the base's folder, downloading it if missing. Unusable weights are not fetched."""
     if not (name := entry.hub_name):
         folder = Path(entry.source)
         _check_description(folder)
@@ -49,7 +49,7 @@ def _check_description(folder: Path) -> None:
 
 
 def _safetensors(folder: Path) -> list[Path]:
-    """All of them, or none."""
+    """Return the safetensors files, or [] if any is missing."""
     files = [folder / name for name in weight_names(folder)]
     return files if all(file.exists() for file in files) else []
 

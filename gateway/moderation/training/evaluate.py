@@ -29,7 +29,7 @@ def score_all(cascade: Cascade, texts: list[str], name: str) -> list[float]:
 def evaluation(
     entry: ModelEntry, examples: list[Example], report: Report, *, held_out: bool
 ) -> Iterator[str]:
-    """The report, a table at a time."""
+    """Yield the evaluation report, a table at a time."""
     folder = ClassifierFolder.find(entry, report)
     if held_out:
         share = folder.manifest.held_out if folder.manifest else 0

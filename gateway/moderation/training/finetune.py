@@ -93,7 +93,7 @@ def _load(base: Path, model_type: str, layers: int) -> Any:
 def _batches(
     rows: list[tuple[torch.Tensor, int]], chance: random.Random
 ) -> list[list[tuple[torch.Tensor, int]]]:
-    """One epoch, in batches of about one length, so that little of the work is padding."""
+    """Batch one epoch's rows by similar length, so that little of the work is padding."""
     ordered = sorted(rows, key=lambda row: len(row[0]) * chance.uniform(0.9, 1.1))
     batches = [ordered[start : start + BATCH] for start in range(0, len(ordered), BATCH)]
     chance.shuffle(batches)

@@ -22,7 +22,7 @@ BAND_LOSS = 0.001  # the share of texts that each side may get wrong where the e
 
 
 def fit_ngrams(material: list[Lesson]) -> NgramModel:
-    """As in NBSVM, an n-gram is first scaled by how unevenly the two classes use it."""
+    """Fit a logistic regression, scaling n-grams by how unevenly the classes use them (NBSVM)."""
     matrix = sparse_rows([HASHING.features(lesson.window) for lesson in material])
     is_ad = np.array([lesson.is_ad for lesson in material])
     weights = np.array([lesson.weight for lesson in material])
@@ -46,7 +46,7 @@ def fit_ngrams(material: list[Lesson]) -> NgramModel:
 
 
 def fit_sharpened_ngrams(material: list[Lesson]) -> NgramModel:
-    """Sharpened by what its folds make of the normal windows that they did not see."""
+    """Fit the n-grams, and scale their logits by cross-validated scores of normal windows."""
     normal_logits = []
     for fold in range(FOLDS):
         seen = [lesson for lesson in material if _fold(lesson) != fold]
@@ -59,7 +59,7 @@ def fit_sharpened_ngrams(material: list[Lesson]) -> NgramModel:
 
 
 def sharpness(cut: float) -> float:
-    """The factor that takes this logit to the default threshold. It leaves 0.5 where it is."""
+    """Return the factor that takes logit `cut` to the default threshold. A score of 0.5 stays."""
     return BOUNDARY / min(max(cut, BOUNDARY / MOST_SHARPNESS), BOUNDARY)
 
 
@@ -72,7 +72,7 @@ def _fold(lesson: Lesson) -> int:
 
 
 def choose_band(ngram: list[float], encoder: list[float], is_ad: list[bool]) -> tuple[float, float]:
-    """The narrowest band outside which the n-grams lose next to nothing to the encoder.
+    """Return the narrowest band outside which the n-grams do almost as well as the encoder.
 
     It reaches up to the default threshold at least, so that a settled ad is also flagged.
     """

@@ -17,7 +17,7 @@ class Lesson(NamedTuple):
 
 
 def lessons(examples: list[Example], *, ad_weight: float = 1, weight: float = 1) -> list[Lesson]:
-    """Every window, and some short ads again behind ordinary text, as a spammer hides them."""
+    """Return every window, plus some short ads hidden behind ordinary text, as spammers do."""
     chance = random.Random(0)
     normal = [example.text for example in examples if not example.is_ad]
     covers = [text for text in normal if len(text.encode()) > WINDOW / 2] or normal

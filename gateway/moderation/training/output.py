@@ -16,7 +16,7 @@ OUR_FILES = {*ENCODER_FILES, *OWN_FILES, "model.safetensors"}
 
 @contextmanager
 def replacing(target: Path) -> Iterator[Path]:
-    """An empty folder, which becomes `target` if the block ends well."""
+    """Yield an empty folder, which becomes `target` if the block succeeds."""
     target = target.resolve()
     _check_replaceable(target)
     partial, previous, lock = (

@@ -39,7 +39,7 @@ def train(
     epochs: int,
     layers: int,
 ) -> None:
-    """Without a `base`, only the n-gram stage is trained. A built-in one gets a correction."""
+    """Train a classifier: only n-grams without a `base`, or a correction to a built-in one."""
     fine_tunes = base is not None and base.source not in BUILTINS
     unseen = held_out + (BAND_SHARE if fine_tunes else 0)
     seen = [example for example in examples if example.lot >= unseen]
@@ -95,7 +95,7 @@ def _fit(
     epochs: int,
     layers: int,
 ) -> tuple[float, float]:
-    """Returns the band. Its imports are here, since a correction needs none of them."""
+    """Train the stages and return the band. Imports are local, since a correction needs none."""
     from gateway.moderation.training.fit import choose_band, fit_sharpened_ngrams
 
     material = lessons(seen)

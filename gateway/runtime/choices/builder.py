@@ -73,7 +73,7 @@ class GenerationBuilder:
     def _constraint(
         self, request: GenerationRequest, shape: AnswerShape
     ) -> tuple[Constraint | None, list[str]]:
-        """With the keywords of schemas that it leaves out."""
+        """Compile the answer's grammar, and list the schema keywords that it does not enforce."""
         grammar = answer_grammar(shape, self.grammars.check)
         param = request.answer_format.param if request.answer_format else "tools"
         constraint = self.grammars.compile(grammar.lark, param) if grammar.lark else None
@@ -137,7 +137,7 @@ class GenerationBuilder:
             )
 
     def _turn_starts(self, tokens: list[int]) -> list[int]:
-        """Where another conversation, an edited last message and the next turn will diverge.
+        """Return where another conversation, an edited last message and the next turn diverge.
 
         A prompt's last control token is the one that opens a turn.
         """

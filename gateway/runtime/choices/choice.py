@@ -81,17 +81,17 @@ class Choice:
 
     @property
     def must_stop_thinking(self) -> bool:
-        """A grammar takes only whole characters, so under one the budget may be passed by a few."""
+        """Whether the thinking budget is spent. Under a grammar, a character is finished first."""
         answer = self.answer
         unfinished = self.sampler.constraint is not None and answer.is_inside_character
         return answer.is_over_budget and not (unfinished or self.finish_reason)
 
     def score_prompt(self, rows: list[Row]) -> list[Row]:
-        """Use up the rows that belong to the prompt. What is left is for the answer."""
+        """Consume the rows of logits that score the prompt, and return those for the answer."""
         return rows
 
     def record(self, token: int, logits: Row | None) -> None:
-        """The answer goes on with this token."""
+        """Append a token to the answer, and finish the answer if that token ends it."""
         self.generated += 1
         ended = token in self.vocabulary.end_tokens or token in self.request.stop_tokens
         logprobs = None if logits is None else self._logprobs(token, logits)
@@ -141,7 +141,7 @@ class Choice:
         return None
 
     def _logprobs(self, token: int, logits: Row) -> TokenLogprobs | None:
-        """Before the sampler accepts the token, so that it is as it was at the draw."""
+        """Return a token's logprobs. Call this before the sampler's state moves past the draw."""
         request, report = self.request, None
         if request.top_logprobs is None:
             return None
@@ -150,7 +150,7 @@ class Choice:
         return token_logprobs(self.vocabulary, logits, token, request.top_logprobs, report)
 
     def _stop_thinking(self) -> list[int]:
-        """The closing tokens are not drawn, so they have no logprobs and are not reasoning."""
+        """Append the think block's closing tokens: undrawn, so no logprobs, and not reasoning."""
         self.answer.drop_partial_character()
         spent = self.answer.reasoning_tokens
         taken = self._take(self.vocabulary.encode(self.answer.shape.closing, continuing=True))
@@ -182,7 +182,7 @@ class Choice:
 
 @dataclass(eq=False)
 class TextChoice(Choice):
-    """Even the end token has logprobs, since evaluation harnesses find theirs by counting."""
+    """A raw completion. Even its end token has logprobs, as evaluation harnesses count tokens."""
 
     echo: str = ""
     logprobs: list[TokenLogprobs] = field(default_factory=list)

@@ -17,7 +17,7 @@ class Generation:
     images: list[object] = field(default_factory=list)
     """Kept alive here for as long as a sequence may have to compute them."""
     next_history: Callable[[str], list[int]] | None = None
-    """From the answer's text to the tokens that the next turn's prompt will start with."""
+    """Maps the answer's text to the tokens that the next turn's prompt will start with."""
 
     @property
     def has_begun(self) -> bool:

@@ -36,11 +36,11 @@ class StepCosts:
         return self.scale * (measured + self.attention * self.context * tokens)
 
     def most_within(self, seconds: float) -> int:
-        """The largest measured step that takes no longer, or else the smallest."""
+        """Return the largest measured step size that takes at most `seconds`, or else 1."""
         return max((size for size in self.sizes if self.of(size) <= seconds), default=1)
 
     def rescaled(self, expected: float, seconds: float) -> "StepCosts":
-        """After work that should have taken `expected` took `seconds`."""
+        """Return the costs, corrected for work that took `seconds` instead of `expected`."""
         ratio = min(seconds / expected, OUTLIER)
         return replace(self, scale=self.scale * (1 + LEARNING * (ratio - 1)))
 
@@ -52,7 +52,7 @@ class Guesses:
     """For each token, how likely it is to be right if those before it are."""
 
     def merged(self, other: "Guesses") -> "Guesses":
-        """As far as both agree, and then whichever is surer of the next token."""
+        """Keep the guesses that both share, then follow whichever is surer of the next token."""
         same = common_length(self.tokens, other.tokens)
         rest = max(self, other, key=lambda each: each.rates[same : same + 1])
         agreed = list(map(max, self.rates[:same], other.rates[:same]))
@@ -68,7 +68,7 @@ class Allotment:
 
 @dataclass(frozen=True)
 class DraftBudget:
-    """One step's budget. Its `streams` each have a token in it whatever is drafted."""
+    """One step's budget for guesses. Each of its `streams` also has one token that is no guess."""
 
     costs: StepCosts
     streams: int
@@ -78,7 +78,10 @@ class DraftBudget:
     """For a recurrent model: all drafts have one length, which is at most this."""
 
     def allot(self, rates: list[list[float]], spent: float = 0) -> Allotment:
-        """The fastest step, given each sequence's `Guesses.rates` and the seconds they took."""
+        """Choose the draft lengths for the fastest step.
+
+        `rates` has each sequence's `Guesses.rates`, and `spent` is the seconds that guessing took.
+        """
         chances = [_chances(each) for each in rates]
         best = Allotment([0] * len(rates), self._speed(0, 0, spent))
         drafted = (
@@ -89,7 +92,7 @@ class DraftBudget:
         return drafted if drafted.speed > best.speed * MARGIN ** (1 / self.streams) else best
 
     def saving(self, rate: float, model: StepCosts) -> float:
-        """The seconds a token that a draft model saves, if it guesses this well for all streams."""
+        """Return the seconds a token saved by a draft model that is right at this `rate`."""
         streams = self.streams
         # Its first pass also reads the last guess of a draft that was all right.
         guessing, tokens, least = model.of(2 * streams), 1.0, self.costs.of(streams)
@@ -102,9 +105,9 @@ class DraftBudget:
     def worth_extending(
         self, rates: list[list[float]], hopes: dict[int, float], model: StepCosts, spent: float
     ) -> list[int]:
-        """Which sequences, if any, a draft model should guess one more token for.
+        """Return the indexes of the sequences that a draft model should guess one more token for.
 
-        `hopes` has, by index, those that it can go on with, and how often it is right for each.
+        `hopes` maps the index of each sequence that it can extend to how often it is right there.
         """
         now = self.allot(rates, spent)
         for passes in range(1, FORESIGHT + 1 if hopes else 0):
@@ -115,7 +118,7 @@ class DraftBudget:
         return []
 
     def _by_chance(self, chances: list[list[float]], spent: float) -> Allotment:
-        """The likeliest guesses of all. A sequence's own come in order, as their chances fall."""
+        """Allot the likeliest guesses overall. Chances fall along a draft, so it stays in order."""
         ranked = [(chance, index) for index, each in enumerate(chances) for chance in each]
         ranked = sorted(ranked, key=lambda pair: -pair[0])[: self.most]
         best, best_speed = 0, 0.0
@@ -130,7 +133,7 @@ class DraftBudget:
         return Allotment(lengths, best_speed)
 
     def _evenly(self, chances: list[list[float]], spent: float) -> Allotment:
-        """A sequence with too few guesses is padded, at the same cost and for no gain."""
+        """Allot one length to all. A short draft is padded, at full cost and for no gain."""
         best, expected = Allotment([0] * len(chances), 0), 0.0
         longest = min(
             max(map(len, chances), default=0), self.max_uniform_draft, self.most // self.streams
@@ -147,5 +150,5 @@ class DraftBudget:
 
 
 def _chances(rates: list[float]) -> list[float]:
-    """How likely each guess is to be accepted."""
+    """Return each guess's chance of being accepted, as far as it reaches LEAST_CHANCE."""
     return list(takewhile(lambda chance: chance >= LEAST_CHANCE, accumulate(rates, mul)))

@@ -32,7 +32,7 @@ class HitRates:
     memory: float
     """The weight that earlier outcomes keep at each new one."""
     overall: float = PRIOR_OVERALL
-    """What to expect of a guess that is not yet made."""
+    """The expected hit rate of a guess that is not yet made."""
     by_confidence: list[float] = field(default_factory=PRIOR_RATES.copy)
 
     def copy(self, memory: float) -> "HitRates":
@@ -47,7 +47,7 @@ class HitRates:
         self.overall += (1 - self.memory) * (right - self.overall)
 
     def recover(self) -> None:
-        """A step went by untried. The text may have become easier, so hope returns slowly."""
+        """Raise a low rate slowly after a step with no guess: the text may have become easier."""
         self.overall += RECOVERY * max(PRIOR_OVERALL - self.overall, 0)
 
 
@@ -55,7 +55,7 @@ class HitRates:
 class Lookahead:
     choice: Choice
     sampler: Sampler
-    """A fork of the answer's own: it has the same grammar, penalties and noise at each position.
+    """A fork of the answer's sampler, with the same grammar, penalties and noise at each position.
 
     With the same noise, two models draw the same token far more often than by chance.
     """
@@ -82,11 +82,11 @@ class Lookahead:
 
 @dataclass(slots=True)
 class Outlook:
-    """What is known of one answer."""
+    """How well the draft model and the n-grams have guessed one answer."""
 
     rates: HitRates
     copied: int = 0
-    """Its tokens that n-grams supplied. The model gains nothing there, yet must read them."""
+    """How many tokens n-grams supplied. The model gains nothing there, yet must read them."""
 
 
 class ModelDrafter:
@@ -102,7 +102,7 @@ class ModelDrafter:
         """The seconds that this step's passes are taken to cost."""
 
     def improve(self, offers: dict[Choice, Guesses], budget: DraftBudget) -> dict[Choice, Guesses]:
-        """Better guesses than these, which cost nothing, for the answers where that pays."""
+        """Improve on the free `offers` with the draft model, for the answers where that pays."""
         self._outlooks = {
             choice: self._outlooks.get(choice) or Outlook(self._rates.copy(ANSWER_MEMORY))
             for choice in offers
@@ -128,7 +128,7 @@ class ModelDrafter:
         return improved
 
     def learn(self, choice: Choice, drawn: list[int], *, copied: int) -> None:
-        """The real model drew these tokens. N-grams alone would have had `copied` of them."""
+        """Update hit rates from the tokens really `drawn`, of which n-grams had `copied`."""
         if not (outlook := self._outlooks.get(choice)):
             return
         outlook.copied += copied
@@ -145,11 +145,11 @@ class ModelDrafter:
             self._usual_length += (1 - LENGTH_MEMORY) * (choice.generated - self._usual_length)
 
     def earn(self, *, took: float, saved: float) -> None:
-        """A step of the real model took so long, and this model's guesses saved so much."""
+        """Credit the account with the seconds `saved`, and an allowance on those a step `took`."""
         self._credit = min(self._credit + ALLOWANCE * took + saved, self._most_credit)
 
     def _readings(self, offers: dict[Choice, Guesses], budget: DraftBudget) -> dict[Choice, int]:
-        """How many tokens of which answers the first pass reads, the nearest to their end first.
+        """Choose how many tokens of each answer the first pass reads, least unread first.
 
         The pass takes no longer than a step does, so catching up never stalls a stream.
         """
@@ -167,7 +167,7 @@ class ModelDrafter:
         return readings
 
     def _pays(self, choice: Choice, offer: Guesses, budget: DraftBudget) -> bool:
-        """Whether the rest of the answer is expected to save more than catching up costs."""
+        """Return whether the rest of the answer should save more than catching up costs."""
         outlook = self._outlooks[choice]
         rate = outlook.rates.overall
         if not choice.room or (offer.rates and offer.rates[0] >= rate):
@@ -184,7 +184,7 @@ class ModelDrafter:
     def _guess(
         self, rows: dict[Sequence, Row], offers: dict[Choice, Guesses], budget: DraftBudget
     ) -> dict[Choice, Guesses]:
-        """Draw a guess from each row, and pass over those again for as long as the budget gains."""
+        """Draw a guess from each row, and keep extending the guesses while the budget gains."""
         improved, choices = dict(offers), list(offers)
         while rows:
             lookaheads = [self._lookaheads[sequence] for sequence in rows]

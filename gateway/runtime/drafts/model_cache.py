@@ -24,7 +24,7 @@ class DraftRunner(Protocol):
     vocabulary_size: int
 
     def forward(self, spans: list[Span]) -> list[list[Row]]:
-        """Logits as long as the real model's, valid until the next call."""
+        """Return logits of the real model's vocabulary size, valid until the next call."""
 
     def edit(self, edit: PoolEdit) -> None: ...
 
@@ -38,7 +38,7 @@ class Track:
     """The length of the sequence that `tokens` stand for."""
     computed: int
     slot: int | None = None
-    """It takes one when it is first read. Until then, `computed` is what was cached."""
+    """None until the track is first read. Until then, `computed` is what was cached."""
     checkpoints: set[int] = field(default_factory=set)
     """For a recurrent model, which cannot be cut back: the lengths at which it is cached."""
     tried: list[int] = field(default_factory=list)
@@ -89,14 +89,14 @@ class DraftCache:
             self._settle(track, keep=not self._recurrent)
 
     def unread(self, sequence: Sequence) -> int:
-        """How many tokens the model must read before it can guess at this sequence."""
+        """Count the tokens that the model must read before it can guess for this sequence."""
         if sequence not in self._tracks:
             self._tracks[sequence] = self._open(sequence)
         track = self._tracks[sequence]
         return len(track.tokens) - track.computed
 
     def reserve(self, sequence: Sequence) -> bool:
-        """Give it a slot, if it has none and there is room for it. This may change `unread`."""
+        """Give the sequence a slot if needed, or return False. This may change `unread`."""
         track = self._tracks[sequence]
         if track.slot is None:
             others = [each for each in self._tracks.values() if each.slot is not None]
@@ -109,9 +109,9 @@ class DraftCache:
         return True
 
     def read(self, counts: dict[Sequence, int]) -> tuple[int, dict[Sequence, Row]]:
-        """One pass over up to so many unread tokens of each reserved sequence.
+        """Run one pass over up to `counts` unread tokens of each reserved sequence.
 
-        It gives the size of the pass, and the logits of those that it read to the end.
+        Return the size of the pass, and the logits of the sequences that were read to the end.
         """
         spans = {each: self._next_span(self._tracks[each], most) for each, most in counts.items()}
         rows = self._forward(spans)
@@ -120,7 +120,7 @@ class DraftCache:
         return sum(len(span.tokens) for span in spans.values()), rows
 
     def try_guesses(self, guesses: dict[Sequence, int]) -> dict[Sequence, Row]:
-        """One pass that gives the logits after each guess."""
+        """Run one pass, and return the logits after each guess."""
         spans = {}
         for sequence, guess in guesses.items():
             track = self._tracks[sequence]
@@ -133,7 +133,7 @@ class DraftCache:
         return self._forward(spans)
 
     def _open(self, sequence: Sequence) -> Track:
-        """From the earliest place that leaves little to read, counting what is cached."""
+        """Start a track at the earliest place that leaves little to read, given what is cached."""
         text, stride = self._readable(sequence.tokens), self._stride
         for start in range(0, len(text), stride):
             if len(text) - start > self._window - 2 * stride:  # the answer needs room
@@ -160,7 +160,7 @@ class DraftCache:
         return pool.longest_prefix(tokens, sequence.namespace, resumable=self._recurrent)
 
     def _readable(self, tokens: list[int]) -> list[int]:
-        """Without images. A vocabulary's padding, which this model may lack, reads as token 0."""
+        """Drop image tokens, and map vocabulary padding that this model lacks to token 0."""
         size = self._runner.vocabulary_size
         return [token if token < size else 0 for token in tokens if token >= 0]
 

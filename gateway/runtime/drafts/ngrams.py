@@ -1,4 +1,4 @@
-"""Guesses the next tokens from where the context has had the last ones before."""
+"""Guesses the next tokens by copying what followed the latest tokens earlier in the context."""
 
 from gateway.runtime.drafts.budget import LEAST_CHANCE, Guesses
 
@@ -12,12 +12,12 @@ _BREAK = chr(0x10FFFF)  # stands for an image, and parts the prediction from the
 
 
 def as_characters(tokens: list[int]) -> str:
-    """One character a token, because str.rfind is a faster index than any built in Python."""
+    """Encode each token as a character: str.rfind is faster than any index built in Python."""
     return "".join([chr(token) if token >= 0 else _BREAK for token in tokens])
 
 
 class Drafter:
-    """Its guesses depend on one answer alone, so a request that runs alone repeats exactly."""
+    """Guesses from one answer's context alone, so a request that runs alone repeats exactly."""
 
     def __init__(self, prompt: str, prediction: str) -> None:
         # The prediction follows a copy of the prompt's end, so that it matches from the start.
@@ -48,7 +48,7 @@ class Drafter:
         return Guesses([ord(guess) for guess in guesses[: len(rates)]], rates)
 
     def _longest_match(self) -> tuple[int, int]:
-        """The index of its length, or -1; and where the text went on after it."""
+        """Return the match's index in MATCH_LENGTHS, or -1, and the position after the match."""
         match = (-1, 0)
         for level, length in enumerate(MATCH_LENGTHS):
             at = self._text.rfind(self._text[-length:], 0, -1)

@@ -31,7 +31,7 @@ class Draw:
 
     @property
     def goes_on(self) -> bool:
-        """Whether it has a row that follows the tokens really drawn."""
+        """Whether another token can be drawn: all guesses so far were right, and a row is left."""
         count = len(self.tokens)
         if self.error or self.choice.finish_reason or count == len(self.rows):
             return False
@@ -54,7 +54,7 @@ class Speculator:
         self._proposed_at = 0.0
 
     def propose(self, choices: list[Choice], streams: int) -> list[list[int]]:
-        """A draft for each decoding choice, in a step that so many streams share."""
+        """Return a draft for each decoding choice, in a step that `streams` sequences share."""
         limits = self._limits
         if (
             limits.max_uniform_draft and len(choices) < streams
@@ -78,7 +78,7 @@ class Speculator:
         return list(drafts.values())
 
     def learn(self, draws: list[Draw], size: int) -> None:
-        """The step held `size` tokens in all, and gave these draws."""
+        """Update the costs and the draft model from a step of `size` tokens and its draws."""
         if not (self._model and self._costs and size):
             return
         seconds = perf_counter() - self._proposed_at
@@ -92,7 +92,7 @@ class Speculator:
         self._model.earn(took=self._costs.of(size), saved=saved)
 
     def _saved(self, draws: list[Draw], copied: int, size: int) -> float:
-        """How much longer these tokens would have taken without the model. It may be negative."""
+        """Return the seconds that the draft model saved on these tokens, which may be negative."""
         assert self._costs
         checked = sum(len(draw.rows) - 1 for draw in draws)
         otherwise = sum(len(self._without_model[draw.choice]) for draw in draws)

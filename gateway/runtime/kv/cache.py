@@ -32,7 +32,7 @@ class Match:
     shared: Prefix
     pieces: list[StoredPiece]
     known: int
-    """How many of its tokens are cached anywhere. Without a recurrent state, not all are usable."""
+    """How many prompt tokens are cached anywhere. Without a recurrent state, not all are usable."""
 
     @property
     def length(self) -> int:

@@ -63,7 +63,7 @@ class KvPool:
         return Prefix(namespace, best, longest, matched)
 
     def unpinned(self, prefix: Prefix) -> int:
-        """How many more cells would be in use once this prefix is claimed."""
+        """Count the extra cells that would be in use once this prefix is claimed."""
         ends = [(min(node.end, prefix.length), node) for node in prefix.node.path()]
         return sum(max(end - node.start, 0) for end, node in ends if not node.running)
 
@@ -122,7 +122,7 @@ class KvPool:
             self._edit(Rewind(slot, length))
 
     def next_evicted(self) -> Iterator[int]:
-        """The idle slots that must go for a quarter of the slots and of the cells to be free."""
+        """Yield the idle slots that must go to free a quarter of the slots and of the cells."""
         slots, cells = len(self._empty), self.capacity - self.used
         for slot in self.idle:
             if 4 * slots >= self._slots and 4 * cells >= self.capacity:

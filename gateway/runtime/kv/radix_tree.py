@@ -20,7 +20,7 @@ class Node:
         return self.start + len(self.tokens)
 
     def path(self) -> Iterator["Node"]:
-        """This node and those above it, without the root."""
+        """Yield this node and its ancestors, without the root."""
         node = self
         while node.parent:
             yield node
@@ -39,7 +39,10 @@ class Node:
             del self.parent.children[self.tokens[0]]
 
     def split(self, length: int) -> "Node":
-        """The node on this path that ends at `length`. This one keeps its own end."""
+        """Return the node on this path that ends at `length`, splitting one if needed.
+
+        This node keeps its own end.
+        """
         node = self
         while node.parent and node.start >= length:
             node = node.parent
@@ -53,7 +56,7 @@ class Node:
         return head
 
     def matches(self, tokens: list[int]) -> Iterator[tuple["Node", int]]:
-        """Each node from here down that the tokens reach, and the length that agrees."""
+        """Yield each node from here down that the tokens reach, and the length that agrees."""
         pending = [self]
         while pending:
             node = pending.pop()
@@ -75,7 +78,7 @@ def common_length(first: list[int], second: list[int]) -> int:
 
 
 def outside_images(tokens: list[int], length: int) -> int:
-    """This length, or the start of the image that it would cut."""
+    """Return `length`, or the start of the image that it would cut."""
     while 0 < length < len(tokens) and tokens[length - 1] == tokens[length] < 0:
         length -= 1
     return length

@@ -31,7 +31,7 @@ class Block:
         return self.start + len(self.tokens)
 
     def path(self) -> Iterator["Block"]:
-        """This block and those above it, without the root."""
+        """Yield this block and its ancestors, without the root."""
         block = self
         while block.parent:
             yield block
@@ -53,7 +53,7 @@ class Piece:
 
 @dataclass(frozen=True, slots=True)
 class BlockSizes:
-    """In bytes."""
+    """The sizes in bytes of one cell and of one recurrent state."""
 
     cell: int
     state: int
@@ -92,7 +92,7 @@ class Tier:
         return self._roots.get(name) or Block(name)
 
     def match(self, tokens: list[int], namespace: str) -> list[Piece]:
-        """The pieces that hold the longest prefix of these tokens, in order."""
+        """Return the pieces that hold the longest prefix of these tokens, in order."""
         pieces: list[Piece] = []
         parent, length = self.root(namespace), 0
         while length < len(tokens) and (block := parent.children.get((length, tokens[length]))):
@@ -102,7 +102,7 @@ class Tier:
         return pieces
 
     def fits(self, parent: Block, tokens: list[int]) -> bool:
-        """Whether a child could be kept. It is of no use without the blocks above it."""
+        """Return whether a new child fits together with its ancestors, which it needs."""
         above = sum(map(self.size_of, parent.path()))
         return above + self._sizes.of(tokens) <= self.capacity
 
@@ -152,7 +152,7 @@ class Tier:
 
 
 def block_end(tokens: list[int], start: int) -> int:
-    """Where a block that starts here ends. An image is a block of its own, however large."""
+    """Return the end of the block at `start`. An image is a block of its own, however large."""
     if tokens[start] < 0:
         others = (index for index in range(start, len(tokens)) if tokens[index] != tokens[start])
         return next(others, len(tokens))

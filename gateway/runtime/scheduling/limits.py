@@ -7,9 +7,9 @@ from dataclasses import dataclass
 class StepLimits:
     max_num_seqs: int
     max_num_batched_tokens: int
-    """For a step in which no sequence decodes."""
+    """The most tokens in a step in which no sequence decodes."""
     max_tokens_beside_decode: int
-    """For a step that running streams wait for."""
+    """The most tokens in a step that running streams wait for."""
     max_draft_tokens: int = 0
     max_scored_tokens: int = 32
     """The most prompt tokens in a step whose logits are wanted."""

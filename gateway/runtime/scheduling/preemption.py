@@ -15,13 +15,13 @@ class Capacity:
     cells: int
 
     def share(self, sequences: Collection[Sequence]) -> float:
-        """Of whichever they hold more of."""
+        """Return the sequences' share of the slots or of the cells, whichever is larger."""
         cells = sum(len(sequence.tokens) for sequence in sequences)
         return max(len(sequences) / self.slots, cells / self.cells)
 
 
 def heaviest(running: Collection[Sequence], capacity: Capacity) -> Sequence:
-    """The youngest sequence of the key with the largest share, and in it of the user, and so on."""
+    """Return the youngest sequence of the heaviest key's heaviest user's heaviest request."""
     group = list(reversed(list(running)))
     for level in range(len(group[0].owner)):
         rivals: dict[str, list[Sequence]] = {}
@@ -34,7 +34,7 @@ def heaviest(running: Collection[Sequence], capacity: Capacity) -> Sequence:
 def victim_for(
     waiter: Sequence, running: Collection[Sequence], capacity: Capacity
 ) -> Sequence | None:
-    """One whose owner holds more than a fair share, or else one whose time slice is over.
+    """Choose a sequence to preempt: its owner exceeds a fair share, or its time slice is over.
 
     Two owners are compared at the level where they part. The victim's is left with at least what
     the waiter's then has, so that the two never swap back.
@@ -49,7 +49,7 @@ def victim_for(
         theirs = _under(victim.owner[: level + 1], rivals)
         if capacity.share([each for each in theirs if each is not victim]) >= wanted:
             return victim
-        # Where there are more users than slots, equal shares can only be had in turns.
+        # With more users than slots, users must alternate to get equal shares.
         another_user = level < len(waiter.owner) - 1
         if another_user and not ours and (over := next(filter(_slice_is_over, rivals), None)):
             return over
@@ -57,7 +57,7 @@ def victim_for(
 
 
 def _slice_is_over(sequence: Sequence) -> bool:
-    """A time slice is as long as what might have to be computed again, which bounds that waste."""
+    """Return whether it has generated as much as it may have to recompute, which bounds waste."""
     return len(sequence.tokens) - sequence.admitted_at >= max(SHORTEST_SLICE, sequence.admitted_at)
 
 

@@ -11,14 +11,14 @@ class WaitingQueue:
     def __init__(self) -> None:
         self._lines: dict[Owner, OrderedDict[Sequence, None]] = {}
         self._branches: dict[Owner, OrderedDict[Owner, None]] = {}
-        """For each start of an owner, the longer starts that have a line, in the order of turns."""
+        """For each prefix of an owner, the longer prefixes that have a line, in queue order."""
         self._length = 0
 
     def __len__(self) -> int:
         return self._length
 
     def add(self, sequence: Sequence, *, first: bool = False) -> None:
-        """`first` puts it before its own user's others, and never before another user's."""
+        """Queue a sequence. `first` puts it before its user's others, never another user's."""
         owner = sequence.owner
         line = self._lines.setdefault(owner, OrderedDict())
         line[sequence] = None
@@ -30,7 +30,7 @@ class WaitingQueue:
             self._branches[owner[:-1]].move_to_end(owner, last=False)
 
     def discard(self, sequence: Sequence) -> None:
-        """Its owner goes behind the others, at each level."""
+        """Remove a sequence if queued, and move its owner behind the others at each level."""
         owner = sequence.owner
         if sequence not in self._lines.get(owner, ()):
             return
@@ -47,7 +47,7 @@ class WaitingQueue:
                 del self._branches[owner[:level]]
 
     def next(self, running: Iterable[Sequence]) -> Sequence:
-        """That of the key with the fewest running, and in it of the user, and of the request."""
+        """Return the next sequence of the key, then user, then request with the fewest running."""
         owners = [sequence.owner for sequence in running]
         counts = Counter(owner[: level + 1] for owner in owners for level in range(len(owner)))
         path: Owner = ()

@@ -1,4 +1,4 @@
-"""Continuous batching: decoding sequences go first, and prompts take turns at what is left."""
+"""Continuous batching: decoding sequences go first, and prompts share what is left."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -46,7 +46,7 @@ class Scheduler:
         self._capacity = Capacity(limits.max_num_seqs, cache.capacity)
         self._queue = WaitingQueue()
         self._followers: dict[Sequence, tuple[Sequence, Phase, int]] = {}
-        """Those that wait outside the queue, until a leader leaves a phase or reaches a length."""
+        """Sequences set aside until their leader leaves a phase or reaches a length."""
         self._prefill_shares = FairShares()
 
     @property
@@ -121,7 +121,7 @@ class Scheduler:
         self._set_phase(sequence, Phase.FINISHED)
 
     def _admit(self) -> None:
-        """Start waiting sequences in turn. One that does not fit holds up the rest.
+        """Start waiting sequences in queue order. One that does not fit holds up the rest.
 
         Otherwise small ones would starve a large one.
         """
@@ -271,7 +271,7 @@ class Scheduler:
 
 
 def _reusable(sequence: Sequence) -> list[int]:
-    """Return its tokens up to the first whose logits are wanted."""
+    """Return the sequence's tokens up to the first whose logits are wanted."""
     end = sequence.unscored
     return sequence.tokens if end is None else sequence.tokens[: end + 1]
 

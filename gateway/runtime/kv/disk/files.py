@@ -21,7 +21,7 @@ from gateway.runtime.kv.tier import Block, block_name
 def write_block(
     folder: Path, block: Block, data: memoryview, *, expires: float, conversation: str
 ) -> None:
-    """Only its owner can read it. A crash may tear it, which the checksum shows."""
+    """Write a block's file, readable only by its owner. The checksum reveals a torn write."""
     assert block.parent
     header = BlockHeader(
         format=2,
@@ -54,7 +54,7 @@ def write_reference(folder: Path, block: Block, *, expires: float, conversation:
 
 
 def read_block(folder: Path, block: Block) -> memoryview | None:
-    """None unless the file is whole, and holds these very tokens."""
+    """Return the block's data, or None unless its file is whole and holds exactly its tokens."""
     try:
         with open_block(folder / block.name) as file:
             header = read_header(file)
@@ -68,5 +68,5 @@ def read_block(folder: Path, block: Block) -> memoryview | None:
 
 
 def _checksum(block: Block, data: memoryview) -> int:
-    """zlib's own CRC-32 takes three times as long, which is longer than the read."""
+    """Compute a CRC-32 with zlib-ng. zlib's takes three times as long, longer than the read."""
     return zlib_ng.crc32(data, zlib_ng.crc32(block.name.encode()))

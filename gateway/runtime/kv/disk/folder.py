@@ -62,7 +62,7 @@ class PrefixFolder:
         return erased
 
     def erased_at(self, conversation: str) -> float:
-        """When the conversation was last erased, or 0."""
+        """Return when the conversation was last erased, or 0."""
         times = [0.0]
         for name in (conversation, EVERYTHING):
             with suppress(OSError):
@@ -77,7 +77,7 @@ class PrefixFolder:
         return claim
 
     def claimed_size(self) -> int:
-        """The largest `cache_disk` of the servers that are running."""
+        """Return the largest `cache_disk` of the servers that are running."""
         sizes = [0]
         for mark in self._marks.glob("size-*"):
             with suppress(OSError, ValueError), mark.open() as file:

@@ -15,7 +15,7 @@ from gateway.runtime.kv.tier import block_name
 MAX_HEADER_BYTES = 2**21  # the largest image has 16,384 cells, of 80 digits each
 MAX_AGE_SECONDS = 7 * 86_400
 UNFINISHED = "tmp"  # how a file's name begins while it is written
-REFERENCE = "used-"  # and that of a header with no data, by which a conversation claims its parent
+REFERENCE = "used-"  # begins the name of a header-only file: a conversation's claim on a block
 
 
 class BlockHeader(msgspec.Struct, frozen=True):
@@ -26,7 +26,7 @@ class BlockHeader(msgspec.Struct, frozen=True):
     size: int
     checksum: int
     expires: float | None = None
-    """Format 1 has none."""
+    """None in format 1."""
     conversation: str = ""
 
     @property
@@ -34,7 +34,7 @@ class BlockHeader(msgspec.Struct, frozen=True):
         return block_name(self.parent, self.start, self.tokens)
 
     def fills(self, file: BinaryIO) -> bool:
-        """Whether the rest of the file that it was just read from has the right size."""
+        """Return whether the rest of the file, just after this header, has the stated size."""
         return os.fstat(file.fileno()).st_size == file.tell() + self.size
 
 
@@ -52,12 +52,12 @@ class BlockFile:
 
     @property
     def expires(self) -> float:
-        """In format 1, the modification time is that of the write."""
+        """When the file expires. Format 1 counts from its modification time, that of the write."""
         return self.header.expires or self.last_used + MAX_AGE_SECONDS
 
 
 def list_blocks(paths: Iterable[Path]) -> list[BlockFile]:
-    """Those of the paths that a gateway wrote, whole or not. Any other file is someone else's."""
+    """List the files that a gateway wrote, whole or not. Any other file is someone else's."""
     files = []
     for path in paths:
         with suppress(OSError), open_block(path) as file:
@@ -71,7 +71,7 @@ def list_blocks(paths: Iterable[Path]) -> list[BlockFile]:
 
 
 def open_block(path: Path) -> BufferedReader:
-    """A pipe of that name would block an ordinary open for ever."""
+    """Open a file without blocking, since a pipe of that name would block for ever."""
     return open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK))
 
 

@@ -93,7 +93,7 @@ class DiskStore(BlockStore):
         return time.monotonic() < self._retry_at
 
     def _adopt_files(self) -> None:
-        """A file whose parent is gone is of no use, and neither is a second one for one place."""
+        """Add the existing files to the tier. Delete orphans, and second files for one place."""
         blocks: dict[str, Block] = {}
         listed = [file for file in list_blocks(self._folder.glob("*")) if file.is_whole]
         for file in sorted(listed, key=lambda file: file.header.start):
@@ -130,7 +130,7 @@ class DiskStore(BlockStore):
             self._lost.put(block)
 
     def _refer(self, block: Block, origin: Origin) -> None:
-        """An earlier request may have written the same text, as when a client tries again."""
+        """Link a block to the conversation, since an earlier try may have written the same text."""
         expires, conversation = time.time() + self.limits.max_age, origin.conversation
         with suppress(OSError):
             write_reference(self._folder, block, expires=expires, conversation=conversation)
@@ -145,7 +145,7 @@ class DiskStore(BlockStore):
         self._root.sweep(self.limits.size - self._room)
 
     def _touch(self, path: list[Block]) -> None:
-        """Parents come out as more recent, so that a sweep takes leaves first."""
+        """Mark the path's files as used, parents most recently, so a sweep takes leaves first."""
         now = time.time_ns()
         for height, block in enumerate(path):
             used = now + 1000 * height
@@ -156,7 +156,7 @@ class DiskStore(BlockStore):
 
 
 def _first_with(message: range, path: list[Block]) -> Block | None:
-    """The first block that holds this message's words, and not only what comes before them."""
+    """Return the first block that holds the message's words, not only what precedes them."""
     for block, child in zip(path, [*path[1:], None], strict=True):
         used = child.start if child else block.end
         is_used_up = used == block.end and used > message.start + ROLE_TOKENS
