@@ -95,7 +95,8 @@ def parse_examples(
     content = _decode(data, name, encoding)
     columns = [_key(text_column), _key(label_column)]
     examples, skipped = [], 0
-    for row, text, label in (_json_rows if is_json else _csv_rows)(name, content, columns):
+    read_rows = _json_rows if is_json else _csv_rows
+    for row, text, label in read_rows(name, content, columns):
         place, is_ad = f"{name}, row {row}", read_label(label)
         if is_ad is None:
             known = ", ".join(LABELS)

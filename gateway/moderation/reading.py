@@ -47,11 +47,12 @@ class UserInput:
 
     def check_lengths(self, context: int) -> None:
         """Refuse a text that is too long for the model, and so not worth screening."""
+        if self.may_be_cut:
+            return
         is_list = len(self.texts) > 1 and self.param != "messages"
-        for index, text in enumerate([] if self.may_be_cut else self.texts):
-            check_characters(
-                len(text), context, f"{self.param}[{index}]" if is_list else self.param
-            )
+        for index, text in enumerate(self.texts):
+            param = f"{self.param}[{index}]" if is_list else self.param
+            check_characters(len(text), context, param)
 
 
 def user_input(request: Request) -> UserInput | None:

@@ -179,7 +179,9 @@ class Answer:
             return False
         if not all(name in tools.by_name for name, *_ in calls):
             return False
-        for name, *arguments in calls if self.shape.parallel_calls else calls[:1]:
+        if not self.shape.parallel_calls:
+            del calls[1:]
+        for name, *arguments in calls:
             self._begin_call(name)
             self._add_arguments("".join(arguments))
         return True

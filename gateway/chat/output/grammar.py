@@ -63,8 +63,9 @@ def _lark(shape: AnswerShape, check: Check, ignored: list[str]) -> str | None:
     rules = [f"TEXT: {ANY_TEXT}"]
     if shape.answer_format:
         rules.append(_value_rule(shape.answer_format, check, ignored))
-    named = {f"tool{i}": tool for i, tool in enumerate(tools.by_name.values() if tools else [])}
+    named: dict[str, Tool] = {}
     if tools:
+        named = {f"tool{i}": tool for i, tool in enumerate(tools.by_name.values())}
         rules += [_tool_rules(tools, rule, tool, check, ignored) for rule, tool in named.items()]
         rules.append(f"call: {' | '.join(named)}")
     if shape.framing:

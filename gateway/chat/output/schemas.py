@@ -101,7 +101,9 @@ def _bound(keyword: str, value: float) -> float:
 
 def _inside(value: Any) -> Iterator[Any]:
     """Yield every value within a list or an object, at any depth."""
-    if isinstance(value, list | dict):
-        for each in value.values() if isinstance(value, dict) else value:
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list):
+        for each in value:
             yield each
             yield from _inside(each)

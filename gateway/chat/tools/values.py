@@ -58,11 +58,10 @@ class ValueRules(ABC):
         found, exact = branches(schema, self.root)
         if not exact or depth > MAX_DEPTH or len(self._names) > MAX_RULES:
             raise Unenforceable("it is too intricate for this model's format")
-        typed = [
-            _of_type(branch, kind)
-            for branch in found
-            for kind in ([branch["type"]] if "type" in branch else _TYPES)
-        ]
+        typed = []
+        for branch in found:
+            kinds = [branch["type"]] if "type" in branch else _TYPES
+            typed += [_of_type(branch, kind) for kind in kinds]
         if not typed:
             raise Unenforceable("it allows no value")
         names = [f"{name}_{index}" for index in range(len(typed))]

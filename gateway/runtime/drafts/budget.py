@@ -109,8 +109,10 @@ class DraftBudget:
 
         `hopes` maps the index of each sequence that it can extend to how often it is right there.
         """
+        if not hopes:
+            return []
         now = self.allot(rates, spent)
-        for passes in range(1, FORESIGHT + 1 if hopes else 0):
+        for passes in range(1, FORESIGHT + 1):
             hoped = [each + [hopes.get(index, 0)] * passes for index, each in enumerate(rates)]
             then = self.allot(hoped, spent + passes * model.of(len(hopes)))
             if then.speed > now.speed:

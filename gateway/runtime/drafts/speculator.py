@@ -56,9 +56,8 @@ class Speculator:
     def propose(self, choices: list[Choice], streams: int) -> list[list[int]]:
         """Return a draft for each decoding choice, in a step that `streams` sequences share."""
         limits = self._limits
-        if (
-            limits.max_uniform_draft and len(choices) < streams
-        ):  # the scheduler would drop every draft
+        if limits.max_uniform_draft and len(choices) < streams:
+            # The scheduler would drop every draft.
             offers = dict.fromkeys(choices, Guesses())
             most = 0
         else:
