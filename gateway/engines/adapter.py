@@ -29,27 +29,27 @@ class ModelDetails(Struct, frozen=True, kw_only=True):
     settings: dict[str, Any] = {}
     """What /health shows of a classifier."""
     caches_prefixes: bool = False
-    """Whether it takes a share of `cache_memory`, through `set_cache_limits`."""
+    """Whether the model takes a share of `cache_memory`, through `set_cache_limits`."""
     cpu_layers: int = 0
-    """Those that stay on the CPU, beside the offloaded ones."""
+    """The layers that stay on the CPU when others are offloaded."""
     cpu_expert_layers: int = 0
     """Offloaded layers whose experts stay on the CPU."""
     host_memory: int = 0
     """The part of `memory` that is not a device's own."""
     shortfall: int = 0
-    """How many more free bytes would let it run at its best. Idle models give way for them."""
+    """The extra free bytes that the best plan needs. Idle models are unloaded to free them."""
     weights: str | None = None
     """Which files were taken, or what they were imported as."""
     plan: str | None = None
-    """How it is laid out, in words."""
+    """The load plan, in words."""
     sampling: dict[str, float] = {}
-    """What its maker recommends. An entry and a request override it."""
+    """The sampling that the model's maker recommends. An entry and a request override it."""
     family: str | None = None
-    """Whose markers its template uses for thinking and calls."""
+    """The model family whose markers the template uses for thinking and tool calls."""
     tool_format: str | None = None
-    """It is "native", or "generic" where the system prompt teaches one."""
+    """Either "native", or "generic" where the system prompt teaches a format."""
     tokenizer: dict[str, str] = {}
-    """Its special tokens and chat template, named as in a tokenizer_config.json."""
+    """The special tokens and chat template, named as in a tokenizer_config.json."""
 
 
 class Occupancy(Struct, frozen=True):
@@ -59,7 +59,7 @@ class Occupancy(Struct, frozen=True):
     kv_cached: int = 0
     kv_capacity: int = 0
     cache_memory: int = 0
-    """In bytes, as is the next."""
+    """The bytes cached in memory. `cache_disk` is the bytes cached on disk."""
     cache_disk: int = 0
 
 
@@ -72,7 +72,7 @@ class Adapter(ABC, Generic[Asked, Job]):
     @classmethod
     @abstractmethod
     def backends(cls) -> list[str]:
-        """The backends that this machine offers the engine, best first."""
+        """Return the backends that this machine offers the engine, best first."""
 
     @classmethod
     def pull(cls, entry: ModelEntry, report: Report) -> None:
@@ -80,27 +80,27 @@ class Adapter(ABC, Generic[Asked, Job]):
 
     @classmethod
     def is_pulled(cls, entry: ModelEntry) -> bool:
-        """Whether a load would find its weights ready. This must not use the network."""
+        """Return whether a load would find its weights ready, without using the network."""
         return True
 
     @classmethod
     def describe(cls, entry: ModelEntry, report: Report) -> ModelDetails:
-        """Download what is missing, and tell what can be told without loading it."""
+        """Download what is missing, and return the details that need no load."""
         return ModelDetails()
 
     @classmethod
     def describe_on(cls, entry: ModelEntry, backend: str, report: Report) -> ModelDetails:
-        """The same, for a load on this backend with the memory that is free now."""
+        """Like `describe`, but plan for this backend with the memory that is free now."""
         return cls.describe(entry, report)
 
     @classmethod
     def describe_machine(cls) -> list[tuple[str, str]]:
-        """Labelled facts about the devices and the build, for `gateway doctor`."""
+        """Return labelled facts about the devices and the build, for `gateway doctor`."""
         return []
 
     @classmethod
     def weight_sources(cls, entry: ModelEntry) -> list[ModelEntry]:
-        """Those of its sources that `gateway models` measures, and `gateway rm` frees."""
+        """Return the entry's sources that `gateway models` measures and `gateway rm` frees."""
         return []
 
     @abstractmethod
@@ -109,10 +109,10 @@ class Adapter(ABC, Generic[Asked, Job]):
 
     @abstractmethod
     def backend(self) -> str:
-        """The lower-case name of what really computes, or "" if the engine cannot tell."""
+        """Return the lower-case name of the backend that really computes, or "" if unknown."""
 
     def details(self) -> ModelDetails:
-        """It is asked a few times a second, so `settings` may change."""
+        """Return the model's details. Called a few times a second, so `settings` may change."""
         return ModelDetails()
 
     @abstractmethod
@@ -128,15 +128,18 @@ class Adapter(ABC, Generic[Asked, Job]):
         """Queue a prepared request, or refuse it with a GatewayError."""
 
     def count_prompt_tokens(self, job: Job) -> int:
-        """Quotas count these at once, so that a client who leaves early still pays for them."""
+        """Return the prompt's length. Quotas charge it at once, in case the client leaves early."""
         return 0
 
     def count_truncated_messages(self, job: Job) -> int:
-        """How many were dropped to make it fit, with those that the request came without."""
+        """Return how many messages were dropped to fit, including any dropped before `prepare`."""
         return 0
 
     def ignored_fields(self, job: Job) -> list[str]:
-        """The hints that it cannot follow, for `meta.ignored`. A demand is refused instead."""
+        """Return the hints that the engine cannot follow, for `meta.ignored`.
+
+        A demand that cannot be met is refused instead.
+        """
         return []
 
     @abstractmethod
@@ -152,17 +155,17 @@ class Adapter(ABC, Generic[Asked, Job]):
 
     @abstractmethod
     def occupancy(self) -> Occupancy:
-        """How many sequences are being computed, and how many are queued."""
+        """Return how many sequences are being computed, and how many are queued."""
 
     def work_while_idle(self) -> float | None:
         """Do a short piece of work for later requests. It is called while there is no request.
 
-        It returns the seconds after which there is more to do, or None.
+        Return the seconds until there is more to do, or None.
         """
         return None
 
     def set_cache_limits(self, limits: CacheLimits) -> None:
-        """It is called before the first request, and whenever they change."""
+        """Apply the cache limits. Called before the first request, and whenever they change."""
 
     def close(self) -> None:
         """Release what the exit of the process would not."""

@@ -8,7 +8,7 @@ import psutil
 
 
 def usable_cores(root: Path = Path("/")) -> int:
-    """Physical performance cores within the process's CPU affinity and its container's quota.
+    """Count the physical performance cores within the CPU affinity and the container's quota.
 
     Compute threads wait for one another many times a token, so one too many, or one on an
     efficiency core, slows them all.
@@ -32,7 +32,7 @@ def _apple_performance_cores() -> int:
 
 
 def _efficiency_cpus(root: Path, cpus: set[int]) -> set[int]:
-    """Intel lists them. ARM gives each CPU a capacity, and its little cores have under half."""
+    """Return the efficiency CPUs. Intel lists them, and ARM's have under half the top capacity."""
     found: set[int] = set()
     for kind in ("cpu_atom", "cpu_lowpower"):
         for span in filter(None, _read(root / f"sys/devices/{kind}/cpus").split(",")):
@@ -44,7 +44,7 @@ def _efficiency_cpus(root: Path, cpus: set[int]) -> set[int]:
 
 
 def _quotas(root: Path) -> list[int]:
-    """Whole CPUs allowed by the process's cgroup and by each one above it."""
+    """Return the whole CPUs allowed by the process's cgroup and by each one above it."""
     quotas = []
     for line in _read(root / "proc/self/cgroup").splitlines():
         _, controllers, path = line.split(":", 2)

@@ -20,7 +20,7 @@ class Memory:
 
 
 def host_memory(root: Path = Path("/")) -> Memory:
-    """Linux counts mapped files as available, but other models' weights are among them."""
+    """Measure the memory. Mapped files count as used, as other models' weights are among them."""
     machine = psutil.virtual_memory()
     free = machine.available - 1024 * _count(root / "proc/meminfo", "Mapped:")
     total = machine.total

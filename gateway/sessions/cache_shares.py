@@ -8,9 +8,9 @@ LARGEST_DEFAULT = 8 * 10**9
 def memory_share(
     config: Config, *, machine: int, models: int, sharers: int, on_host: int = 0
 ) -> int:
-    """`models` is the memory of those that are loaded, and `on_host` its part of the machine's.
+    """Return one model's share of the cache. The default uses only what the models leave.
 
-    The default takes only what they leave.
+    `models` is the loaded models' memory, and `on_host` is the part of it in main memory.
     """
     memory: int | None = config.cache_memory
     if memory is None:

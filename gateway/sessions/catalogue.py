@@ -28,7 +28,7 @@ class Catalogue:
         self._probing = asyncio.Lock()
 
     async def engines(self) -> dict[str, EngineInfo]:
-        """Callers share one search. After a failure, the next caller starts another."""
+        """Return the engines, from one shared probe. After a failure, the next caller retries."""
         search = self._engines
         if not search or (search.done() and (search.cancelled() or search.exception())):
             search = self._engines = asyncio.create_task(probe_engines())
@@ -38,7 +38,7 @@ class Catalogue:
         return self._described(entry) or ModelDetails()
 
     def refusal(self, entry: ModelEntry) -> str | None:
-        """Why its files cannot be loaded."""
+        """Return why the entry's files cannot be loaded, if that is known."""
         finding = self._details.get(entry.load_key)
         return finding if isinstance(finding, str) else None
 
@@ -46,14 +46,14 @@ class Catalogue:
         self._details[entry.load_key] = details
 
     def forget_missing(self) -> None:
-        """Their weights may have been pulled since."""
+        """Forget the models that were missing or unreadable, which may have been pulled since."""
         self._crashed.clear()
         for key, finding in list(self._details.items()):
             if not isinstance(finding, ModelDetails):
                 del self._details[key]
 
     async def describe(self, entries: list[ModelEntry]) -> list[ModelDetails | None]:
-        """None for an entry whose weights are not on disk, or cannot be read."""
+        """Return each entry's details, or None if its weights are missing or unreadable."""
         if self._unknown(entries):  # what is known does not wait behind a slow probe
             async with self._probing:
                 await self._probe(self._unknown(entries))
@@ -75,13 +75,13 @@ class Catalogue:
         while entries:
             found = await probe_models(entries)
             for entry, details in zip(entries, found, strict=False):
-                self._details.setdefault(entry.load_key, details)  # a worker's word stands
+                self._details.setdefault(entry.load_key, details)  # a worker's details win
             if len(found) < len(entries):
                 self._crashed[entries[len(found)].load_key] = True
             entries = entries[len(found) + 1 :]
 
     async def model_for(self, config: Config, model_id: str | None, need: str) -> ModelEntry:
-        """The one that is named, else the default or the first that has this capability."""
+        """Return the named model, else the default or the first that has this capability."""
         if model_id is None and not (config.default_model and need not in RETRIEVAL_NAMES):
             entries = [entry for entry in config.models if not entry.is_classifier]
             for entry in entries if len(entries) > 1 else []:
@@ -92,7 +92,7 @@ class Catalogue:
 
 
 def _seems_to_have(entry: ModelEntry, need: str) -> bool:
-    """Only a guess at which to try. Once it has loaded, its real capabilities are checked."""
+    """Guess a capability from the model's name. The real ones are checked once it has loaded."""
     name = f"{entry.id} {entry.hub_name or ''}"
     kind = next((kind for kind, words in RETRIEVAL_NAMES.items() if words.search(name)), None)
     return kind == need or need not in RETRIEVAL_NAMES

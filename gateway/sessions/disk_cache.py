@@ -37,7 +37,7 @@ class DiskCache:
             logger.warning("cache_disk is not being written to: %s", error.strerror)
 
     def limits(self) -> DiskLimits | None:
-        """Servers that share the folder keep to the largest size that one of them has had."""
+        """Return the limits. Servers that share the folder use the largest size any has claimed."""
         if not self._size:
             return None
         self._size = max(self._size, self._folder.claimed_size())
@@ -54,7 +54,7 @@ class DiskCache:
             raise GatewayError(message, 500, code="storage_failed") from error
 
     async def sweep_forever(self) -> None:
-        """Files expire even where no model is loaded, or `cache_disk` has been turned off."""
+        """Expire files, even when no model is loaded or `cache_disk` has been turned off."""
         while True:
             limits = self.limits()
             await asyncio.to_thread(self._folder.sweep, limits.size if limits else math.inf)

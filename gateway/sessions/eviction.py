@@ -11,7 +11,7 @@ Key = TypeVar("Key")
 class Resident:
     memory: int
     counted: bool = True
-    """Whether it is one of `max_loaded_models`. A classifier is not."""
+    """Whether the session counts towards `max_loaded_models`. A classifier does not."""
     pinned: bool = False
     leaving: bool = False
     busy: bool = False
@@ -36,7 +36,7 @@ class ResidencyLimits:
 def victims(
     residents: Mapping[Key, Resident], newcomer: Resident, budget: ResidencyLimits
 ) -> list[Key] | None:
-    """Those already leaving, then the idle, then the busy, least recently used first.
+    """Choose sessions to unload: those leaving, then idle, then busy, least recently used first.
 
     None means that the newcomer can never fit.
     """
@@ -57,7 +57,7 @@ def victims(
 
 
 def idle_victims(residents: Mapping[Key, Resident], shortfall: int) -> list[Key]:
-    """As many idle ones as free this much, or all. Those already leaving come first."""
+    """Choose idle sessions until they free `shortfall` bytes, starting with those leaving."""
     idle = [key for key, each in residents.items() if not (each.busy or each.pinned)]
     idle.sort(key=lambda key: (not residents[key].leaving, residents[key].last_used))
     going = []

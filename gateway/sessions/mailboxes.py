@@ -57,14 +57,14 @@ class Mailboxes:
         return mailbox
 
     def close(self, request_id: str) -> bool:
-        """Was it still open?"""
+        """Close the request's mailbox, and return whether it was still open."""
         if opened := self._open.pop(request_id, None):
             _, caller, cost = opened
             self._admission.leave(caller, cost)
         return bool(opened)
 
     def deliver(self, event: Accepted | Event) -> bool:
-        """False if its reader has fallen so far behind that the request was ended."""
+        """Queue an event. Return False if the request was ended because its reader fell behind."""
         if event.request_id not in self._open:
             return True
         mailbox = self._open[event.request_id][0]

@@ -37,7 +37,7 @@ class SessionManager:
         self.sessions: list[Session] = []
         """Every session whose worker may still exist, oldest first."""
         self.events: Counter[tuple[str, str, str]] = Counter()
-        """How often each model on each backend has `loaded`, `failed` to, or `died`."""
+        """Counts by (event, model, backend), where the event is `loaded`, `failed` or `died`."""
         self._residency = Residency(self.sessions, lambda: self.config)
         self._setbacks: dict[tuple[str, str], Setback] = {}
         self._closed = False
@@ -47,7 +47,7 @@ class SessionManager:
     async def use(
         self, entry: ModelEntry, preferred_backend: str | None = None, *, patient: bool = False
     ) -> AsyncIterator[Session]:
-        """A loaded session: on the preferred backend if that can be had, else on the best."""
+        """Hold a loaded session: on the preferred backend if possible, else on the best."""
         now = asyncio.get_running_loop().time()
         deadline = None if patient else now + self.config.load_wait_seconds
         failures = []
@@ -71,7 +71,7 @@ class SessionManager:
         raise replace(failures[-1], message=" ".join(dict.fromkeys(map(str, failures))))
 
     def reconfigure(self, config: Config) -> None:
-        """A session whose entry has only new defaults keeps its worker."""
+        """Apply a new config. A session whose entry has only new defaults keeps its worker."""
         self.config = config
         self.disk_cache.reconfigure(config)
         for session in self.sessions:
@@ -83,7 +83,7 @@ class SessionManager:
         return [session for session in self.sessions if session.entry.id == entry.id]
 
     def load_error(self, entry: ModelEntry) -> str | None:
-        """Why it did not load, unless a backend serves it."""
+        """Return why the entry failed to load, or None if any backend serves it."""
         if any(session.has_loaded for session in self.sessions_of(entry)):
             return None
         errors = (last.error for key, last in self._setbacks.items() if key[0] == entry.id)
@@ -124,7 +124,7 @@ class SessionManager:
         self.disk_cache.close()
 
     async def _attempts(self, entry: ModelEntry, preferred: str | None) -> list[tuple[str, bool]]:
-        """Backends in the order to try them, each with whether it may evict other sessions."""
+        """Return the backends in the order to try, each with whether it may evict others."""
         backends = entry.allowed_backends
         if backends != ["cpu"]:  # every machine has that, so the start need not wait for a probe
             backends = usable_backends(entry, (await self.catalogue.engines())[entry.engine])
@@ -173,7 +173,7 @@ class SessionManager:
             session.set_cache_limits(CacheLimits(memory, self.disk_cache.limits()))
 
     def _note(self, session: Session) -> None:
-        """It has loaded, or it is gone."""
+        """Record that a session has loaded, or is gone."""
         key, failure = (session.entry.id, session.target), session.failure
         if session.state == "loaded":
             self.catalogue.learn(session.entry, session.details)

@@ -6,7 +6,7 @@ from gateway.sessions.session import load_failure
 
 
 def usable_backends(entry: ModelEntry, engine: EngineInfo) -> list[str]:
-    """Those that the entry allows and this machine has, best first. There is at least one."""
+    """Return the allowed backends that this machine has, best first, or raise if there is none."""
     present = ["rpc"] * bool(entry.rpc_servers and engine.backends) + engine.backends
     if usable := [backend for backend in entry.allowed_backends or present if backend in present]:
         return usable

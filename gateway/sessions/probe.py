@@ -29,7 +29,7 @@ async def probe_engines() -> dict[str, EngineInfo]:
 
 
 async def probe_models(entries: list[ModelEntry]) -> list[Finding]:
-    """The list ends before the first entry at which the probe crashed or hung."""
+    """Describe the entries, stopping before the first at which the probe crashed or hung."""
     lines = await _probe(
         "models", [entry.model_dump_json(exclude_unset=True).encode() for entry in entries]
     )
@@ -37,7 +37,7 @@ async def probe_models(entries: list[ModelEntry]) -> list[Finding]:
 
 
 async def _probe(subject: str, questions: list[bytes]) -> list[bytes]:
-    """A line for each line, until one goes unanswered."""
+    """Return the probe's answer to each question, stopping at the first that goes unanswered."""
     pipe = asyncio.subprocess.PIPE
     command = [*python_module("gateway.sessions.worker.probe"), subject]
     process = await asyncio.create_subprocess_exec(

@@ -17,12 +17,12 @@ HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
 
 
 def python_module(name: str) -> list[str]:
-    """The command that runs a module. -P keeps the working folder's files from being imported."""
+    """Return the command that runs a module. -P prevents imports from the working folder."""
     return [sys.executable, "-P", "-m", name]
 
 
 def worker_environment() -> dict[str, str]:
-    """Compute threads spin only briefly for one another, unless the operator has chosen.
+    """Return an environment in which compute threads spin only briefly, unless the operator chose.
 
     They meet hundreds of times a token. At libgomp's default, when another process takes a core,
     the thread that waits spins through a time slice each time, and a token can take seconds.
@@ -46,7 +46,7 @@ class WorkerProcess:
         self._reader = reader
         self._writer = writer
         self.patience = math.inf
-        """The seconds of silence after which it counts as hung, and is killed."""
+        """The seconds of silence after which the worker counts as hung, and is killed."""
         self._silence = 0
         self._hung = False
         self._watchdog = asyncio.create_task(self._watch())
@@ -70,7 +70,7 @@ class WorkerProcess:
             self._writer.write(protocol.frame(message))
 
     async def replies(self) -> AsyncIterator[protocol.FromWorker]:
-        """The worker's messages, until either side hangs up."""
+        """Yield the worker's messages, until either side hangs up."""
         with suppress(asyncio.IncompleteReadError, ConnectionError):
             while True:
                 header = await self._reader.readexactly(protocol.HEADER.size)
@@ -81,7 +81,7 @@ class WorkerProcess:
 
     @contextmanager
     def unwatched(self) -> Iterator[None]:
-        """For as long as it is the worker that waits."""
+        """Suspend the watchdog while the worker is waiting for the server."""
         patience, self.patience = self.patience, math.inf
         yield
         self.patience, self._silence = patience, 0

@@ -46,7 +46,7 @@ class Loaded(Struct, tag=True):
 
 
 class Changed(Struct, tag=True):
-    """A loaded model says something new of itself."""
+    """The details of a loaded model have changed."""
 
     details: ModelDetails
 
@@ -65,7 +65,7 @@ class Accepted(Struct, tag=True):
 
 
 class Update(Struct, tag=True):
-    """What has happened since the last one. It is also the worker's sign of life."""
+    """The events since the last update. It is also the worker's heartbeat."""
 
     events: list[Accepted | Event]
     occupancy: Occupancy
@@ -105,7 +105,7 @@ def frame(message: ToWorker | FromWorker) -> bytes:
 
 
 def sendable(event: Accepted | Event) -> Accepted | Event:
-    """The event, or if it cannot be encoded, a failure of its request."""
+    """Return the event, or a failure of its request if the event cannot be encoded."""
     try:
         encode(event)
     except ENCODING_ERRORS:

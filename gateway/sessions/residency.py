@@ -1,4 +1,4 @@
-"""Reserves memory for sessions in the order that they ask, so models which take turns all run."""
+"""Reserves memory for sessions in the order that they ask, so that no model starves."""
 
 import asyncio
 import logging
@@ -22,7 +22,7 @@ class Residency:
         self._turn = asyncio.Lock()
 
     def fits_now(self, entry: ModelEntry, memory: int) -> bool:
-        """Whether it fits now, and takes nothing that another waits for."""
+        """Return whether the entry fits now, without taking room that another waits for."""
         may_pass = entry.is_classifier or not self._turn.locked()
         return may_pass and self._victims(entry, memory) == []
 
@@ -57,7 +57,7 @@ class Residency:
             raise load_failure(entry, cause, "model_too_large")
 
     async def _make_room_on_backend(self, session: Session) -> None:
-        """Idle models give way before a new one is made leaner, or partly left on the CPU."""
+        """Unload idle models, so that the new one need not shrink or stay partly on the CPU."""
         shared = SHARED_BACKENDS if session.target in SHARED_BACKENDS else (session.target,)
         rivals = {
             other: resident

@@ -32,7 +32,7 @@ logger = logging.getLogger(__name__)
 
 Result = TypeVar("Result", bound=Ending)
 Charge = Callable[[int], None]
-"""Is given the prompt's tokens, once the engine has accepted a request."""
+"""Called with the prompt's token count, once the engine has accepted a request."""
 
 
 class Session:
@@ -56,7 +56,7 @@ class Session:
         self.state: Literal["loading", "loaded", "unloading"] = "loading"
         self.resident = self.has_loaded = False
         self.failure: GatewayError | None = None
-        """Why it did not load, or why it died."""
+        """Why the model did not load, or why its worker died."""
         self.settled = asyncio.Event()
         """Set when the load has succeeded or failed."""
         self.holders = 0
@@ -78,7 +78,7 @@ class Session:
 
     @contextmanager
     def held(self) -> Iterator[None]:
-        """An unload waits for the holder, who may still send requests."""
+        """Delay any unload until the block ends, so that the holder can still send requests."""
         self.holders += 1
         try:
             yield
@@ -111,7 +111,7 @@ class Session:
             self._worker.send(limits)
 
     def unload(self, *, within: float = math.inf) -> None:
-        """Take no new holders, and end the worker once it has answered its own, or time is up."""
+        """Take no new holders, and end the worker once its requests are answered or time is up."""
         self.state = "unloading"
         self._drain_ends = min(self._drain_ends, time.monotonic() + within)
         if not (self.has_loaded and self.busy and time.monotonic() < self._drain_ends):

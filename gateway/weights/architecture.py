@@ -1,4 +1,4 @@
-"""A checkpoint's config.json and its GGUF metadata: what all have, and Llama's and Qwen's."""
+"""A checkpoint's config.json and its GGUF metadata: the common part, and Llama's and Qwen's."""
 
 from pathlib import Path
 from typing import Any, Self
@@ -46,7 +46,7 @@ class TransformerConfig(BaseModel):
         }
 
     def _refuse_variants(self) -> None:
-        """These would convert without complaint, and then compute something else."""
+        """Refuse variants that would convert without an error, and then compute something else."""
         if self.quantization_config:
             raise cannot_import("a checkpoint that is already quantised")
 

@@ -16,12 +16,12 @@ def cache_folder() -> Path:
 
 
 def prepared_folder(folder: Path, variant: str = "") -> Path:
-    """Where the prepared forms of a folder's files belong. A hub folder's path holds its commit."""
+    """Return where a folder's prepared files belong. A hub folder's path includes its commit."""
     return cache_folder() / "weights" / digest(f"{folder.resolve()}{variant}")
 
 
 def cache_path(folder: Path, files: list[Path], suffix: str, variant: str = "") -> Path:
-    """It changes when any of the files does."""
+    """Return a cache path that changes whenever any of the files does."""
     state = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
     return prepared_folder(folder, variant) / f"{digest(repr(state))}{suffix}"
 
@@ -51,7 +51,7 @@ def write_once(
 
 
 def write_whole(target: Path, write: Callable[[Path], object]) -> None:
-    """The caller holds a lock on the folder."""
+    """Write the file atomically. The caller must hold a lock on the folder."""
     partial = target.with_name("partial")  # one name, so that a killed writer's file is replaced
     try:
         write(partial)

@@ -46,7 +46,7 @@ def _from_json(path: Path) -> str:
 
 
 def _text(path: Path) -> str:
-    """Windows PowerShell's `>` writes UTF-16. Jinja itself reads CRLF as LF."""
+    """Read UTF-8, or the UTF-16 that Windows PowerShell's `>` writes. Jinja handles CRLF itself."""
     try:
         data = path.read_bytes()
         is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))

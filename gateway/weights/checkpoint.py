@@ -73,13 +73,13 @@ class Checkpoint:
         self.weight_names = weight_names(folder)
 
     def complete(self) -> Self:
-        """This checkpoint, once all of its weights are there."""
+        """Return this checkpoint, or raise if any of its weights are missing."""
         require_weights(self.folder)
         return self
 
     @property
     def lacks_modules(self) -> bool:
-        """Whether it is an embedder without all the files that may say how it is pooled."""
+        """Whether this is an embedder that lacks any of the files that may name its pooling."""
         embeds = isinstance(self.architecture, Encoder) and not self.architecture.ranks
         return embeds and not all((self.folder / name).exists() for name in MODULE_FILES)
 

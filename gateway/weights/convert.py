@@ -59,7 +59,7 @@ class _Written:
 
 
 def convert(checkpoint: Checkpoint, target: Path, report: Report, *, exact: bool = False) -> None:
-    """As Q8_0, or in the checkpoint's `exact` values, for a quantizer to read."""
+    """Write the checkpoint as Q8_0, or with its `exact` values for a quantizer to read."""
     architecture = checkpoint.architecture
     if isinstance(architecture, Encoder):
         own, tensors = encoder_layout(checkpoint, architecture)

@@ -47,7 +47,7 @@ def _tensors(checkpoint: Checkpoint, architecture: Architecture) -> dict[str, Te
 
 
 def _in_pairs(tensor: Tensor, head_size: int) -> Tensor:
-    """transformers rotates a head's two halves; llama.cpp's Llama rotates adjacent pairs."""
+    """Reorder rows for RoPE: transformers rotates a head's halves, and llama.cpp adjacent pairs."""
 
     def read() -> Values:
         halves = tensor.read().reshape(-1, 2, head_size // 2, *tensor.shape[1:])

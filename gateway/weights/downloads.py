@@ -20,7 +20,7 @@ from gateway.weights.cache import cache_folder, digest, write_whole
 class _Download(BaseModel):
     source: str
     linked_ns: int
-    """When its link was made. A link of another time is another program's."""
+    """When our link was made. A link with any other time belongs to another program."""
 
 
 class _Record(BaseModel):
@@ -39,7 +39,7 @@ def records_folder(name: HubName) -> Path:
 
 
 def is_named_by_branch(name: HubName, commit: str) -> bool:
-    """We download by commit, so a branch or tag in the hub's cache is another program's."""
+    """Return whether a ref names the commit. We download by commit, so refs are other programs'."""
     refs = filter(Path.is_file, (repository_folder(name) / "refs").rglob("*"))
     return any(ref.read_text().strip() == commit for ref in refs)
 
@@ -57,7 +57,7 @@ class Downloads:
         return self._path.exists()
 
     def files(self, source: str | None = None) -> set[Path]:
-        """All that are ours, or those that were downloaded for one source."""
+        """Return the files that we downloaded: all of them, or only those for one source."""
         return {
             link
             for link, download in self._record.files.items()
@@ -81,7 +81,7 @@ class Downloads:
     def delete_unfinished(self) -> int:
         """Delete what a killed download left, which the hub's client never resumes.
 
-        Here and below, the result is the bytes that were freed.
+        Return the bytes freed.
         """
         if not (etag := self._record.unfinished):
             return 0
@@ -96,9 +96,9 @@ class Downloads:
         return freed
 
     def delete(self, files: Iterable[Path]) -> int:
-        """Delete those of the files that are ours.
+        """Delete whichever of the files we downloaded, and return the bytes freed.
 
-        Each is a link to a blob, which other commits may share. With Xet, the blob is in turn a
+        Each is a link to a blob, which other commits may share. With Xet, the blob is itself a
         link into a store that all repositories share, and only the hub's client can free that.
         """
         if not (links := self.files() & set(files)):
@@ -131,5 +131,5 @@ def _linked_ns(link: Path) -> int | None:
 
 
 def _blob(link: Path) -> Path:
-    """Where links are not supported, the file is its own blob."""
+    """Return the link's blob. Where links are not supported, the file is its own blob."""
     return Path(os.path.normpath(link.parent / link.readlink())) if link.is_symlink() else link

@@ -37,7 +37,7 @@ class Encoder(TransformerConfig):
 
     @property
     def first_position(self) -> int:
-        """XLM-R counts on from its padding token's id."""
+        """The first position id: XLM-R starts after its padding token's id."""
         is_roberta = self.architectures[0].startswith("XLMRoberta")
         return (self.pad_token_id or 0) + 1 if is_roberta else 0
 

@@ -69,9 +69,9 @@ def _from_row(table: Tensor, first: int) -> Tensor:
 
 
 def _in_both_types(words: Tensor, types: Tensor) -> Tensor:
-    """llama.cpp adds the first token type to every token, and takes no other.
+    """Double the word table, since llama.cpp only ever adds the first token type to a token.
 
-    So each word gets a second row, which also holds the difference to the second type.
+    Each word gets a second row, which also holds the difference to the second type.
     """
 
     def read() -> Values:

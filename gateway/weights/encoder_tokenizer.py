@@ -46,7 +46,7 @@ class EncoderTokenizer:
         return cls(tokenizer)
 
     def has_second_segment(self) -> bool:
-        """Whether a pair's document has token type 1. It refuses a pair of any other form."""
+        """Return whether a pair's document has token type 1. Refuse an unknown pair format."""
         query = [self._opening, *self._word, *[self._closing] * self._separators]
         document = [*self._word, self._closing]
         second = self._pair.type_ids[-1] == 1
@@ -81,14 +81,14 @@ class EncoderTokenizer:
         return self._ids.get(model.get("unk_token"), model.get("unk_id") or 0)
 
     def _respelled(self, text: str, kind: int) -> str:
-        """llama.cpp marks the pieces that begin a word, where WordPiece marks the others."""
+        """Respell a piece: llama.cpp marks those that begin a word, and WordPiece the others."""
         prefix = self._rules["model"].get("continuing_subword_prefix")
         if kind != NORMAL or not prefix:
             return text
         return text[len(prefix) :] if text.startswith(prefix) and text != prefix else f"▁{text}"
 
     def _for_plain_text(self, lowercases: bool) -> dict[str, Any]:
-        """Rules under which a typed `[SEP]` or `</s>` is text."""
+        """Return the tokenizer's rules, changed so that a typed `[SEP]` or `</s>` is text."""
         rules = self._rules
         if rules["model"]["type"] == "Unigram":
             # It would find them among its ordinary pieces, but no word has a space to match.

@@ -29,11 +29,11 @@ class Snapshot:
     commit: str
     files: list[str]
     report: Report | None
-    """None for one that stays off the network. Its files are then those on disk."""
+    """None for an offline snapshot, whose files are those on disk."""
 
     @classmethod
     def online(cls, name: HubName, report: Report, commit: str | None = None) -> Self:
-        """A download by its commit moves no branch in the hub's cache, and so no other model."""
+        """Resolve the name to a commit. Downloading by commit moves no branch that others use."""
         with _failures(name):
             info = HfApi().model_info(
                 name.repository, revision=commit or name.revision, timeout=ANSWER_SECONDS
@@ -43,7 +43,7 @@ class Snapshot:
 
     @classmethod
     def cached(cls, name: HubName, commit: str | None = None) -> Self | None:
-        """At this commit, else wherever the hub's cache last saw its revision."""
+        """Return the offline snapshot at this commit, else at the revision's last cached one."""
         revision = name.revision or "main"
         if not commit:
             ref = repository_folder(name) / "refs" / revision
@@ -59,19 +59,19 @@ class Snapshot:
 
     @property
     def folder(self) -> Path:
-        """The one that the source names, or that holds its file."""
+        """The folder that the source names, or that holds the file that it names."""
         path = self.root / self.name.path
         return path.parent if self.name.is_file else path
 
     @property
     def names(self) -> list[str]:
-        """Of the files in the folder, and below it."""
+        """The relative paths of the files in the folder and below it."""
         paths = (self.root / name for name in self.files)
         inside = (path for path in paths if path.is_relative_to(self.folder))
         return [path.relative_to(self.folder).as_posix() for path in inside]
 
     def fetch(self, names: list[str]) -> list[Path]:
-        """Those of the folder's named files that the repository has."""
+        """Download whichever of the named files the folder has, and return their paths."""
         listed = set(self.names)
         paths = [self.folder / name for name in names if name in listed]
         if self.report:
@@ -83,7 +83,7 @@ class Snapshot:
         return paths
 
     def _download(self, paths: list[Path], report: Report) -> None:
-        """One at a time, so that each is recorded as ours when it arrives."""
+        """Download the files one at a time, so that each is recorded as ours when it arrives."""
         repository, downloads = self.name.repository, Downloads(self.name)
         names = [path.relative_to(self.root).as_posix() for path in dict.fromkeys(paths)]
         urls = [hf_hub_url(repository, name, revision=self.commit) for name in names]
@@ -110,7 +110,7 @@ def _failures(name: HubName) -> Iterator[None]:
 
 
 def _cause(error: BaseException) -> str:
-    """The hub's own words, where its client wraps them in guesses."""
+    """Return the hub's own error message, without the guesses that its client adds."""
     link: BaseException | None = error
     while link and not isinstance(link, HfHubHTTPError):
         link = link.__cause__
@@ -125,7 +125,7 @@ def _cause(error: BaseException) -> str:
 
 
 def _reporting_bar(report: Report, start: int, end: int, total: int) -> Any:
-    """A progress bar for the file that takes up these bytes of the whole download."""
+    """Return a progress bar class for the file that spans these bytes of the whole download."""
 
     class ReportingBar(tqdm):  # type: ignore[type-arg]  # generic only in its stubs
         """Xet writes a file long after it has received the bytes, so it counts both."""

@@ -24,7 +24,7 @@ def local_import_path(checkpoint: Checkpoint, quantization: str | None) -> Path:
 
 
 def hub_import_path(folder: Path, quantization: str | None) -> Path:
-    """A commit's files never change, so this is known without them."""
+    """Return the path of a hub import. A commit never changes, so its files are not needed."""
     if quantization and quantization not in QUANTIZATIONS:
         raise GatewayError(unknown_quantization(quantization))
     return import_folder(folder, quantization) / f"import{SUFFIX}"

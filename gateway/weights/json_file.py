@@ -22,5 +22,5 @@ def read_json(path: Path, shape: type[Shape]) -> Shape:
 
 
 def read_optional_json(path: Path, shape: type[Shape]) -> Shape:
-    """A file that is absent has the shape's defaults."""
+    """Read a JSON file, or return the shape's defaults if the file is absent."""
     return read_json(path, shape) if path.exists() else shape()

@@ -34,7 +34,7 @@ class ModelFiles:
     model: Path
     projector: Path | None = None
     projector_was_found: bool = False
-    """It lay beside the model, and nobody asked for it."""
+    """Whether the projector was found beside the model, and not named by the entry."""
     draft: Path | None = None
     lora: Path | None = None
     imported_as: str | None = None
@@ -79,7 +79,7 @@ def prepare_gguf(entry: ModelEntry, report: Report) -> Path:
 
 
 def is_prepared(entry: ModelEntry) -> bool:
-    """This never uses the network. A local source that no pull could mend is an error."""
+    """Return whether all files are ready, offline. Raise for a local source no pull could mend."""
     has_template = not entry.template or _template_is_on_disk(entry.template)
     return all(map(_is_on_disk, _weights_of(entry))) and has_template
 
@@ -135,7 +135,7 @@ class _Preparation:
         """Safetensors files that have been imported."""
 
     def prepare(self, entry: ModelEntry) -> tuple[Path, Path | None]:
-        """Its GGUF, and the projector that came with it."""
+        """Return the source's GGUF, and the projector that came with it."""
         if name := entry.hub_name:
             pull = self._from_hub(name, self._fetch)
             return pull.weights, pull.projector

@@ -21,10 +21,10 @@ class Pull(BaseModel):
     source: str
     commit: str
     weights: Path
-    """What an engine opens."""
+    """The file or folder that an engine opens."""
     projector: Path | None = None
     files: list[Path]
-    """All that it needs on disk."""
+    """Every file that the source needs on disk."""
 
     @classmethod
     def of_folder(cls, snapshot: Snapshot, files: list[Path]) -> Self:
@@ -42,7 +42,7 @@ def pulled(name: HubName) -> Pull | None:
 
 
 def on_disk(name: HubName, fetch: Fetch) -> Pull | None:
-    """With no record, the files may still be in the hub's cache. This never uses the network."""
+    """Find the source by its record or else in the hub's cache, without using the network."""
     if pull := pulled(name):
         return pull
     if snapshot := Snapshot.cached(name, recorded_commit(name)):
@@ -52,7 +52,7 @@ def on_disk(name: HubName, fetch: Fetch) -> Pull | None:
 
 
 def pull_once(name: HubName, fetch: Fetch, report: Report, *, update: bool = False) -> Pull:
-    """Only `update` looks for a newer commit."""
+    """Return the source's pull, fetching it if missing. Only `update` looks for a newer commit."""
     if not update and (pull := pulled(name)):
         return pull
     with repository_lock(name, report):
@@ -62,7 +62,7 @@ def pull_once(name: HubName, fetch: Fetch, report: Report, *, update: bool = Fal
 
 
 def obtain(name: HubName, fetch: Fetch, report: Report, *, update: bool) -> Pull:
-    """The caller holds the repository's lock, and records the result."""
+    """Fetch the source. The caller must hold the repository's lock, and record the result."""
     Downloads(name).delete_unfinished()
     if update:
         return fetch(Snapshot.online(name, report))
@@ -94,7 +94,7 @@ def record_path(name: HubName) -> Path:
 
 @contextmanager
 def repository_lock(name: HubName, report: Report) -> Iterator[None]:
-    """So that one process does not delete what another is about to import, or to record."""
+    """Lock the repository, so that no process deletes what another is about to import or record."""
     lock = FileLock(records_folder(name) / "lock", is_singleton=True)
     while True:
         try:
@@ -108,7 +108,7 @@ def repository_lock(name: HubName, report: Report) -> Iterator[None]:
 
 
 def _adopt_earlier_pulls(name: HubName) -> None:
-    """A pull that is older than the record of downloads does not say who downloaded its files."""
+    """Claim the files of pulls that predate the record of downloads, unless a ref names them."""
     if (downloads := Downloads(name)).is_recorded:
         return
     for pull in records_of_repository(name).values():

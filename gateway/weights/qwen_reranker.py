@@ -23,7 +23,7 @@ TEMPLATE = (
 
 
 def is_qwen_reranker(folder: Path) -> bool:
-    """Its config.json is a chat model's, so only its folder's name or its repository's tells."""
+    """Recognise the reranker by its folder or repository name, as its config is a chat model's."""
     folder = folder.resolve()
     named = folder.parent.parent if folder.parent.name == "snapshots" else folder
     return "qwen3-reranker" in named.name.lower()
@@ -32,7 +32,7 @@ def is_qwen_reranker(folder: Path) -> bool:
 def as_reranker(
     metadata: Metadata, tensors: dict[str, Tensor]
 ) -> tuple[Metadata, dict[str, Tensor]]:
-    """Its output matrix shrinks to the rows of the two answers."""
+    """Make the model a reranker, by cutting its output matrix to the two answers' rows."""
     tokens = metadata["tokenizer.ggml.tokens"]
     if not all(answer in tokens for answer in ANSWERS):
         raise cannot_import("a Qwen3-Reranker with no tokens for yes and no")

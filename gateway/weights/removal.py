@@ -27,7 +27,7 @@ class Removal:
 
 
 class NamedFiles:
-    """What entries name by a path, in any spelling: with every shard, and through every link."""
+    """The files that entries name by a path, including every shard, with links resolved."""
 
     def __init__(self, entries: list[ModelEntry]) -> None:
         self._paths: set[Path] = set()
@@ -48,7 +48,7 @@ class NamedFiles:
 
 
 def kept_files(entry: ModelEntry) -> set[Path]:
-    """Of one source: downloads in the hub's cache, and what was made from them or from a folder."""
+    """Return a source's downloads in the hub's cache, and the files prepared for it."""
     if not (name := entry.hub_name):
         return _made_from(Path(entry.source), entry)
     pull = pulls.pulled(name)
@@ -59,7 +59,7 @@ def kept_files(entry: ModelEntry) -> set[Path]:
 
 
 def disk_usage(sources: list[ModelEntry]) -> int:
-    """With the user's own files."""
+    """Return the bytes that the sources take on disk, including the user's own files."""
     files = {file for source in sources for file in kept_files(source)}
     for source in (source for source in sources if not source.hub_name):
         path = Path(source.source)
@@ -111,7 +111,7 @@ def delete_superseded(name: HubName, old: Pull, named: NamedFiles) -> None:
 
 
 def delete_imported(name: HubName, weights: list[Path]) -> None:
-    """Unless another pull, such as the ad filter's, has come to need them meanwhile."""
+    """Delete imported safetensors, unless another pull, such as the ad filter's, now needs them."""
     downloads = Downloads(name)
     downloads.delete(downloads.files(str(name)).intersection(weights) - _recorded(name))
 
@@ -121,7 +121,7 @@ def _recorded(name: HubName) -> set[Path]:
 
 
 def _downloads(snapshot: Snapshot) -> set[Path]:
-    """Those that a pull with no record may have left."""
+    """Return the files that an unrecorded pull may have left."""
     name = snapshot.name
     if name.is_file:
         names = part_names(Path(name.path).name)
@@ -131,7 +131,7 @@ def _downloads(snapshot: Snapshot) -> set[Path]:
 
 
 def _made_from(folder: Path, entry: ModelEntry) -> set[Path]:
-    """A classifier and an embedder may each have made their own files from one checkpoint."""
+    """Return the files prepared for this kind of entry. Another kind may share the checkpoint."""
     made = import_folder(folder, (entry.hub_name or entry).quantization).glob("*")
     files = {file for file in made if file.name != "lock"}
     if entry.is_classifier:

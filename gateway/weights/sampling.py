@@ -31,7 +31,7 @@ def recommended_sampling(metadata: Callable[[str], str | None]) -> dict[str, flo
 
 
 def _valid(values: dict[str, Any]) -> dict[str, float]:
-    """A value that no request could have is left out. It is no reason to refuse the model."""
+    """Return the values that a request could have. An invalid one is dropped with a warning."""
     settings = {}
     for name, value in values.items():
         if value is not None:

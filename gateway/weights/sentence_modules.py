@@ -44,7 +44,7 @@ class SentenceModules:
     length: int
     lowercases: bool
     pooling: int
-    """It is 0 where the checkpoint names none."""
+    """The llama_pooling_type, or 0 where the checkpoint names none."""
 
     @classmethod
     def read(cls, folder: Path, encoder: Encoder) -> Self:
@@ -69,7 +69,7 @@ class SentenceModules:
 
 
 def _module_kinds(folder: Path) -> list[str]:
-    """The library's own classes have moved between its modules. Any other keeps its whole name."""
+    """Name the modules. The library's own lose their package path, which varies by version."""
     if not (folder / MODULES).exists():
         return []
     names = [module.type for module in read_json(folder / MODULES, list[_Module])]
@@ -80,7 +80,7 @@ def _module_kinds(folder: Path) -> list[str]:
 
 
 def _pooling(folder: Path) -> int:
-    """Newer files name the modes, and older ones have a switch for each."""
+    """Return the pooling type. Newer files name the modes; older ones have a switch for each."""
     config = read_json(folder / POOLING, dict[str, Any])
     switched = [
         key.removeprefix("pooling_mode_")

@@ -10,7 +10,7 @@ from gateway.weights.variants import choose_model, choose_projector, models_amon
 
 @dataclass(frozen=True)
 class Ggufs:
-    """Names within the folder."""
+    """A model's GGUF files and its projector, named relative to their folder."""
 
     parts: list[str]
     projector: str | None = None
@@ -20,7 +20,7 @@ class Ggufs:
 
 
 def choose_ggufs(names: list[str], quantization: str | None, place: str) -> Ggufs | None:
-    """None means a checkpoint. A repository of GGUF files may have a config.json too."""
+    """Choose the GGUFs, or return None for a checkpoint. Either kind may have a config.json."""
     has_safetensors = "model.safetensors" in names or INDEX_FILE in names
     if models_among(names) and (quantization or not has_safetensors):
         model = choose_model(names, quantization, place)
@@ -31,7 +31,7 @@ def choose_ggufs(names: list[str], quantization: str | None, place: str) -> Gguf
 
 
 def whole(name: str, names: list[str], place: str) -> list[str]:
-    """The GGUF's parts, once all are known to be there."""
+    """Return the names of the GGUF's parts, or raise if one is missing."""
     parts = part_names(name)
     for part in parts:
         if part not in names:
@@ -44,7 +44,7 @@ def whole(name: str, names: list[str], place: str) -> list[str]:
 
 
 def local_ggufs(path: Path, quantization: str | None) -> tuple[Path, Ggufs | None]:
-    """The folder, and what to take from it."""
+    """Return a local source's folder and its GGUFs, which are None for a checkpoint."""
     if not path.exists():
         raise GatewayError(f"{path} does not exist")
     if path.suffix == ".safetensors":

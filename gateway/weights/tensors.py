@@ -25,7 +25,7 @@ class Tensor:
     dtype: str
     read: Callable[[], Values]
     stays_exact: bool = False
-    """It is small, and is never quantized."""
+    """Whether the tensor is never quantized. Only small ones are kept exact."""
 
 
 def stored_tensors(checkpoint: Checkpoint) -> list[Tensor]:

@@ -137,7 +137,7 @@ def _chat_template(folder: Path, config: _TokenizerConfig) -> dict[str, str]:
 
 
 def _framing(post_processor: dict[str, Any] | None, config: _TokenizerConfig) -> dict[str, bool]:
-    """Whether a raw text gets BOS before it and EOS after it. GGUF can say nothing else."""
+    """Return whether raw text gets BOS before it and EOS after it, all that GGUF can express."""
     steps = (post_processor or {}).get("processors", [post_processor or {}])
     pieces = [piece for step in steps for piece in step.get("single", [])]
     names = [piece.get("SpecialToken", {}).get("id") for piece in pieces] or [None]

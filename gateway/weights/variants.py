@@ -20,7 +20,7 @@ _NO_MODEL = re.compile(r"mmproj|imatrix|^mtp-", re.IGNORECASE)
 
 
 def part_names(name: str) -> list[str]:
-    """Of all the parts of a split GGUF, in order."""
+    """Return the names of all parts of a split GGUF in order, or just the name of a whole one."""
     if not (split := _SPLIT.fullmatch(name)):
         return [name]
     stem, total = split.groups()
@@ -28,13 +28,13 @@ def part_names(name: str) -> list[str]:
 
 
 def models_among(names: list[str]) -> list[str]:
-    """A split one is listed by its first part."""
+    """Return the GGUFs that are models, listing a split one by its first part."""
     firsts = {_SPLIT.sub(r"\1-00001-of-\2.gguf", name) for name in _ggufs(names)}
     return sorted(name for name in firsts if not _NO_MODEL.search(PurePosixPath(name).name))
 
 
 def choose_model(names: list[str], wanted: str | None, place: str) -> str:
-    """Quantizations of one model are chosen among. Different models are not."""
+    """Choose among the quantizations of one model. Refuse a folder that holds several models."""
     models = models_among(names)
     kinds = {name: quantization_of(name) for name in models}
     if wanted:
@@ -61,7 +61,7 @@ def quantization_of(name: str) -> str | None:
 
 
 def _ggufs(names: list[str]) -> list[str]:
-    """macOS leaves a `._` file beside each real one on a foreign disk."""
+    """Return the GGUF names, without the `._` files that macOS leaves on a foreign disk."""
     visible = (name for name in names if not PurePosixPath(name).name.startswith("."))
     return sorted(name for name in visible if name.lower().endswith(".gguf"))
 
@@ -71,13 +71,13 @@ def _canonical(quantization: str) -> str:
 
 
 def _stem(name: str) -> str:
-    """What is left of its name without the quantization and the part's number."""
+    """Return the name without its quantization and its part's number."""
     whole = _SPLIT.sub(r"\1.gguf", PurePosixPath(name).name).upper()
     return re.sub(r"[-_. ]", "", _QUANTIZATION.sub("", whole))
 
 
 def _rank(name: str, order: tuple[str, ...]) -> tuple[int, int, bool]:
-    """Of unlisted ones, that with most bits is best. A whole file comes before a split one."""
+    """Rank a file: by `order`, then by most bits, then a whole file before a split one."""
     kind = (quantization_of(name) or "").removeprefix("UD-")
     place = order.index(kind) if kind in order else len(order)
     bits = re.search(r"\d", kind)

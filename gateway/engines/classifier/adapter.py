@@ -24,7 +24,7 @@ from gateway.neutral.requests import ClassifyRequest, TeachRequest
 from gateway.progress import Report
 
 PROCESS_BYTES, TORCH_BYTES, SENTENCE_ENCODER_BYTES = 70 * 10**6, 450 * 10**6, 250 * 10**6
-QUICK_CHARACTERS = 4000  # a millisecond or two, which is not worth a turn on another thread
+QUICK_CHARACTERS = 4000  # a millisecond or two, which is not worth a handover to another thread
 WINDOWS_A_SLICE = 32
 CAPABILITIES = ("moderation", "learning")
 

@@ -20,11 +20,11 @@ class TextScore:
     score: float
     stages: list[str]
     key: bytes | None = None
-    """What it is remembered by. A ruling is not remembered."""
+    """The text's key in the `ScoreCache`. A ruling has none, and is not cached."""
 
 
 class ScoreCache:
-    """Any thread may use it. It holds one cascade's scores, and forgets them for the next."""
+    """A thread-safe cache of one cascade's scores, emptied when the cascade changes."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -75,7 +75,7 @@ class Batches:
             self._windows -= Counter({job.owner[:-1]: len(job.unread)})
 
     def take(self) -> list[tuple[Window, TextScore]]:
-        """Nothing waits for company: a batch is whatever is there, up to its size."""
+        """Return a batch of the queued windows, without waiting for it to fill."""
         batch, tokens = [], 0
         while tokens < BATCH_TOKENS and (owner := self._shares.next()):
             job = self._jobs[owner]

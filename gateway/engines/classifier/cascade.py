@@ -29,13 +29,13 @@ class Cascade:
         return ["ngrams"] * bool(self.ngrams) + ["encoder"] * bool(self.encoder)
 
     def triage(self, text: str) -> tuple[float, list[Window]]:
-        """The highest score of the windows that the n-grams settle, and those that they do not."""
+        """Return the highest score that the n-grams settle, and the windows left unsettled."""
         outcomes = list(self.outcomes(text))
         settled = max((each for each in outcomes if not isinstance(each, Window)), default=0)
         return settled, [each for each in outcomes if isinstance(each, Window)]
 
     def outcomes(self, text: str) -> Iterator[float | Window]:
-        """For each window, its score if the n-grams settle it, else the window."""
+        """Yield each window's score if the n-grams settle it, else the window itself."""
         if self.version is None:
             yield from self._raw_windows(text)
             return
@@ -48,7 +48,7 @@ class Cascade:
                 yield score
 
     def finish(self, unsure: list[Window]) -> list[float]:
-        """The encoder's scores, for windows that `triage` left open."""
+        """Return the encoder's scores for windows that the n-grams left unsettled."""
         assert self.encoder
         return [probability(self.corrected(reading)) for reading in self.encoder.read(unsure)]
 
@@ -57,7 +57,7 @@ class Cascade:
         return max([settled, *(each for batch in _batches(unsure) for each in self.finish(batch))])
 
     def read(self, text: str) -> list[Reading]:
-        """Every window as the last stage reads it, before any correction."""
+        """Return the last stage's reading of every window, before any correction."""
         if self.version is None:
             pieces = self._raw_windows(text)
         else:
@@ -74,7 +74,7 @@ class Cascade:
     def windows(self, text: str) -> list[str]:
         assert self.version
         pieces = windows(without_expansion(text), NORMALISATIONS[self.version])
-        if not isinstance(self.encoder, FineTuned):  # the rest average, so a short ad drowns
+        if not isinstance(self.encoder, FineTuned):  # other stages average away a short ad
             pieces += edges(pieces)
         return list(dict.fromkeys(pieces))
 

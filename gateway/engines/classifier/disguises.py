@@ -29,7 +29,7 @@ _FEWEST_SPELLED_LETTERS = 3
 
 
 def _styled_letters() -> dict[int, str]:
-    """Small capitals and letters in filled shapes, which NFKC leaves alone."""
+    """Map small capitals and letters in filled shapes, which NFKC keeps, to plain letters."""
     table = dict.fromkeys(map(ord, _LIGATURES), " ")
     for letter in ascii_uppercase:
         for style in ("NEGATIVE CIRCLED", "NEGATIVE SQUARED"):
@@ -49,7 +49,7 @@ def undisguise(text: str) -> str:
 
 
 def _join_spelled_out(text: str) -> str:
-    """Shorter runs, such as "e.g" or "a I", are joined only in a text that has a longer one."""
+    """Join spelled-out words. Short runs such as "e.g" join only if the text has a longer one."""
     runs = (found[0] for found in _SPELLED_OUT.finditer(text))
     if not any(sum(map(str.isalpha, run)) >= _FEWEST_SPELLED_LETTERS for run in runs):
         return text

@@ -20,7 +20,7 @@ _WORD = regex.compile(r"(?V1)[\p{Han}\p{Hiragana}\p{Katakana}\p{So}]|[[\p{L}\p{M
 
 
 def _terms(window: str) -> NDArray[np.intp]:
-    """Its pairs of words, hashed. Single words would make any ad in plain words familiar."""
+    """Hash the window's word pairs. Single words would make any ad in plain words familiar."""
     words = _WORD.findall(window.casefold())
     terms: Iterable[str] = map(" ".join, pairwise(words)) if len(words) > 1 else words
     return np.array([zlib.crc32(term.encode()) % BITS for term in terms], np.intp)

@@ -36,9 +36,9 @@ class Manifest(BaseModel):
     band: tuple[float, float]
     """N-gram scores strictly between these go on to the encoder."""
     sentence_encoder: SentenceSource | None = None
-    """What the folder's head reads."""
+    """The encoder whose embeddings the folder's head reads."""
     corrected: bool = False
-    """Whether it has a correction, from training that started at a built-in."""
+    """Whether the folder has a correction, from training that started at a built-in."""
 
     def save(self, folder: Path) -> None:
         (folder / MANIFEST).write_text(self.model_dump_json(indent=2, exclude_defaults=True) + "\n")
@@ -63,7 +63,7 @@ class ClassifierFolder:
 
     @classmethod
     def find(cls, entry: ModelEntry, report: Report, *, update: bool = False) -> Self:
-        """It is downloaded only if it is missing, or to `update` it."""
+        """Return the entry's folder, downloading it only if it is missing or `update` is set."""
         if entry.source in BUILTINS:  # they share one file of n-grams
             return replace(cls.read(BUILTINS[entry.source]), ngrams=BUILTINS[BUILTIN_ADS] / NGRAMS)
         if not (name := entry.hub_name):

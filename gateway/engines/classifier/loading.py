@@ -18,7 +18,7 @@ from gateway.progress import Report
 def load_cascade(
     entry: ModelEntry, folder: ClassifierFolder, report: Report, *, int8: bool = True
 ) -> Cascade:
-    """With all of the entry's stages, downloading what they need."""
+    """Load all of the entry's stages, downloading what they need."""
     cascade = load_first_stage(entry, folder)
     if "encoder" not in (entry.stages or folder.stages):
         return cascade
@@ -41,7 +41,7 @@ def load_first_stage(entry: ModelEntry, folder: ClassifierFolder) -> Cascade:
 def load_second_stage(
     entry: ModelEntry, folder: ClassifierFolder, report: Report, *, int8: bool = True
 ) -> SecondStage:
-    """Each runtime is imported only here, so the n-grams alone start quickly and stay small."""
+    """Load the encoder. Its runtime is imported only here, to keep the n-grams quick and small."""
     threads = entry.threads or usable_cores()
     if folder.sentence_encoder:
         from gateway.engines.classifier.encoders.sentence_encoder import SentenceEncoder

@@ -24,7 +24,7 @@ _LETTER = {script: regex.compile(rf"\p{{{script}}}") for script in ALPHABETS}
 
 
 def fold_lookalikes(text: str) -> str:
-    """A text with no mixed word is left as it is, so real Cyrillic and Greek are safe."""
+    """Fold each mixed-script word into one script. A text with no such word is left as it is."""
     if text.isascii():
         return text
     words = dict.fromkeys(_WORD.findall(text))
@@ -41,7 +41,7 @@ def fold_lookalikes(text: str) -> str:
 
 
 def _script(word: str, of_text: Counter[str]) -> str:
-    """The one that its telling letters have, else the one that the whole text's have."""
+    """Return the script of the word's unambiguous letters, else that of the whole text's."""
     own = _votes(word)
     return max(ALPHABETS, key=lambda script: (own[script], of_text[script]))
 
@@ -56,7 +56,7 @@ def _votes(letters: str) -> Counter[str]:
 
 @cache
 def _telling_letters() -> dict[str, str]:
-    """The script of each letter that is no disguise for a Latin or Cyrillic one."""
+    """Map each letter that cannot pass for a Latin or Cyrillic one to its script."""
     return {
         letter: script
         for script, alphabet in ALPHABETS.items()
@@ -67,7 +67,7 @@ def _telling_letters() -> dict[str, str]:
 
 @cache
 def _into(script: str) -> dict[int, str]:
-    """For each letter of another script, the letter of this one that it looks like."""
+    """Map letters of other scripts to the letters of this script that they look like."""
     table: dict[int, str] = {}
     for letter in ALPHABETS[script]:
         for twin in _twins(letter):
@@ -80,7 +80,7 @@ def _into(script: str) -> dict[int, str]:
 
 
 def _twins(letter: str) -> set[str]:
-    """The table links each letter to one prototype, so its twins are up to two links away."""
+    """Return the letter's look-alikes: up to two links away, as each links to one prototype."""
     near = {each["c"] for each in confusables_data.get(letter, [])}
     far = {each["c"] for twin in near for each in confusables_data.get(twin, [])}
     return {twin for twin in near | far if len(twin) == 1 and twin.isalpha()}

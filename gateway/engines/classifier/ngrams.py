@@ -64,7 +64,7 @@ class NgramModel:
     bias: float
     hashing: Hashing = HASHING
     vocabulary: SeenTerms | None = None
-    """What it was trained on. Format 1 did not record that."""
+    """The terms that the model was trained on. Format 1 did not record them."""
 
     @classmethod
     def load(cls, path: Path, version: int) -> Self:

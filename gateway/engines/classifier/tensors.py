@@ -14,7 +14,7 @@ from gateway.errors import GatewayError
 
 @contextmanager
 def reading(path: Path) -> Iterator[dict[str, NDArray[Any]]]:
-    """A tensor that the block finds missing or misshapen counts as damage too."""
+    """Yield the file's tensors. A missing or misshapen one in the block is reported as damage."""
     try:
         yield load_file(path)
     except (SafetensorError, LookupError, ValueError) as error:

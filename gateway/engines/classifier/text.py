@@ -23,12 +23,12 @@ def visible(text: str) -> str:
 
 
 def normalise(text: str) -> str:
-    """That of format 1. Stored weights depend on it, so it never changes."""
+    """Normalise as format 1 does. Stored weights depend on this, so it must never change."""
     return " ".join(normalised("NFKC", visible(text)).split())
 
 
 def without_expansion(text: str) -> str:
-    """The text, unless NFKC would make it much longer. Then the signs that grow become spaces.
+    """Replace the signs that NFKC expands with spaces, if they would make the text much longer.
 
     One sign can stand for a whole word, so a short text of them could cost as much as a book.
     """
@@ -47,7 +47,7 @@ def _size(text: str) -> int:
 
 
 def windows(text: str, normalise: Callable[[str], str] = normalise) -> list[str]:
-    """Evenly spaced pieces of the normalised text. Its score is the highest of theirs."""
+    """Split the normalised text into evenly spaced windows. A text scores as its highest window."""
     data = normalise(text).encode()
     last = max(len(data) - WINDOW, 0)
     steps = -(-last // (WINDOW - OVERLAP))
@@ -56,6 +56,6 @@ def windows(text: str, normalise: Callable[[str], str] = normalise) -> list[str]
 
 
 def edges(pieces: list[str]) -> list[str]:
-    """The two ends of a text of several windows. An ad that is stuck on there fills them."""
+    """Return both ends of a text of several windows, so that an ad added there is scored alone."""
     ends = [pieces[0].encode()[:EDGE], pieces[-1].encode()[-EDGE:]] if len(pieces) > 1 else []
     return [end.decode(errors="ignore").strip() for end in ends]

@@ -5,7 +5,7 @@ from gateway.config.traits import EngineTraits
 BUILTIN_ADS = "builtin:ads"
 BUILTIN_MULTILINGUAL = "builtin:ads-multilingual"
 
-# They mean nothing to a classifier, but files of format 1 may have them.
+# These keys mean nothing to a classifier, but files of format 1 may have them.
 IGNORED_KEYS = (
     "context",
     "drafts",

@@ -18,7 +18,7 @@ FileVersions = list[tuple[str, int, int, int, int]]
 
 
 def file_versions(files: ModelFiles) -> FileVersions:
-    """Of every shard that cells depend on. To hash them would take longer than to load them."""
+    """Identify each shard by its stat, since hashing the shards is slower than loading them."""
     versions = []
     for path in filter(None, [files.model, files.projector, files.lora]):
         for name in part_names(path.name):
@@ -50,7 +50,7 @@ def cacheable(
 
 
 def _sizes(context: LlamaContext) -> BlockSizes:
-    """Slot 0 is used, and left empty."""
+    """Measure the bytes of a saved cell and state. This uses slot 0, and leaves it empty."""
     context.forward([Span(0, [0, 0], outputs=1)])
     state, one, two = (len(context.save(0, Block("", tokens=[0] * count))) for count in range(3))
     context.edit(Truncate(0, 0))

@@ -22,7 +22,7 @@ from gateway.sampling.distribution import Row
 KV_TYPES = {"f16": llama_cpp.GGML_TYPE_F16, "q8_0": llama_cpp.GGML_TYPE_Q8_0}
 EVERYTHING = 0
 RECURRENT_ONLY = llama_cpp.LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY
-# From llm_arch_supports_mixed_batch: a batch of theirs has either tokens or image cells.
+# From llm_arch_supports_mixed_batch: a batch for these models has either tokens or image cells.
 UNMIXED_ARCHITECTURES = {"cogvlm", "deepseek41", "inkling2", "inkling2_loop"}
 
 
@@ -37,7 +37,7 @@ class ContextSize:
 
     @classmethod
     def of(cls, pool: Pool, limits: StepLimits, kv_type: str, image_tokens: int = 0) -> Self:
-        """`image_tokens` is the size of an image that has to be in one batch."""
+        """Size a context. `image_tokens` is the largest image that must fit in one batch."""
         decoded = limits.max_num_seqs + limits.max_draft_tokens
         return cls(
             pool.cells,
@@ -85,7 +85,7 @@ class LlamaContext:
         self._positions = [[0] for _ in range(slots)]
         """For each slot and length, the next position. Within an image, it is the image's first."""
         self._image_cells = [0] * slots
-        """How much each slot has of an image that it is in the middle of."""
+        """For each slot that is partway through an image, how many of its cells the slot has."""
 
     def forward(self, spans: list[Span]) -> list[list[Row]]:
         if not any(map(self._runs_apart, spans)):
@@ -147,7 +147,7 @@ class LlamaContext:
         return any(not (image.is_causal and self._mixes) for image in images)
 
     def _passes_of(self, span: Span) -> list[Row]:
-        """A pass for each run of text, and of an image's cells. Only the last may give logits."""
+        """Run one pass for each run of text or image cells. Only the last may give logits."""
         runs = [list(run) for _, run in groupby(span.tokens, key=lambda token: min(token, 0))]
         for tokens in runs:
             part = Span(span.slot, tokens, span.outputs if tokens is runs[-1] else 0)
@@ -156,7 +156,7 @@ class LlamaContext:
         return [row.copy() for row in rows]  # the next pass overwrites them
 
     def _non_causal_pass(self, span: Span) -> list[Row]:
-        """Such an image is computed whole. Its slices are only counted, until the last has come.
+        """Count a non-causal image's slices, and compute it whole when the last one arrives.
 
         Nothing shares or saves a part of an image, so no one misses the cells meanwhile.
         """
@@ -201,7 +201,7 @@ class LlamaContext:
         return data
 
     def _load_cells(self, slot: int, first: int, last: int, data: memoryview) -> bool:
-        """A load replaces all of a slot, so it goes to the spare one, and is shared from there."""
+        """Load cells through the scratch slot, since llama.cpp's load replaces a whole slot."""
         loaded = self._set(self._scratch, EVERYTHING, data)
         llama_cpp.llama_memory_seq_cp(self._memory, self._scratch, slot, first, last)
         llama_cpp.llama_memory_seq_rm(self._memory, self._scratch, -1, -1)
@@ -246,7 +246,7 @@ class LlamaContext:
         self._positions[slot].append(start if self._image_cells[slot] else start + image.positions)
 
     def _logits(self, index: int) -> Row:
-        """A view of llama.cpp's own buffer, not a copy."""
+        """Return a row of logits as a view of llama.cpp's own buffer, not a copy."""
         first = llama_cpp.llama_get_logits_ith(self._handle, index)
         row = ctypes.cast(first, ctypes.POINTER(self._row_type)).contents
         return np.frombuffer(memoryview(row), np.float32)

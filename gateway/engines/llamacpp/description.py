@@ -31,7 +31,7 @@ class Description:
 
     @property
     def pooling(self) -> int:
-        """Only an embedding model or a reranker has one."""
+        """The pooling type of an embedding model or a reranker. It is 0 for any other model."""
         return pooling_of(self.entry, self.model)
 
     @property
@@ -39,7 +39,10 @@ class Description:
         return not self.model.is_recurrent or self.model.architecture in SNAPSHOT_ARCHITECTURES
 
     def pools(self, state_bytes: float) -> list[Pool]:
-        """From the best to the leanest. Each keeps what the entry has set, and a whole context."""
+        """Return the candidate pools, largest first.
+
+        Each respects the entry's explicit settings, and holds at least one whole context.
+        """
         entry, context = self.entry, self.context
         if self.pooling:
             return [Pool(context, entry.parallel, entry.parallel)]
@@ -69,7 +72,7 @@ class Description:
         )
 
     def _rewind_depth(self, state_bytes: float, slots: int) -> int:
-        """The longest draft of a hybrid. Each of its tokens costs one more state in every slot."""
+        """Return a hybrid's longest draft. Each draft token costs one more state in every slot."""
         entry, model = self.entry, self.model
         if not (entry.drafts and self.can_draft):
             return 0
@@ -79,7 +82,7 @@ class Description:
 
     @property
     def caches_prefixes(self) -> bool:
-        """Whether they can leave the pool and come back. Those of a hybrid with a window cannot."""
+        """Whether prefixes are saved outside the pool, which a hybrid with a window cannot do."""
         restorable = not self.model.is_recurrent or self.model.saves_states
         return self.entry.prefix_cache and restorable and not self.pooling
 

@@ -49,7 +49,7 @@ class Device:
         return self.kind == Kind.INTEGRATED_GPU or self.backend in SHARED_BACKENDS
 
     def memory(self) -> Memory:
-        """A device that does not tell has 0 of both."""
+        """Return the device's free and total memory, which are both 0 if it reports none."""
         free, total = c_size_t(), c_size_t()
         call("ggml_backend_dev_memory", None, c_void_p(self.handle), byref(free), byref(total))
         return Memory(free.value, total.value)
@@ -103,12 +103,12 @@ def describe_build() -> list[tuple[str, str]]:
 
 
 def backend_order(devices: list[Device]) -> list[str]:
-    """RPC, then discrete GPUs, then integrated ones, then the CPU."""
+    """Order the backends: RPC, then discrete GPUs, then integrated ones, then the CPU."""
     return list(dict.fromkeys(device.backend for device in _best_first(devices)))
 
 
 def choose_devices(devices: list[Device], backend: str) -> list[Device]:
-    """The backend's best kind of device, all of them: an integrated GPU would slow a discrete."""
+    """Return the backend's best kind of device only: an integrated GPU slows a discrete one."""
     offered = [device for device in _best_first(devices) if device.backend == backend]
     return [device for device in offered if device.kind == offered[0].kind]
 

@@ -147,7 +147,7 @@ class DraftModel:
 
 
 def draft_memory(path: Path, real: Description, pool: Pool) -> int:
-    """One that does not suit the real model is refused."""
+    """Estimate a draft model's bytes, or refuse it if it does not suit the real model."""
     with closing(LlamaModel(path, [], None, lambda _: None, header_only=True)) as model:
         described = DraftDescription(model, real, pool)
         described.check()
@@ -163,7 +163,7 @@ def draft_memory(path: Path, real: Description, pool: Pool) -> int:
 
 
 def _spellings(model: LlamaModel) -> dict[int, str]:
-    """Of each token that is not padding."""
+    """Return the text of each token that is not padding."""
     vocabulary = llama_cpp.llama_model_get_vocab(model.handle)
     assert vocabulary
     return {

@@ -125,7 +125,7 @@ class Generator:
     def _prepare_chat(
         self, whole: ChatRequest
     ) -> tuple[Generation, ChatRequest, list[PendingImage]]:
-        """Its generation, what truncation left of it, and the images that are still to encode."""
+        """Return the generation, the request after truncation, and the images still to encode."""
         assert self._prompts
         request, vision = self._fitted(whole), self._vision
         images = (
@@ -155,7 +155,7 @@ class Generator:
     def _encode(
         self, generation: Generation, request: ChatRequest, images: list[PendingImage]
     ) -> Slices[Generation]:
-        """Damage past an image's header shows only now. If the image is old, a note replaces it."""
+        """Encode the images, which may reveal damage. A note replaces a damaged older image."""
         assert self._vision
         encoded: list[object] = []
         damaged = []

@@ -26,10 +26,10 @@ class _TensorStart(ctypes.Structure):
 @dataclass(frozen=True)
 class Tensor:
     shape: tuple[int, ...]
-    """Four lengths, a row's first."""
+    """Four dimensions, with the row length first."""
     size: int
     kind: int
-    """Its ggml_type."""
+    """The ggml_type."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class GgufHeader:
 
 
 def read_header(path: Path) -> GgufHeader:
-    """With the tensors of all its parts."""
+    """Read a GGUF's header, including the tensors of all its parts."""
     first, *others = (_read_part(path.with_name(name)) for name in part_names(path.name))
     for part in others:
         first.tensors.update(part.tensors)

@@ -40,7 +40,7 @@ def start() -> None:
 
 @contextmanager
 def listening(listener: Callable[[str], None]) -> Iterator[None]:
-    """For what llama.cpp tells only its log."""
+    """Pass each line of llama.cpp's log to the listener, for facts that its API does not give."""
     _listeners.append(listener)
     try:
         yield
@@ -49,21 +49,21 @@ def listening(listener: Callable[[str], None]) -> Iterator[None]:
 
 
 def call(name: str, result: Any, *arguments: Any) -> Any:
-    """A function of ggml's that the bindings leave out."""
+    """Call a ggml function that the bindings leave out."""
     function = getattr(symbols, name)
     function.restype = result
     return function(*arguments)
 
 
 def take_errors() -> str:
-    """What llama.cpp has logged as errors since the last call. The first is the cause."""
+    """Return the errors that llama.cpp has logged since the last call. The first is the cause."""
     errors = "; ".join(_errors)
     _errors.clear()
     return errors or "llama.cpp gave no reason"
 
 
 def add_token(batch: llama_cpp.llama_batch_ext_p, slot: int, token: int, position: int) -> int:
-    """Its index in the batch, or a negative error code."""
+    """Add a token to the batch, and return its index or a negative error code."""
     index: int = llama_cpp.llama_batch_ext_add_token(batch, slot, token)
     llama_cpp.llama_batch_ext_set_pos(batch, index, ctypes.byref(llama_cpp.llama_pos(position)))
     return index

@@ -40,7 +40,10 @@ class LlamaModel:
         header_only: bool = False,
         chat_template: str | None = None,
     ) -> None:
-        """`layers` says how many each device has, the first having the last. None is all."""
+        """Load the file. `layers` counts each device's layers, and None offloads them all.
+
+        The first device gets the model's last layers.
+        """
         library.start()
         size = path.stat().st_size
 
@@ -88,7 +91,7 @@ class LlamaModel:
         self.window = 0 if recurrent else window
         """The size of a sliding window whose earlier cells are kept, or 0."""
         self.most_slots = SEQUENCE_IDS // (2 if self.window else 1) - 1
-        """Blocks pass through one more, and with a window each slot takes two ids."""
+        """One sequence id is kept for the scratch slot. With a window, each slot takes two."""
 
     @property
     def vocabulary_size(self) -> int:
@@ -108,7 +111,7 @@ class LlamaModel:
         return None if llama_cpp.LLAMA_TOKEN_NULL in tokens else tokens
 
     def load_lora(self, path: Path) -> None:
-        """It applies to the contexts that are opened afterwards."""
+        """Load a LoRA, which applies to the contexts that are opened afterwards."""
         self.lora = llama_cpp.llama_adapter_lora_init(self.handle, os.fsencode(path))
         if not self.lora:
             raise GatewayError(f"llama.cpp cannot read the lora {path}: {library.take_errors()}")
@@ -136,7 +139,7 @@ class LlamaModel:
         return buffer.value.decode()
 
     def setting(self, name: str) -> int:
-        """A whole number of its architecture, or 0."""
+        """Return the integer under `ARCHITECTURE.name` in the metadata, or 0."""
         return int(self.metadata(f"{self.architecture}.{name}") or 0)
 
     @property
@@ -173,14 +176,14 @@ class LlamaModel:
 
 
 def _with_unused_layers(layers: list[int], path: Path) -> list[int]:
-    """llama.cpp counts a file's next-token layers, just below the output, without loading them."""
+    """Add the file's next-token layers, which llama.cpp counts below the output but never loads."""
     header = read_header(path)
     unused = header.number(f"{header.metadata.get('general.architecture')}.nextn_predict_layers")
     return [layers[0] + unused, *layers[1:]]
 
 
 def _experts_on_cpu(count: int) -> "ctypes.Array[_Override]":
-    """For the first `count` layers. The list ends in NULL."""
+    """Return NULL-terminated overrides that keep the first `count` layers' experts on the CPU."""
     pattern = rf"blk\.({'|'.join(map(str, range(count)))})\.{EXPERTS}".encode()
     cpu = library.call("ggml_backend_cpu_buffer_type", ctypes.c_void_p)
     return (_Override * 2)(_Override(pattern, cpu))

@@ -73,7 +73,7 @@ class LlamaVocabulary:
         self._nfc = nfc == "true" if nfc else pre_tokenizer in NFC_PRE_TOKENIZERS
 
     def showing(self, markers: Iterable[str]) -> Self:
-        """For answers: these markers have a piece, and a grammar matches them as text."""
+        """Return a copy for answers, in which these markers are visible and match as text."""
         twin = copy.copy(self)
         twin._shown = self._shown | self._control_among(markers, self._attributes)
         twin._hidden = self._hidden.difference(twin._shown.values())
@@ -97,7 +97,7 @@ class LlamaVocabulary:
         return tokens
 
     def grammar_tokenizer(self) -> LLTokenizer:
-        """As llguidance's own bridge, but a grammar matches `<tool_call>` as text."""
+        """Build a tokenizer like llguidance's own bridge, but matching `<tool_call>` as text."""
         special = self._hidden | self.end_tokens
         pieces = [b"\xff" * (t in special) + self.spelling(t) for t in range(self.size)]
         # It is kept here, because llguidance holds only its address.
@@ -113,7 +113,7 @@ class LlamaVocabulary:
         return tokenizer
 
     def _tokenize_shown(self) -> Any:
-        """llguidance tokenizes forced text without control tokens, which would spell these out."""
+        """Return a tokenizer for forced text. llguidance's own would spell out shown markers."""
         markers = Markers(self._shown).whole
 
         def tokenize(_: int, data: int, size: int, out: Any, room: int, *flags: bool) -> int:
@@ -165,7 +165,7 @@ class LlamaVocabulary:
         return str(llama_cpp.llama_vocab_get_text(self._handle, token), errors="replace")
 
     def _specials(self, attributes: list[int], wanted: int) -> list[str]:
-        """The texts that llama.cpp takes as tokens wherever they stand."""
+        """Return the texts that llama.cpp takes as single tokens wherever they stand."""
         texts = (self._text(token) for token, bits in enumerate(attributes) if bits & wanted)
         if any(bits & STRIPS for bits in attributes):  # a neighbour may swallow white space
             texts = (text for text in texts if text == text.strip())

@@ -25,7 +25,7 @@ class SlidingWindow:
         self._memory, self._size = memory, size
 
     def keep(self, slot: int) -> None:
-        """For a slot that has grown, before llama.cpp next looks for free cells."""
+        """Share a grown slot's cells with its twin, before llama.cpp next looks for free cells."""
         twin = _twin(slot)
         kept = max(llama_cpp.llama_memory_seq_pos_max(self._memory, twin), 0)
         following = llama_cpp.llama_memory_seq_pos_max(self._memory, slot) + 1
@@ -37,13 +37,13 @@ class SlidingWindow:
         llama_cpp.llama_memory_seq_rm(self._memory, _twin(slot), position, -1)
 
     def parts(self, first: int, last: int) -> Iterator[tuple[int, int]]:
-        """These positions in ranges that llama.cpp saves whole."""
+        """Split these positions into ranges that llama.cpp saves whole."""
         rounds = range((first // self._size + 1) * self._size, last, self._size)
         return pairwise([first, *rounds, last])
 
 
 def joined(parts: list[memoryview]) -> memoryview:
-    """Each part follows its length."""
+    """Join the parts, each prefixed with its length."""
     return memoryview(b"".join(each for part in parts for each in (_LENGTH.pack(len(part)), part)))
 
 
@@ -55,5 +55,5 @@ def separated(data: memoryview) -> Iterator[memoryview]:
 
 
 def _twin(slot: int) -> int:
-    """A unified pool takes any id, and reserves nothing for those beyond `n_seq_max`."""
+    """Return the twin's id. A unified pool takes any id, and reserves nothing past `n_seq_max`."""
     return SEQUENCE_IDS - 1 - slot

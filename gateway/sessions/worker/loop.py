@@ -115,7 +115,7 @@ class Worker:
                 os._exit(1)  # a thread cannot be stopped any other way
 
     def _send_update(self, adapter: AnyAdapter, update: protocol.Update) -> None:
-        """An event that cannot be written ends its own request, and no other."""
+        """Send an update. An event that cannot be encoded fails its own request, and no other."""
         try:
             self._send(update)
         except protocol.ENCODING_ERRORS:
@@ -140,14 +140,14 @@ class Worker:
             self._send(protocol.Changed(details))
 
     def _idle(self, adapter: AnyAdapter, preparer: Preparer) -> float:
-        """Let the adapter use a spare moment. It gives the seconds to wait for mail."""
+        """Let the adapter work if it is idle, and return the seconds to wait for mail."""
         if self._active or not self._inbox.empty():
             return 0
         seconds = None if preparer.is_busy else adapter.work_while_idle()
         return HEARTBEAT_SECONDS if seconds is None else min(seconds, HEARTBEAT_SECONDS)
 
     def _mail(self, seconds: float) -> list[Mail]:
-        """All that has come. It waits this long for some."""
+        """Return all messages in the inbox, waiting up to `seconds` for the first."""
         mail: list[Mail] = []
         with suppress(Empty):
             mail += [self._inbox.get(timeout=seconds)] if seconds else []

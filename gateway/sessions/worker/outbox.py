@@ -27,7 +27,7 @@ class Outbox:
     def add(
         self, events: list[Accepted | Event], occupancy: Occupancy, now: float
     ) -> Update | None:
-        """Note a step. Returns the message to send, if one is due."""
+        """Record a step's events, and return the message to send if one is due."""
         counts = occupancy.running, occupancy.waiting
         due = counts != self._counts or now - self._sent >= HEARTBEAT_SECONDS
         for event in events:
@@ -67,7 +67,7 @@ def _joined(events: list[Accepted | Event]) -> list[Accepted | Event]:
 
 
 def _as_one(first: Accepted | Event, second: Delta) -> Delta | None:
-    """None unless both have only text, or both only reasoning."""
+    """Merge two deltas if both have only text, or both only reasoning. Else return None."""
     if not (isinstance(first, Delta) and _is_plain(first) and _is_plain(second)):
         return None
     text, reasoning = first.text + second.text, first.reasoning + second.reasoning

@@ -32,7 +32,7 @@ class Preparer:
             job.cancel()
 
     def take(self, request_id: str) -> object:
-        """The job, or None if it was cancelled or `on_ready` will be called again."""
+        """Return the prepared job, or None if it was cancelled or `on_ready` will come again."""
         if request_id not in self._jobs:
             return None
         if isinstance(job := self._jobs.pop(request_id).result(), Future):
@@ -53,7 +53,7 @@ class Preparer:
         return request_ids
 
     def is_stuck(self, seconds: float) -> bool:
-        """Whether a key may have no thread left. One user alone cannot bring that about."""
+        """Return whether a key may have no thread left. One user alone cannot cause that."""
         return len(self._threads.overdue(seconds)) >= FOR_A_KEY
 
     def _prepare(self, request: Request) -> object:

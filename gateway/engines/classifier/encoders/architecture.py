@@ -65,7 +65,7 @@ def read_architecture(folder: Path) -> Architecture:
 
 
 def check_classifier(folder: Path, ad_label: str) -> None:
-    """Reads only config.json, so it can come before the weights are downloaded."""
+    """Refuse a checkpoint that cannot score `ad_label`. Needs only config.json, not the weights."""
     architecture = read_architecture(folder)
     labels = f"Its labels are: {', '.join(architecture.labels)}"
     if architecture.architectures != [CLASSIFIER_CLASSES[architecture.model_type]]:

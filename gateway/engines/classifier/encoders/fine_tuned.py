@@ -48,7 +48,7 @@ class Encoder:
         return self._tokenizer.decode(tokens)
 
     def raw_windows(self, text: str) -> list[list[int]]:
-        """For a checkpoint from elsewhere, which was not trained on our normalised windows."""
+        """Split raw text, for a third-party checkpoint that never saw our normalised windows."""
         return self._tokenizer.windows(text)
 
     def score(self, windows: list[list[int]]) -> list[float]:
@@ -73,7 +73,7 @@ class Encoder:
 
 
 def read_safetensors(files: list[Path]) -> dict[str, torch.Tensor]:
-    """The files are mapped, so the embeddings of unused tokens take no memory."""
+    """Map the files' tensors, so that the embeddings of unused tokens take no memory."""
     try:
         return {name: tensor for file in files for name, tensor in load_file(file).items()}
     except SafetensorError as error:

@@ -33,7 +33,7 @@ class Head:
         save_file({name: np.ascontiguousarray(each) for name, each in tensors.items()}, path)
 
     def read(self, embedding: Vector, ngram_logit: float) -> tuple[float, Vector]:
-        """The logit, and the features that a correction may weigh, of length about 1."""
+        """Return the logit, and the features (of norm about 1) that a correction may weigh."""
         inputs = (embedding - self.mean) / self.deviation
         hidden = np.maximum(self.hidden_weights @ inputs + self.hidden_bias, 0)
         logit = self.weights @ hidden + self.bias[0] + self.ngram_weight[0] * ngram_logit

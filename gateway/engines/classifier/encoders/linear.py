@@ -1,4 +1,4 @@
-"""Linear layers over a pack of texts. In neither can one text change another's result."""
+"""Linear layers over a pack of texts, in which no text can change another's result."""
 
 from contextvars import ContextVar
 from functools import cache
@@ -61,7 +61,7 @@ def quantise(weight: Tensor) -> tuple[Tensor, Tensor]:
 
 @cache
 def weight_range() -> int:
-    """The largest int8 weight that this CPU multiplies exactly, or 0 if torch has no kernel here.
+    """Return the largest int8 weight that this CPU multiplies exactly, or 0 if torch has no kernel.
 
     Without VNNI, pairs of products are summed in 16 bits, which full-range weights overflow.
     """

@@ -19,7 +19,7 @@ IN_BODY = re.compile(r"\.layers?\.\d+\.")
 
 class Network:
     def __init__(self, folder: Path, tensors: Mapping[str, Tensor]) -> None:
-        """A linear layer that has `.scales` among the tensors is int8."""
+        """Build the model. A linear layer that has `.scales` among the tensors is int8."""
         self._architecture = architecture = read_architecture(folder)
         family = getattr(transformers, CLASSIFIER_CLASSES[architecture.model_type])
         config = family.config_class.from_json_file(folder / "config.json")
@@ -87,7 +87,7 @@ class Network:
 def _attend_within_texts(
     _: nn.Module, query: Tensor, key: Tensor, value: Tensor, *_mask: None, **options: Any
 ) -> tuple[Tensor, None]:
-    """Attention for a pack. Each tensor's shape is (1, heads, tokens, head size)."""
+    """Attend within each text of a pack. Each tensor's shape is (1, heads, tokens, head size)."""
     lengths, window, results = PACK_LENGTHS.get(), options.get("sliding_window"), []
     parts = (torch.split(each, lengths, dim=2) for each in (query, key, value))
     for length, queries, keys, values in zip(lengths, *parts, strict=True):
@@ -99,7 +99,7 @@ def _attend_within_texts(
 
 
 def _current_name(name: str) -> str:
-    """Checkpoints that came from TensorFlow keep its names for a norm's tensors."""
+    """Translate the TensorFlow names that some checkpoints keep for a norm's tensors."""
     return name.replace("Norm.gamma", "Norm.weight").replace("Norm.beta", "Norm.bias")
 
 

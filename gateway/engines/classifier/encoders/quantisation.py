@@ -1,4 +1,4 @@
-"""Quantises a checkpoint, and keeps in float the layers without which it would disagree."""
+"""Quantises a checkpoint, keeping in float the layers that int8 would change too much."""
 
 import logging
 from collections.abc import Callable
@@ -42,7 +42,7 @@ def faithful_int8(
 def _reference(
     network: Network, quantised: dict[str, tuple[Tensor, Tensor]], texts: list[list[int]]
 ) -> tuple[Tensor, dict[str, float]]:
-    """The probabilities in fp32, and each layer's relative error in int8 on the same inputs."""
+    """Return the fp32 probabilities, and each layer's relative error in int8 on the same inputs."""
     errors = {}
 
     def compare(name: str, _: nn.Module, inputs: tuple[Tensor], exact: Tensor) -> None:

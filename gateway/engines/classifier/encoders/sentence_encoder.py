@@ -29,7 +29,7 @@ class SentenceEncoder:
         return [START, *(piece + 1 if piece else UNKNOWN for piece in pieces), END]
 
     def embed(self, windows: list[list[int]]) -> list[NDArray[np.float32]]:
-        """Each window has a pass and activation scales of its own, so none can change another."""
+        """Embed each window in its own pass, so that none changes another's activation scales."""
         return list(self._threads.map(self._embed, windows))
 
     def _embed(self, tokens: list[int]) -> NDArray[np.float32]:

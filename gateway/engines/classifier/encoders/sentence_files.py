@@ -21,7 +21,7 @@ CONVERSION_VERSION = 1  # a head is trained on one conversion, so this seldom ma
 class SentenceSource(BaseModel):
     source: str = Field(pattern=r"^hf:[\w.-]+/[\w.-]+$")
     revision: str
-    """A commit. A head means nothing over other weights."""
+    """A commit, because a head works only with the weights that it was trained on."""
 
     @property
     def name(self) -> HubName:

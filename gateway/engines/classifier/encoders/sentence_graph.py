@@ -32,7 +32,7 @@ class _Config(BaseModel):
 
 
 def write_words(checkpoint: Path, target: Path) -> None:
-    """A NumPy file, which is mapped, so the vectors of unused tokens take no memory."""
+    """Write the word vectors as a NumPy file to be mapped, so unused tokens take no memory."""
     config = read_json(checkpoint / "config.json", _Config)
     row = np.dtype([("scale", "<f4"), ("values", "i1", config.hidden_size)])
     with target.open("wb") as file:
@@ -48,7 +48,7 @@ def write_words(checkpoint: Path, target: Path) -> None:
 
 
 def write_graph(checkpoint: Path, target: Path) -> None:
-    """From one text's word vectors to the means of its states, at several depths."""
+    """Write the graph from one text's word vectors to its mean hidden states at several depths."""
     config = read_json(checkpoint / "config.json", _Config)
     depth = config.num_hidden_layers
     pooled = {math.ceil(depth * part / POOLED_DEPTHS) for part in range(1, POOLED_DEPTHS + 1)}

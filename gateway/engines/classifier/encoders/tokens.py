@@ -29,7 +29,7 @@ class EncoderTokenizer:
         }
 
     def encode(self, text: str) -> list[int]:
-        """Whatever lies beyond the model's positions is left out."""
+        """Tokenize the text, leaving out whatever lies beyond the model's positions."""
         opening, body, closing = self._split(text)
         return opening + body[: self._max_tokens - len(opening) - len(closing)] + closing
 
@@ -37,7 +37,7 @@ class EncoderTokenizer:
         return str(self._tokenizer.decode(tokens))
 
     def windows(self, text: str) -> list[list[int]]:
-        """Evenly spaced, overlapping pieces that cover all of the text."""
+        """Split the text into evenly spaced, overlapping windows that cover all of it."""
         opening, body, closing = self._split(text)
         if not body:
             return []
@@ -48,7 +48,7 @@ class EncoderTokenizer:
         return [opening + body[start : start + size] + closing for start in starts]
 
     def _split(self, text: str) -> tuple[list[int], list[int], list[int]]:
-        """The special tokens before the text, its own tokens, and the special tokens after."""
+        """Return the opening special tokens, the text's tokens, and the closing special tokens."""
         whole = text.encode(errors="ignore").decode()  # the library refuses a lone surrogate
         encoding = self._tokenizer.encode(whole)
         tokens, is_frame = list(encoding.ids), encoding.special_tokens_mask

@@ -19,7 +19,7 @@ class Reading:
     window: str
     logit: float
     features: Vector | None = None
-    """A sentence encoder's, if one read it."""
+    """The features from a sentence encoder, if one read the window."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -25,7 +25,7 @@ logger = logging.getLogger(__name__)
 
 
 class Learner:
-    """Readers take `cascade` whole, so a text is never scored by half of a change."""
+    """Replaces `cascade` atomically, so that no text is scored by a half-applied change."""
 
     def __init__(self, base: Cascade) -> None:
         self.cascade = self._base = base
@@ -44,7 +44,7 @@ class Learner:
                 self._start_refit()
 
     def fetch_encoder(self, load: Callable[[], SecondStage]) -> None:
-        """The n-grams answer alone until it is there."""
+        """Load the encoder in the background. The n-grams answer alone until it is ready."""
         threading.Thread(target=self._fetch, args=[load], name="download", daemon=True).start()
 
     def _fetch(self, load: Callable[[], SecondStage]) -> None:

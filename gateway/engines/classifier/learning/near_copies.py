@@ -29,7 +29,7 @@ def _shingles(folded: str) -> NDArray[np.uint64]:
 
 
 def _signature(shingles: NDArray[np.uint64]) -> NDArray[np.uint32]:
-    """MinHash: two signatures agree in about the share that their texts have in common."""
+    """Return the MinHash: two signatures agree in about the share of shingles in common."""
     mixed = shingles * _SEEDS[0]
     mixed ^= mixed >> 29
     if len(mixed) > 1024:  # a hash at a time, so that memory does not grow 64-fold
@@ -52,7 +52,7 @@ class KnownText:
 
 class NearCopies:
     def __init__(self, known: list[KnownText]) -> None:
-        """`known` is oldest first. Of two labels that fit equally, the later one counts."""
+        """Index `known`, given oldest first. Of two labels that fit equally, the later one wins."""
         self._exact = {each.label.text: each.label for each in known}
         self._folded = {each.folded: each.label for each in known}
         self._long = [each for each in known if each.signature is not None]
@@ -77,7 +77,7 @@ class NearCopies:
 
 
 def _similarity(shingles: NDArray[np.uint64], folded: str, known: KnownText) -> float:
-    """0 unless it is a near copy."""
+    """Return the Jaccard similarity to the known text, or 0 if this is not a near copy of it."""
     theirs = _shingles(known.folded)
     shared = len(np.intersect1d(shingles, theirs, assume_unique=True))
     similarity = shared / (len(shingles) + len(theirs) - shared)

@@ -49,7 +49,7 @@ class PhraseList:
         return self.without_matches(folded) != folded
 
     def without_matches(self, folded: str) -> str:
-        """Phrases match as whole words, and a domain also matches its subdomains."""
+        """Remove listed phrases as whole words, and listed domains with their subdomains."""
         kept, position = [], 0
         for last, length in self._phrases.iter(folded) if len(self._phrases) else ():
             start, end = last + 1 - length, last + 1
@@ -66,7 +66,7 @@ class PhraseList:
 
 
 def _as_meant(entry: str) -> str:
-    """A pasted address is its domain, or with a path, a phrase."""
+    """Fold a list entry. A pasted URL becomes its domain, or a phrase if it has a path."""
     phrase = fold(entry)
     address = _AS_TYPED.match(phrase)
     if address and is_host(address["rest"].partition("/")[0]):

@@ -30,7 +30,7 @@ FEWEST_CHECKED = 5
 class ReadRow:
     is_ad: bool
     readings: list[Reading]
-    """Its most ad-like windows, first the highest."""
+    """The row's most ad-like windows, highest logit first."""
 
     @classmethod
     def of(cls, row: Row, cascade: Cascade) -> "ReadRow":
@@ -44,7 +44,7 @@ class ReadRow:
 
 
 class Refitter:
-    """It reads the shipped rows once, which takes an encoder some seconds."""
+    """Fits corrections to one cascade. It reads the shipped rows once, which can take seconds."""
 
     def __init__(self, cascade: Cascade) -> None:
         self.cascade = cascade
@@ -56,7 +56,7 @@ class Refitter:
         return [ReadRow.of(row, self.cascade) for row in rows]
 
     def refit(self, labels: list[ReadRow]) -> Correction | None:
-        """The strongest correction that is no worse on held-out rows, if there is one."""
+        """Return the strongest correction that is no worse on held-out rows, if there is one."""
         checked = labels[::CHECKED_EVERY]
         others = [row for index, row in enumerate(labels) if index % CHECKED_EVERY]
         for strength in STRENGTHS:
@@ -82,7 +82,7 @@ def _added_mistakes(rows: list[ReadRow], correction: Correction) -> int:
 
 
 def _fit(labels: list[ReadRow], rehearsed: list[ReadRow], strength: float) -> Correction:
-    """Logistic regression on top of the logits. A rehearsed row's target is what it has now."""
+    """Fit a logistic regression on top of the logits. Rehearsed rows aim to keep their scores."""
     readings, targets = [], []
     for row in labels:  # the other windows of an ad may be innocent
         for reading in row.readings[:1] if row.is_ad else row.readings:

@@ -19,7 +19,7 @@ class Row:
 
 
 def unmasked(text: str, *, shortest_mask: int = 4) -> str:
-    """The rows hide numbers behind x, and domains behind .example. A model must learn neither."""
+    """Fill in masked numbers (xxxx) and domains (.example), so that no model learns the masks."""
     chance = Random(text)
 
     def digits(mask: re.Match[str]) -> str:
@@ -33,7 +33,7 @@ def unmasked(text: str, *, shortest_mask: int = 4) -> str:
 
 
 def shipped_rows(*, held_out: bool) -> list[Row]:
-    """No built-in was trained on those that are held out, and no refit is."""
+    """Return the shipped rows. No built-in or refit is trained on the held-out ones."""
     records = map(json.loads, ROWS.read_bytes().splitlines())
     return [
         Row(unmasked(record["text"]), record["label"] == "ad")

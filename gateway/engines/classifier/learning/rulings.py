@@ -22,7 +22,7 @@ class Rulings:
         return Rulings(labels, copies, PhraseList(lesson.allow), PhraseList(lesson.deny))
 
     def on(self, text: str) -> tuple[float, str] | None:
-        """A score, and the stage that gave it."""
+        """Return the score and the stage that gave it, or None if no ruling covers the text."""
         if not (self.deny or self.copies or self.allow):
             return None
         folded = fold(text)

@@ -48,7 +48,7 @@ class InstructionSet:
 
 
 class Kernels:
-    """Its switches apply to the whole process, which serves one entry."""
+    """The compiled kernels. Their switches apply to the whole process, which serves one entry."""
 
     def __init__(self, handle: ctypes.CDLL) -> None:
         self._handle = handle
@@ -61,13 +61,13 @@ class Kernels:
             InstructionSet(name.decode(), rank, handle.kernels_isa_has_products(rank))
             for rank, name in enumerate(names)
         ]
-        """Those that this CPU has, the fastest first."""
+        """The instruction sets that this CPU has, the fastest first."""
         self.buffer_type: int = handle.kernels_buffer_type()
         self.attention: InstructionSet | None = None
 
     @property
     def operations(self) -> int:
-        """How many the kernels have computed in this process."""
+        """How many operations the kernels have computed in this process."""
         return int(self._handle.kernels_operations())
 
     def set_attention(self, isa: InstructionSet | None) -> None:
@@ -80,7 +80,7 @@ class Kernels:
 
 @cache
 def install() -> Kernels | str:
-    """The kernels, switched off, or why there are none. Call it before the first model loads."""
+    """Return the kernels, switched off, or why there are none. Call it before any model loads."""
     library.start()
     if not LIBRARY.exists():
         return "they were not compiled. Install a C++ compiler, and then the gateway again"
@@ -98,7 +98,7 @@ def install() -> Kernels | str:
 
 @contextmanager
 def packing(isa: InstructionSet | None, *, embeddings: bool = False) -> Iterator[None]:
-    """With an instruction set, the weights that load meanwhile are packed for its products."""
+    """Pack the weights that load within the block for this instruction set, if one is given."""
     kernels = install()
     if isinstance(kernels, str):
         yield

@@ -36,7 +36,7 @@ Values = NDArray[np.float32]
 def random_weights(
     random: np.random.Generator, kind: TensorType, shape: Sequence[int]
 ) -> NDArray[np.uint8]:
-    """Quantised rows, as a GGUF file has them."""
+    """Return random quantised rows, as a GGUF file stores them."""
     count = math.prod(shape) // kind.block_values
     blocks = random.integers(0, 256, (count, kind.block_bytes), np.uint8)
     start, scales = BLOCK_SCALES[kind]
@@ -45,7 +45,7 @@ def random_weights(
 
 
 def disagreement(kernels: Kernels, isa: InstructionSet) -> str | None:
-    """The first operation in which they differ, or which the kernels did not take."""
+    """Name the first operation that the kernels skip or compute differently from llama.cpp."""
     packed_kinds = PACKED_KINDS if isa.has_products else ()
     for kind in packed_kinds:
         before = kernels.operations
@@ -63,7 +63,7 @@ def disagreement(kernels: Kernels, isa: InstructionSet) -> str | None:
 
 
 def attends_faster(kernels: Kernels, isa: InstructionSet) -> bool:
-    """For one stream, for eight, and for a prompt."""
+    """Return whether the kernels attend faster for one stream, for eight and for a prompt."""
 
     def seconds(isa: InstructionSet | None, tokens: int) -> float:
         runs = [
@@ -90,7 +90,7 @@ def _product(kind: TensorType, buffer_type: int | None) -> Values:
 def _attention(
     kernels: Kernels, isa: InstructionSet | None, kind: TensorType, tokens: int, cells: int
 ) -> tuple[Values, float]:
-    """The result of a causal pass, and its CPU seconds, which are steady on a busy machine."""
+    """Return a causal pass's result and its CPU seconds, which are steady on a busy machine."""
     random, previous = np.random.default_rng(0), kernels.attention
     hidden = np.arange(cells) > np.arange(cells - tokens, cells)[:, None]
     with closing(Graph(threads=1)) as graph:

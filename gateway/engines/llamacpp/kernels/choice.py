@@ -17,7 +17,7 @@ logger = logging.getLogger(__name__)
 class Choice:
     isa: InstructionSet | None
     reason: str = ""
-    """Why there is none."""
+    """Why `isa` is None."""
 
     def __str__(self) -> str:
         if not self.isa:
@@ -40,7 +40,7 @@ def machine_choice() -> Choice:
 
 
 def switch_on(entry: ModelEntry) -> InstructionSet | None:
-    """Attention takes the kernels from now on, if it may. The result is for packing weights."""
+    """Switch attention to the kernels if allowed, and return the instruction set to pack for."""
     choice = machine_choice() if entry.cpu_kernels else Choice(None, "cpu_kernels is false")
     level = logging.WARNING if entry.cpu_kernels and not choice.isa else logging.INFO
     logger.log(level, "%s: CPU kernels: %s", entry.id, choice)

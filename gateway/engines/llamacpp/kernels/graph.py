@@ -39,7 +39,7 @@ class Graph:
         buffer_type: int | None = None,
         name: str = "",
     ) -> c_void_p:
-        """With `kind`, the values are the bytes of quantised rows."""
+        """Make a tensor. With `kind`, the values are the bytes of quantised rows."""
         shape = list(values.shape)
         if kind is not None:
             shape[-1] = shape[-1] // kind.block_bytes * kind.block_values
@@ -54,12 +54,12 @@ class Graph:
         return tensor
 
     def operation(self, name: str, *arguments: c_void_p | float | None) -> c_void_p:
-        """One of ggml.h's, without its prefix."""
+        """Add an operation from ggml.h, named without its `ggml_` prefix."""
         typed = [c_float(each) if isinstance(each, float) else each for each in arguments]
         return _pointer(f"ggml_{name}", self._context, *typed)
 
     def compute(self, result: c_void_p) -> NDArray[np.float32]:
-        """Its values, flattened."""
+        """Compute the tensor, and return its values flattened."""
         self._allocate(None)
         graph = _pointer("ggml_new_graph", self._context)
         call("ggml_build_forward_expand", None, graph, result)
@@ -79,7 +79,7 @@ class Graph:
         call("ggml_free", None, self._context)
 
     def _allocate(self, buffer_type: int | None) -> None:
-        """For the tensors that have no memory yet."""
+        """Allocate the tensors that have no memory yet."""
         kind = c_void_p(buffer_type) if buffer_type else _pointer("ggml_backend_cpu_buffer_type")
         if buffer := _pointer("ggml_backend_alloc_ctx_tensors_from_buft", self._context, kind):
             self._buffers.append(buffer)

@@ -22,7 +22,7 @@ ATTENTION_SLOWDOWN = 4  # it multiplies floats, which is this much slower than q
 
 
 def step_costs(context: LlamaContext, largest: int, *, all_logits: bool = True) -> StepCosts:
-    """For steps of up to `largest` tokens, which give logits for each or only for the last."""
+    """Time steps of up to `largest` tokens, with logits for every token or only for the last."""
 
     def seconds(size: int) -> float:
         started = time.perf_counter()
@@ -34,7 +34,7 @@ def step_costs(context: LlamaContext, largest: int, *, all_logits: bool = True) 
 
 
 def with_attention(costs: StepCosts, model: LlamaModel) -> StepCosts:
-    """Attention's cost is derived from a token's, since to fill a long context would take long."""
+    """Estimate attention's cost from a token's, since filling a long context would be slow."""
     largest = costs.sizes[-1]
     seconds_a_token = (costs.of(largest) - costs.of(1)) / max(largest - 1, 1)
     share = _multiplications_a_cell(model) / _weights_a_token(model)
@@ -42,7 +42,7 @@ def with_attention(costs: StepCosts, model: LlamaModel) -> StepCosts:
 
 
 def _multiplications_a_cell(model: LlamaModel) -> float:
-    """With keys and values, in all layers. It is 0 where the header does not say which attend."""
+    """Count attention's multiplications for one cell in all layers, or 0 if they are unknown."""
     interval = model.setting("full_attention_interval") if model.is_recurrent else 1
     if model.window or not interval:
         return 0
@@ -52,7 +52,7 @@ def _multiplications_a_cell(model: LlamaModel) -> float:
 
 
 def _weights_a_token(model: LlamaModel) -> float:
-    """In a mixture, a token uses only some of the experts."""
+    """Count the weights that one token uses. In a mixture, that is only some of the experts."""
     weights: int = llama_cpp.llama_model_n_params(model.handle)
     if not (count := model.setting("expert_count")):
         return weights
@@ -64,7 +64,7 @@ def _weights_a_token(model: LlamaModel) -> float:
 
 
 def measure(seconds: Callable[[int], float], largest: int) -> StepCosts:
-    """A size's first run may page weights in or compile a kernel, so its fastest run counts."""
+    """Time each step size by its fastest run: the first may page weights in or compile a kernel."""
     sizes = step_sizes(largest)
     least: dict[int, float] = {}
     for size in sizes:

@@ -23,12 +23,12 @@ class Buffers:
     """The bytes of one token's keys and values, in all layers."""
     state: float
     compute: int
-    """The largest of any device."""
+    """The largest compute buffer of any device, in bytes."""
     has_memory: bool
 
 
 def dry_run(model: LlamaModel, params: llama_cpp.llama_context_params) -> Buffers:
-    """The model was opened with `header_only`."""
+    """Return the sizes of a context's buffers. The model must be opened with `header_only`."""
     lines: list[str] = []
     with library.listening(lines.append):
         context = model.open_context(params)

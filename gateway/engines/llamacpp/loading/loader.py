@@ -55,7 +55,7 @@ def plan_details(entry: ModelEntry, surveyed: Survey, devices: list[Device]) -> 
 
 
 def load(entry: ModelEntry, surveyed: Survey, devices: list[Device], report: Report) -> Loaded:
-    """If a device has less room than it said, a smaller plan is tried."""
+    """Load the entry, retrying with a smaller plan if a device has less room than it reported."""
     gpus, retries = _gpus(devices), RETRIES if entry.gpu_layers is None else 0
     while True:
         plan = make_plan(surveyed.footprint, surveyed.pools, gpus, host_memory(), entry.gpu_layers)
@@ -73,7 +73,7 @@ def load(entry: ModelEntry, surveyed: Survey, devices: list[Device], report: Rep
 
 
 def _gpus(devices: list[Device]) -> list[Gpu]:
-    """One that does not tell its memory is taken to have the machine's."""
+    """Describe the GPUs for the planner. One that reports no memory is given the machine's."""
     return [
         Gpu(
             memory if (memory := device.memory()).total else host_memory(),
@@ -179,7 +179,7 @@ def _carry_out(
 def _mapping_and_packing(
     entry: ModelEntry, surveyed: Survey, plan: LoadPlan, isa: InstructionSet | None
 ) -> tuple[bool, InstructionSet | None]:
-    """Whether the file is mapped, and the instruction set, if any, to pack its weights for.
+    """Decide whether to map the file, and which instruction set, if any, to pack its weights for.
 
     A CPU is quickest on packed weights in its own memory, but only mapped ones can be paged.
     """
@@ -200,7 +200,7 @@ def _mapping_and_packing(
 def _vision(
     entry: ModelEntry, surveyed: Survey, model: LlamaModel, device: Device, threads: int
 ) -> Vision | None:
-    """Some projectors show only as they load that they do not suit. A found one is left out."""
+    """Load the projector. Skip one that proves unsuitable, unless the entry named it."""
     try:
         return Vision(surveyed.projector, model, device, threads) if surveyed.projector else None
     except GatewayError as error:
@@ -211,7 +211,7 @@ def _vision(
 
 
 def _prove(context: LlamaContext, tokens: int) -> None:
-    """Metal reports a pass that failed only with the next one."""
+    """Run two trial passes, because Metal reports a failed pass only with the next one."""
     for count in (tokens, 1):
         context.forward([Span(0, [0] * count, outputs=1)])
         context.edit(Truncate(0, 0))

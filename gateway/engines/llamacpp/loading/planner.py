@@ -16,7 +16,7 @@ SCRATCH_SHARE = 1 / 16  # of a Metal device: the most that quicker attention is 
 @dataclass(frozen=True)
 class Layer:
     weights: int
-    """Without its experts."""
+    """The bytes of the layer's weights, without its experts."""
     experts: int = 0
     cell: float = 0
     """The bytes of one token's keys and values."""
@@ -31,7 +31,7 @@ class Footprint:
     layers: list[Layer]
     """The output layer is the last."""
     embeddings: int
-    """They stay on the CPU."""
+    """The input embeddings, which stay on the CPU."""
     tied: int
     """The part of the output layer that is the embeddings. Only a device needs a copy."""
     compute: int
@@ -52,7 +52,7 @@ class Pool:
 
     @property
     def states(self) -> int:
-        """Blocks pass through one more slot."""
+        """The number of recurrent states, including those of the scratch slot."""
         return (self.slots + 1) * (1 + self.rewind_depth)
 
 
@@ -71,13 +71,13 @@ class Gpu:
 class LoadPlan:
     pool: Pool
     layers: list[int]
-    """How many each GPU has. The first GPU has the model's last layers."""
+    """How many layers each GPU has. The first GPU has the model's last layers."""
     cpu_layers: int
     cpu_experts: int
     """The layers below this one have their experts on the CPU."""
     on_gpus: list[int]
     on_host: int
-    """In bytes, as are the last and the next."""
+    """In bytes, like `on_gpus` and `shortfall`."""
     shortfall: int = 0
 
     @property
@@ -106,7 +106,10 @@ def make_plan(
     host: Memory,
     gpu_layers: int | None = None,
 ) -> LoadPlan:
-    """`pools` are in falling order of size. A number of `gpu_layers` is kept, fitting or not."""
+    """Plan a load with the first of `pools`, given largest first, that fits.
+
+    An explicit `gpu_layers` is obeyed, whether or not it fits.
+    """
     planner = _Planner(footprint, gpus, gpu_layers)
     pools = [planner.with_affordable_scratch(pool) for pool in pools]
     roomy = (plan for pool in pools if (plan := planner.whole(pool)))
@@ -135,12 +138,12 @@ class _Planner:
         return replace(pool, gathers_rows=cheap and self.whole(pool) is not None)
 
     def whole(self, pool: Pool, cpu_experts: int = 0) -> LoadPlan | None:
-        """None unless the GPUs hold every layer that is wanted there."""
+        """Return a plan that offloads every wanted layer, or None if the GPUs lack the room."""
         layers = self._fill(pool, cpu_experts)
         return self._plan(pool, layers, cpu_experts) if sum(layers) == self._wanted else None
 
     def split(self, pool: Pool) -> LoadPlan:
-        """A token uses few of a layer's experts, so they cost least on the CPU."""
+        """Split the model with the CPU, moving experts first, since a token uses few of them."""
         with_experts = [n + 1 for n, each in enumerate(self._footprint.layers) if each.experts]
         choices = [0, *with_experts]
         for cpu_experts in choices:
@@ -166,7 +169,7 @@ class _Planner:
         return [self._wanted - sum(others), *others]
 
     def _fill(self, pool: Pool, cpu_experts: int) -> list[int]:
-        """Each GPU in turn takes what it has room for, from the last layer down."""
+        """Return how many layers each GPU holds, filling them in order from the last layer down."""
         sizes = self._layer_sizes(pool, cpu_experts)[::-1][: self._wanted]
         is_split = bool(cpu_experts) or self._wanted < len(self._footprint.layers)
         layers = self._counts(sizes, pool, is_split=is_split)
@@ -213,7 +216,7 @@ class _Planner:
         return size + (self._scratch(pool) if gpu.is_metal else 0)
 
     def _scratch(self, pool: Pool) -> int:
-        """Room for one layer's cells, once for every slot."""
+        """Return the bytes of Metal's gathering scratch: one layer's cells for every slot."""
         cell = max(layer.cell for layer in self._footprint.layers)
         return int(cell * pool.cells * (pool.slots + 1)) if pool.gathers_rows else 0
 

@@ -43,7 +43,7 @@ class Survey:
     pools: list[Pool]
     is_repacked: bool
     is_packable: bool
-    """Whether it has weights of a type that the gateway's kernels multiply."""
+    """Whether the model has weights of a type that the gateway's kernels multiply."""
     projector: Projector | None
 
 
@@ -86,7 +86,7 @@ def survey(entry: ModelEntry, files: ModelFiles, device: Device, *, offloaded: b
 
 
 def gather_rows(wanted: bool) -> None:
-    """For the contexts that this process makes from now on."""
+    """Switch the gathering of KV rows on or off, for contexts that are made from now on."""
     if wanted:
         os.environ.pop(NO_GATHERING, None)
     else:
@@ -96,7 +96,7 @@ def gather_rows(wanted: bool) -> None:
 def _buffers(
     described: Description, projector: Projector | None, *, offloaded: bool
 ) -> tuple[Buffers, int]:
-    """Those of the largest pool, and the most rows of logits in a step."""
+    """Return the buffers of the largest pool, and the most rows of logits in a step."""
     model = described.model
     if described.pooling:
         return dry_run(model, embedding_params(described, threads=1)), 0
@@ -111,7 +111,7 @@ def _buffers(
 
 
 def _projector(described: Description, files: ModelFiles) -> Projector | None:
-    """One that was only found beside the model is left out, if it does not suit."""
+    """Read and check the projector. Skip an unsuitable one, unless the entry named it."""
     if not files.projector:
         return None
     entry = described.entry
@@ -127,7 +127,7 @@ def _projector(described: Description, files: ModelFiles) -> Projector | None:
 
 
 def _layers(header: GgufHeader, count: int, buffers: Buffers) -> tuple[list[Layer], int, int]:
-    """With the bytes of the input's embeddings, and of the output's copy of them."""
+    """Return the layers, the bytes of the input embeddings, and the bytes of their tied copy."""
     weights, experts, recurrent = [0] * (count + 1), [0] * (count + 1), set()
     embeddings = 0
     for name, tensor in header.tensors.items():

@@ -35,7 +35,7 @@ class PoolingContext:
         self._batch = batch
 
     def forward(self, parts: list[Part]) -> list[Rows]:
-        """A pooled row for each part."""
+        """Run one pass, and return a pooled row for each part."""
         llama_cpp.llama_batch_ext_clear(self._batch)
         for part in parts:
             self._add(part)
@@ -73,20 +73,20 @@ class SharedQueries:
         """By request: a slot, and the tokens in it."""
 
     def keep(self, request_id: str, read: Input, slot: int) -> None:
-        """From an input that this slot has just read."""
+        """Keep the query's cells from an input that this slot has just read, if there is room."""
         if self._free and request_id not in self._kept and read.first_segment <= QUERY_TOKENS:
             spare = self._free.pop()
             self._context.share(slot, spare, read.first_segment)
             self._kept[request_id] = spare, read.tokens[: read.first_segment]
 
     def length(self, request_id: str, given: Input) -> int:
-        """How many of its tokens are kept. Truncation may have cut its query elsewhere."""
+        """Count the input's tokens that are kept: none if truncation cut its query elsewhere."""
         _, tokens = self._kept.get(request_id, (0, []))
         is_start = len(given.tokens) > len(tokens) and given.tokens[: len(tokens)] == tokens
         return len(tokens) if is_start else 0
 
     def share(self, request_id: str, given: Input, slot: int) -> int:
-        """Give the slot those tokens' cells."""
+        """Share the kept query's cells with the slot, and return how many there are."""
         if length := self.length(request_id, given):
             self._context.share(self._kept[request_id][0], slot, length)
         return length

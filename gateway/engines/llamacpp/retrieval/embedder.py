@@ -91,11 +91,11 @@ class Embedder:
         self._context.close()
 
     def _plan(self) -> Shares:
-        """Requests take turns, an input at a time."""
+        """Choose the inputs of the next pass. Requests alternate, an input at a time."""
         shares: Shares = {}
         long, self._unfinished = self._unfinished, None
         slots = [slot for slot in range(SLOTS) if not long or slot != long.slot]
-        left = STEP_TOKENS // 2 if long else STEP_TOKENS  # it keeps half, and short ones pass it
+        left = STEP_TOKENS // 2 if long else STEP_TOKENS  # a long input keeps half of each step
 
         def fits(start: Owner) -> bool:
             if len(start) < REQUEST_LEVEL or not (long or shares):
@@ -165,7 +165,7 @@ def embedding_params(described: Description, threads: int) -> llama_cpp.llama_co
 
 
 def _is_causal(described: Description) -> bool:
-    """Only a context can tell, since some architectures leave it out of their files."""
+    """Ask a small context whether attention is causal, since some files do not say."""
     params = llama_cpp.llama_context_default_params()
     params.n_ctx = params.n_batch = params.n_ubatch = SLOTS
     params.embeddings, params.pooling_type = True, described.pooling

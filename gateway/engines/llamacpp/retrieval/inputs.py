@@ -20,7 +20,7 @@ from gateway.neutral.requests import EmbedRequest, RerankRequest, RetrievalReque
 class Input:
     tokens: list[int]
     first_segment: int
-    """Its length. The rest is a pair's document."""
+    """The length of the first segment. The remaining tokens are a pair's document."""
 
 
 @dataclass
@@ -43,7 +43,7 @@ class _Limit:
         self.counted = counted_tokens(context)
 
     def readable(self, text: str, place: str) -> str:
-        """As much of it as is worth tokenizing."""
+        """Return as much of the text as is worth tokenizing."""
         if not self._cuts:
             check_characters(len(text), self._context, place)
         return text[: self._context * MAX_CHARACTERS_PER_TOKEN]

@@ -28,7 +28,7 @@ class Frame:
         return len(self.opening) + len(self.middle) + len(self.closing)
 
     def fitted(self, document: list[int], most: int) -> tuple[list[int], list[int]]:
-        """Its two segments. The longer text is cut first, as transformers does it."""
+        """Return the pair's two segments, cutting the longer text first, as transformers does."""
         room = most - self.overhead
         half = (room + (len(self.query) > len(document))) // 2
         query = self.query[: max(half, room - len(document))]
@@ -39,11 +39,11 @@ class PairFormat(Protocol):
     def frame(self, query: str, instruction: str | None) -> Frame: ...
 
     def document(self, text: str, limit: int) -> list[int]:
-        """It may leave out the rest of the text once it has more than `limit` tokens."""
+        """Tokenize a document. This may stop early once it has more than `limit` tokens."""
 
 
 class SeparatedPairs:
-    """A cross-encoder's: `[CLS] query [SEP] document [SEP]`. RoBERTa's kin double the middle."""
+    """A cross-encoder's format: `[CLS] query [SEP] document [SEP]`. RoBERTa doubles the middle."""
 
     def __init__(self, vocabulary: Vocabulary) -> None:
         if not vocabulary.closing:
@@ -63,7 +63,7 @@ class SeparatedPairs:
 
 
 class TemplatedPairs:
-    """A language model's: a prompt with `{query}` and `{document}` in it."""
+    """A language model's format: a prompt with `{query}` and `{document}` in it."""
 
     def __init__(self, vocabulary: Vocabulary, template: str) -> None:
         if not (parts := _TEMPLATE.fullmatch(template)):

@@ -14,7 +14,7 @@ HEAD_TENSORS = {"cls.weight", "cls.output.weight"}
 
 
 def pooling_of(entry: ModelEntry, model: LlamaModel) -> int:
-    """It is 0 for a model that generates."""
+    """Return the llama_pooling_type, or 0 for a model that generates."""
     if entry.pooling:
         return POOLINGS[entry.pooling]
     own = model.setting("pooling_type")
@@ -38,7 +38,7 @@ def second_segment_offset(model: LlamaModel) -> int:
 
 
 def check_pooled(model: LlamaModel, pooling: int, context: int) -> None:
-    """Refuses what llama.cpp would abort on, or would score unlike the original."""
+    """Refuse a model that llama.cpp would abort on, or would score unlike the original."""
     positions = model.trained_context
     if model.architecture == "bert" and context > positions:
         raise GatewayError(f"context is {context}, but it has only {positions} positions")

@@ -16,15 +16,14 @@ from gateway.engines.llamacpp import library
 
 @dataclass(frozen=True)
 class Chunk:
-    """Its handle is valid only within `tokenized`."""
+    """Either marker tokens or a run of image cells. `handle` is valid only within `tokenized`."""
 
     handle: Any
     markers: list[int]
     cells: int
-    """It has either markers or cells."""
 
     def positions(self, start: int) -> NDArray[np.int32]:
-        """Four for each cell, in M-RoPE's order. Any other model reads only the first."""
+        """Return four positions a cell, in M-RoPE's order. Other models read only the first."""
         grid: Any = mtmd.mtmd_input_chunk_get_tokens_image(self.handle)
         each = (mtmd.mtmd_image_tokens_get_decoder_pos(grid, start, n) for n in range(self.cells))
         return np.array([(at.t, at.y, at.x, at.z) for at in each], np.int32)
@@ -34,7 +33,7 @@ class Chunk:
 def tokenized(
     context: Any, size: Size, pixels: bytes | None = None, param: str = "messages"
 ) -> Iterator[list[Chunk]]:
-    """With no pixels, it only counts."""
+    """Yield an image's chunks. Without `pixels`, they can be counted but not encoded."""
     with ExitStack() as stack:
         data: Any = ctypes.cast(ctypes.c_char_p(pixels), ctypes.POINTER(ctypes.c_uint8))
         bitmap: Any = mtmd.mtmd_bitmap_init(*size, data)

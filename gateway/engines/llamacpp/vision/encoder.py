@@ -48,7 +48,7 @@ class EncodedImage:
     offsets: NDArray[np.int32]
     """Each cell's four positions, in a run that starts at 0."""
     moves: NDArray[np.int32]
-    """1 for each of those that counts from the run's start."""
+    """1 where an offset is relative to the run's start, and 0 where it is absolute."""
     positions: int
     is_causal: bool
 
@@ -100,7 +100,7 @@ class Vision:
         """By the token that stands for their cells: the recent images, and those in use."""
 
     def measure(self, image: Image, namespace: str) -> PendingImage:
-        """Its tokens, without decoding it, so that a prompt that cannot fit costs nothing."""
+        """Lay out an image's tokens without decoding it, so an oversized prompt costs nothing."""
         origin = repr((namespace, image.low_detail)).encode()
         first_key = -1 - int.from_bytes(hashlib.sha256(origin + image.data).digest())
         size = self._scaled(upright_size(image), self._most_tokens(image))
@@ -143,7 +143,7 @@ class Vision:
         mtmd.mtmd_free(self._handle)
 
     def _check(self, model: LlamaModel) -> None:
-        """mtmd looks its markers up in any vocabulary, and goes on with whatever it finds."""
+        """Refuse a projector whose markers the model lacks, which mtmd itself would accept."""
         if not mtmd.mtmd_support_vision(self._handle):
             raise GatewayError(f"the mmproj {self._projector.path} is not a vision projector")
         vocabulary: Any = llama_cpp.llama_model_get_vocab(model.handle)

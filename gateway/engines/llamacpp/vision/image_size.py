@@ -10,7 +10,7 @@ SHRINK = 0.9
 
 
 def in_whole_tokens(size: Size, most_tokens: int, *, token_side: int) -> Size:
-    """For Qwen-VL, which has a token for each square of `token_side` pixels."""
+    """Size an image for Qwen-VL, which has a token for each square of `token_side` pixels."""
     width, height = size[0] / token_side, size[1] / token_side
     columns, rows = max(1, round(width)), max(1, round(height))
     if columns * rows > most_tokens:
@@ -20,13 +20,13 @@ def in_whole_tokens(size: Size, most_tokens: int, *, token_side: int) -> Size:
 
 
 def in_whole_tiles(size: Size, *, tile_side: int, longest_side: int) -> Size:
-    """For Idefics3 and SmolVLM, which were trained on images that are stretched, not padded."""
+    """Size an image for Idefics3 and SmolVLM, which were trained on stretched, unpadded images."""
     width, height = (max(1, side * longest_side // max(size)) for side in size)
     return math.ceil(width / tile_side) * tile_side, math.ceil(height / tile_side) * tile_side
 
 
 def by_trial(size: Size, most_tokens: int, *, count: Callable[[Size], int]) -> Size:
-    """The largest that fits. If none does, the largest of those with the fewest tokens."""
+    """Return the largest size that fits, or else the largest of those with the fewest tokens."""
     scale = min(1, MOST_SIDE / max(size))
     counts: dict[Size, int] = {}
     while (LEAST_SIDE, LEAST_SIDE) not in counts:

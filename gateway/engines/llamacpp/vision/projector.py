@@ -39,7 +39,7 @@ class Projector:
 
     @property
     def batch_tokens(self) -> int:
-        """The cells of a non-causal image all see each other, so one batch must hold them."""
+        """The tokens that one batch must hold, since a non-causal image's cells see each other."""
         if self.kind not in NON_CAUSAL:
             return 0
         if self.kind == "gemma3":
@@ -65,12 +65,12 @@ class Projector:
 
     @property
     def is_idefics(self) -> bool:
-        """SmolVLM's too. It scales every image to one size, so a small one has no fewer tiles."""
+        """True for SmolVLM too. All images are scaled to one size, so none has fewer tiles."""
         return self.kind == "idefics3"
 
     @property
     def memory(self) -> int:
-        """Its weights, and the activations of the most patches that it encodes at once."""
+        """The bytes of the weights, and of the activations of the most patches encoded at once."""
         patches = self.patches_a_token * self.max_tokens
         if self.kind in FIXED_TILES:
             patches = self.tile_patches
