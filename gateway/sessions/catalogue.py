@@ -84,10 +84,11 @@ class Catalogue:
         """Return the named model, else the default or the first that has this capability."""
         if model_id is None and not (config.default_model and need not in RETRIEVAL_NAMES):
             entries = [entry for entry in config.models if not entry.is_classifier]
-            for entry in entries if len(entries) > 1 else []:
-                (details,) = await self.describe([entry])
-                if need in details.capabilities if details else _seems_to_have(entry, need):
-                    return entry
+            if len(entries) > 1:  # a lone model is the answer without a probe
+                for entry in entries:
+                    (details,) = await self.describe([entry])
+                    if need in details.capabilities if details else _seems_to_have(entry, need):
+                        return entry
         return config.language_model(model_id)
 
 

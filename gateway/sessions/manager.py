@@ -67,7 +67,8 @@ class SessionManager:
             if not session.failure:
                 message = f"The model {entry.id!r} was unloaded while it was loading."
                 raise GatewayError(message, 503, "model", "model_unloaded")
-            failures += [session.failure] if may_evict else []
+            if may_evict:
+                failures.append(session.failure)
         raise replace(failures[-1], message=" ".join(dict.fromkeys(map(str, failures))))
 
     def reconfigure(self, config: Config) -> None:

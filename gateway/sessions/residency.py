@@ -19,29 +19,29 @@ logger = logging.getLogger(__name__)
 class Residency:
     def __init__(self, sessions: list[Session], config: Callable[[], Config]) -> None:
         self._sessions, self._config = sessions, config
-        self._turn = asyncio.Lock()
+        self._queue = asyncio.Lock()
 
     def fits_now(self, entry: ModelEntry, memory: int) -> bool:
         """Return whether the entry fits now, without taking room that another waits for."""
-        may_pass = entry.is_classifier or not self._turn.locked()
+        may_pass = entry.is_classifier or not self._queue.locked()
         return may_pass and self._victims(entry, memory) == []
 
     async def reserve(self, session: Session, *, may_evict: bool) -> None:
         entry, memory = session.entry, session.details.memory
         if entry.is_classifier and not self._config().serves(entry):
             return  # a reload's pre-filter, which loads while the old one and its limits stand
-        if not entry.is_classifier:
+        if not entry.is_classifier and self._config().serves(entry):
             older = self._sessions[: self._sessions.index(session)]
             place = entry.id, session.target
             replaced = [each for each in older if (each.entry.id, each.target) == place]
-            await all_gone(replaced if self._config().serves(entry) else [])
+            await all_gone(replaced)
         if may_evict:
             await self._make_room_on_backend(session)
         if self.fits_now(entry, memory):
             return
         if not may_evict:
             raise load_failure(entry, "it would evict another", WOULD_EVICT)
-        async with self._turn:
+        async with self._queue:
             while going := self._victims(entry, memory):
                 for victim in going:
                     await victim.settled.wait()  # those who waited for it are served first

@@ -57,8 +57,9 @@ class Device:
 
 def devices_for(entry: ModelEntry, backend: str) -> list[Device]:
     backend = "cpu" if entry.gpu_layers == 0 else backend
-    for address in entry.rpc_servers if backend == "rpc" else []:
-        register_rpc_server(address)
+    if backend == "rpc":
+        for address in entry.rpc_servers:
+            register_rpc_server(address)
     if not (devices := choose_devices(registered_devices(), backend)):
         raise GatewayError(f"llama.cpp finds no {backend} device")
     return devices

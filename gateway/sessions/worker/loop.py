@@ -120,9 +120,8 @@ class Worker:
             self._send(update)
         except protocol.ENCODING_ERRORS:
             events = [protocol.sendable(event) for event in update.events]
-            for request_id in self._active & {
-                e.request_id for e in events if isinstance(e, Failed)
-            }:
+            failed = {event.request_id for event in events if isinstance(event, Failed)}
+            for request_id in self._active & failed:
                 self._cancel(adapter, request_id)
             self._send(protocol.Update(events, update.occupancy))
 
@@ -149,8 +148,9 @@ class Worker:
     def _mail(self, seconds: float) -> list[Mail]:
         """Return all messages in the inbox, waiting up to `seconds` for the first."""
         mail: list[Mail] = []
-        with suppress(Empty):
-            mail += [self._inbox.get(timeout=seconds)] if seconds else []
+        if seconds:
+            with suppress(Empty):
+                mail.append(self._inbox.get(timeout=seconds))
         return mail + [self._inbox.get() for _ in range(self._inbox.qsize())]
 
     def _handle(

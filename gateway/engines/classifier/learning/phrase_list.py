@@ -51,7 +51,9 @@ class PhraseList:
     def without_matches(self, folded: str) -> str:
         """Remove listed phrases as whole words, and listed domains with their subdomains."""
         kept, position = [], 0
-        for last, length in self._phrases.iter(folded) if len(self._phrases) else ():
+        # An empty automaton refuses to search.
+        matches = self._phrases.iter(folded) if len(self._phrases) else ()
+        for last, length in matches:
             start, end = last + 1 - length, last + 1
             if not (_splits_a_word(folded, start) or _splits_a_word(folded, end)):
                 kept.append(folded[position:start])

@@ -85,7 +85,8 @@ def _fit(labels: list[ReadRow], rehearsed: list[ReadRow], strength: float) -> Co
     """Fit a logistic regression on top of the logits. Rehearsed rows aim to keep their scores."""
     readings, targets = [], []
     for row in labels:  # the other windows of an ad may be innocent
-        for reading in row.readings[:1] if row.is_ad else row.readings:
+        labelled = row.readings[:1] if row.is_ad else row.readings
+        for reading in labelled:
             readings.append(reading)
             targets.append(float(row.is_ad))
     for reading in (reading for row in rehearsed for reading in row.readings[:1]):
