@@ -79,9 +79,8 @@ class DraftDescription:
             return "the entry is an embedding model, which generates no text"
         if not real.can_draft:
             return "the entry's model cannot take back a wrong guess, so it gets no drafts"
-        causal = model.metadata(f"{model.architecture}.attention.causal") != "false"
         encodes = model.setting("pooling_type") or llama_cpp.llama_model_has_encoder(model.handle)
-        if encodes or not causal:
+        if encodes or model.is_encoder:
             return "it generates no text"
         if model.is_recurrent and not model.saves_states:
             return "it has a recurrent state and a sliding window, so it cannot take a guess back"
@@ -164,10 +163,9 @@ def draft_memory(path: Path, real: Description, pool: Pool) -> int:
 
 def _spellings(model: LlamaModel) -> dict[int, str]:
     """Return the text of each token that is not padding."""
-    vocabulary = llama_cpp.llama_model_get_vocab(model.handle)
-    assert vocabulary
+    unused = llama_cpp.LLAMA_TOKEN_ATTR_UNUSED
     return {
-        token: str(llama_cpp.llama_vocab_get_text(vocabulary, token), errors="backslashreplace")
+        token: model.token_text(token, errors="backslashreplace")
         for token in range(model.vocabulary_size)
-        if not llama_cpp.llama_vocab_get_attr(vocabulary, token) & llama_cpp.LLAMA_TOKEN_ATTR_UNUSED
+        if not llama_cpp.llama_vocab_get_attr(model.vocab, token) & unused
     }

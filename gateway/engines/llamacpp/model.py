@@ -74,15 +74,18 @@ class LlamaModel:
         if not handle:
             raise GatewayError(f"llama.cpp cannot read {path}: {library.take_errors()}")
 
-        self.handle, self.path = handle, path
+        vocab = llama_cpp.llama_model_get_vocab(handle)
+        assert vocab
+        self.handle, self.vocab, self.path = handle, vocab, path
+        self.vocabulary_size: int = llama_cpp.llama_vocab_n_tokens(vocab)
         self._chat_template = chat_template
         self.is_repacked = any("CPU_REPACK model buffer" in line for line in log)
         """Whether the CPU computes from a rearranged copy of the weights."""
         self.architecture = self.metadata("general.architecture")
         self.trained_context = llama_cpp.llama_model_n_ctx_train(handle)
         self.layers: int = llama_cpp.llama_model_n_layer(handle) + 1  # the output layer counts too
-        self.offloaded_layers = sum(layers or [self.layers]) if gpus else 0
         self.lora: llama_cpp.llama_adapter_lora_p | None = None
+        self.is_encoder = self.metadata(f"{self.architecture}.attention.causal") == "false"
         hybrid = llama_cpp.llama_model_is_hybrid(handle)
         recurrent = hybrid or llama_cpp.llama_model_is_recurrent(handle)
         window: int = llama_cpp.llama_model_n_swa(handle)
@@ -94,19 +97,11 @@ class LlamaModel:
         """One sequence id is kept for the scratch slot. With a window, each slot takes two."""
 
     @property
-    def vocabulary_size(self) -> int:
-        vocabulary = llama_cpp.llama_model_get_vocab(self.handle)
-        assert vocabulary
-        return int(llama_cpp.llama_vocab_n_tokens(vocabulary))
-
-    @property
     def infill_tokens(self) -> InfillTokens | None:
-        vocabulary = llama_cpp.llama_model_get_vocab(self.handle)
-        assert vocabulary
         tokens = InfillTokens(
-            prefix=llama_cpp.llama_vocab_fim_pre(vocabulary),
-            suffix=llama_cpp.llama_vocab_fim_suf(vocabulary),
-            middle=llama_cpp.llama_vocab_fim_mid(vocabulary),
+            prefix=llama_cpp.llama_vocab_fim_pre(self.vocab),
+            suffix=llama_cpp.llama_vocab_fim_suf(self.vocab),
+            middle=llama_cpp.llama_vocab_fim_mid(self.vocab),
         )
         return None if llama_cpp.LLAMA_TOKEN_NULL in tokens else tokens
 
@@ -142,16 +137,16 @@ class LlamaModel:
         """Return the integer under `ARCHITECTURE.name` in the metadata, or 0."""
         return int(self.metadata(f"{self.architecture}.{name}") or 0)
 
+    def token_text(self, token: int, errors: str = "replace") -> str:
+        return str(llama_cpp.llama_vocab_get_text(self.vocab, token), errors=errors)
+
     @property
     def special_tokens(self) -> dict[str, str]:
-        vocabulary = llama_cpp.llama_model_get_vocab(self.handle)
-        assert vocabulary
-        size = llama_cpp.llama_vocab_n_tokens(vocabulary)
         # From the file, because llama.cpp makes up an id for a token that the file leaves out.
         return {
-            variable: str(llama_cpp.llama_vocab_get_text(vocabulary, int(token)), errors="replace")
+            variable: self.token_text(int(token))
             for variable, key in SPECIAL_TOKEN_KEYS.items()
-            if (token := self.metadata(key)) and 0 <= int(token) < size
+            if (token := self.metadata(key)) and 0 <= int(token) < self.vocabulary_size
         }
 
     @property

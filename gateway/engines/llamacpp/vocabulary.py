@@ -35,10 +35,9 @@ TOKENIZE = ctypes.CFUNCTYPE(
 
 class LlamaVocabulary:
     def __init__(self, model: LlamaModel) -> None:
-        handle = llama_cpp.llama_model_get_vocab(model.handle)
-        assert handle
-        self._handle = handle
-        self.size = llama_cpp.llama_vocab_n_tokens(handle)
+        self._handle = handle = model.vocab
+        self._text = model.token_text
+        self.size = model.vocabulary_size
         self.end_tokens = frozenset(
             token for token in range(self.size) if llama_cpp.llama_vocab_is_eog(handle, token)
         )
@@ -160,9 +159,6 @@ class LlamaVocabulary:
             buffer = ctypes.create_string_buffer(-size)
             size = llama_cpp.llama_token_to_piece(self._handle, token, buffer, -size, 0, True)
         return buffer.raw[:size]
-
-    def _text(self, token: int) -> str:
-        return str(llama_cpp.llama_vocab_get_text(self._handle, token), errors="replace")
 
     def _specials(self, attributes: list[int], wanted: int) -> list[str]:
         """Return the texts that llama.cpp takes as single tokens wherever they stand."""

@@ -18,9 +18,8 @@ def pooling_of(entry: ModelEntry, model: LlamaModel) -> int:
     if entry.pooling:
         return POOLINGS[entry.pooling]
     own = model.setting("pooling_type")
-    is_encoder = model.metadata(f"{model.architecture}.attention.causal") == "false"
-    if not own and is_encoder and _has_head(model):  # many cross-encoders' files name no pooling
-        return RANK
+    if not own and model.is_encoder and _has_head(model):
+        return RANK  # many cross-encoders' files name no pooling
     return own
 
 

@@ -146,12 +146,12 @@ class Vision:
         """Refuse a projector whose markers the model lacks, which mtmd itself would accept."""
         if not mtmd.mtmd_support_vision(self._handle):
             raise GatewayError(f"the mmproj {self._projector.path} is not a vision projector")
-        vocabulary: Any = llama_cpp.llama_model_get_vocab(model.handle)
         with tokenized(self._handle, (PROBE_SIDE, PROBE_SIDE)) as chunks:
             markers = {token for chunk in chunks for token in chunk.markers}
         is_known = llama_cpp.LLAMA_TOKEN_NULL not in markers
         if is_known and len(markers) > 2:  # fewer may be a line break, which some have for a marker
-            is_known = any(llama_cpp.llama_vocab_get_attr(vocabulary, n) & SPECIAL for n in markers)
+            attributes = (llama_cpp.llama_vocab_get_attr(model.vocab, each) for each in markers)
+            is_known = any(bits & SPECIAL for bits in attributes)
         if not is_known:
             raise self._projector.unsuited("the model has no tokens for its image markers")
 
