@@ -18,7 +18,7 @@ ANSWER_BYTES = 2**26  # asyncio's default is 64 KB, and an engine may report lon
 
 
 async def probe_engines() -> dict[str, EngineInfo]:
-    names = list(engine_names())
+    names = engine_names()
     lines = await _probe("engines", [name.encode() for name in names])
     if len(lines) < len(names):
         cause = f"crashed, or took over {ANSWER_SECONDS} s, in the engine {names[len(lines)]}"

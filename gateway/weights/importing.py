@@ -42,7 +42,8 @@ def import_checkpoint(
         from gateway.weights.convert import convert  # its imports would stay in every worker
 
         if quantization in (None, DEFAULT_QUANTIZATION):
-            return convert(checkpoint, partial, report)
+            convert(checkpoint, partial, report)
+            return
         assert quantize
         assert quantization
         exact = partial.with_name("exact")
@@ -51,7 +52,6 @@ def import_checkpoint(
             quantize(exact, partial, quantization, report)
         finally:
             exact.unlink(missing_ok=True)
-        return None
 
     write_once(target, write, locate)
 

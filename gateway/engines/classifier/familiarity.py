@@ -37,10 +37,6 @@ class SeenTerms:
             seen[_terms(window)] = True
         return cls(np.packbits(seen, bitorder="little"))
 
-    @classmethod
-    def unpack(cls, bits: NDArray[np.uint8]) -> Self:
-        return cls(bits.reshape(BITS // 8))
-
     def covers(self, window: str) -> bool:
         terms = _terms(window)
         seen = self.bits[terms // 8] >> (terms % 8) & 1

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from safetensors.numpy import save_file
 
-from gateway.engines.classifier.familiarity import SeenTerms
+from gateway.engines.classifier.familiarity import BITS, SeenTerms
 from gateway.engines.classifier.tensors import reading
 
 LONGEST = 5
@@ -71,7 +71,9 @@ class NgramModel:
         with reading(path) as tensors:
             hashing = HASHINGS[version]
             weights = tensors["weights"].astype(np.float32).reshape(hashing.size)
-            vocabulary = SeenTerms.unpack(tensors["vocabulary"]) if version > 1 else None
+            vocabulary = (
+                SeenTerms(tensors["vocabulary"].reshape(BITS // 8)) if version > 1 else None
+            )
             return cls(weights, float(tensors["bias"][0]), hashing, vocabulary)
 
     def save(self, path: Path) -> None:

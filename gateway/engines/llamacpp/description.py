@@ -9,8 +9,9 @@ from gateway.chat.prompt.dialect import Dialect
 from gateway.config.entry import DEFAULT_CONTEXT, ModelEntry
 from gateway.engines.llamacpp.loading.planner import Pool
 from gateway.engines.llamacpp.model import LlamaModel
-from gateway.engines.llamacpp.retrieval.pooling import own_length, pooled_capabilities, pooling_of
+from gateway.engines.llamacpp.retrieval.pooling import RANK, pooling_of
 from gateway.runtime.scheduling.limits import StepLimits
+from gateway.weights.keys import INPUT_LENGTH_KEY
 
 MOST_DRAFTED = 63
 SNAPSHOT_ARCHITECTURES = {"qwen35", "qwen35moe"}  # llama.cpp can rewind them
@@ -26,8 +27,11 @@ class Description:
 
     @property
     def context(self) -> int:
+        if self.entry.context:
+            return self.entry.context
         pool = self.entry.kv_tokens or DEFAULT_CONTEXT
-        return self.entry.context or min(DEFAULT_CONTEXT, own_length(self.model), pool)
+        longest_input = int(self.model.metadata(INPUT_LENGTH_KEY) or self.model.trained_context)
+        return min(DEFAULT_CONTEXT, longest_input, pool)
 
     @property
     def pooling(self) -> int:
@@ -64,11 +68,7 @@ class Description:
         drafts = pool.rewind_depth if self.model.is_recurrent else self.entry.drafts
         drafted = MOST_DRAFTED if drafts else 0
         return StepLimits(
-            pool.parallel,
-            alone,
-            beside,
-            drafted,
-            max_uniform_draft=pool.rewind_depth,
+            pool.parallel, alone, beside, drafted, max_uniform_draft=pool.rewind_depth
         )
 
     def _rewind_depth(self, state_bytes: float, slots: int) -> int:
@@ -88,7 +88,7 @@ class Description:
 
     def capabilities(self, *, sees: bool) -> tuple[str, ...]:
         if self.pooling:
-            return pooled_capabilities(self.pooling)
+            return "rerank" if self.pooling == RANK else "embedding", "tokenize"
         always: tuple[str, ...] = "completion", "tokenize", "schemas", "grammars"
         always += ("infill",) if self.model.infill_tokens else ()
         if not self.dialect:

@@ -116,7 +116,7 @@ def _projector(described: Description, files: ModelFiles) -> Projector | None:
         return None
     entry = described.entry
     try:
-        projector = Projector.read(files.projector, entry.image_max_tokens)
+        projector = Projector(files.projector, read_header(files.projector), entry.image_max_tokens)
         projector.check(described.model)
     except GatewayError as error:
         if not files.projector_was_found:

@@ -9,7 +9,7 @@ from gateway.engines.llamacpp import library
 from gateway.engines.llamacpp.model import LlamaModel
 from gateway.engines.llamacpp.retrieval.inputs import Input
 from gateway.engines.llamacpp.retrieval.jobs import Rows
-from gateway.engines.llamacpp.retrieval.pooling import second_segment_offset
+from gateway.weights.keys import SECOND_SEGMENT_KEY
 
 KEPT_QUERIES = 4
 QUERY_TOKENS = 256  # with the prompt around it. A longer one is read for each document
@@ -28,7 +28,7 @@ class PoolingContext:
     def __init__(
         self, model: LlamaModel, params: llama_cpp.llama_context_params, width: int
     ) -> None:
-        self._width, self._second_segment = width, second_segment_offset(model)
+        self._width, self._second_segment = width, int(model.metadata(SECOND_SEGMENT_KEY) or 0)
         self._handle = model.open_context(params)
         batch = llama_cpp.llama_batch_ext_init(self._handle)
         assert batch

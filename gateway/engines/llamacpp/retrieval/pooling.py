@@ -6,7 +6,7 @@ from gateway.config.entry import ModelEntry
 from gateway.engines.llamacpp.header import read_header
 from gateway.engines.llamacpp.model import LlamaModel
 from gateway.errors import GatewayError
-from gateway.weights.keys import INPUT_LENGTH_KEY, SECOND_SEGMENT_KEY, TYPE_COUNT_KEY
+from gateway.weights.keys import SECOND_SEGMENT_KEY, TYPE_COUNT_KEY
 
 POOLINGS = {"mean": 1, "cls": 2, "last": 3}  # llama_pooling_type
 RANK = llama_cpp.LLAMA_POOLING_TYPE_RANK
@@ -21,19 +21,6 @@ def pooling_of(entry: ModelEntry, model: LlamaModel) -> int:
     if not own and model.is_encoder and _has_head(model):
         return RANK  # many cross-encoders' files name no pooling
     return own
-
-
-def pooled_capabilities(pooling: int) -> tuple[str, ...]:
-    return "rerank" if pooling == RANK else "embedding", "tokenize"
-
-
-def own_length(model: LlamaModel) -> int:
-    """The longest input that its maker gives it."""
-    return int(model.metadata(INPUT_LENGTH_KEY) or model.trained_context)
-
-
-def second_segment_offset(model: LlamaModel) -> int:
-    return int(model.metadata(SECOND_SEGMENT_KEY) or 0)
 
 
 def check_pooled(model: LlamaModel, pooling: int, context: int) -> None:

@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
 
 import llama_cpp
 
-from gateway.engines.llamacpp.header import GgufHeader, read_header
+from gateway.engines.llamacpp.header import GgufHeader
 from gateway.engines.llamacpp.model import LlamaModel
 from gateway.errors import GatewayError
 
@@ -27,10 +26,6 @@ class Projector:
     path: Path
     header: GgufHeader
     image_max_tokens: int
-
-    @classmethod
-    def read(cls, path: Path, image_max_tokens: int) -> Self:
-        return cls(path, read_header(path), image_max_tokens)
 
     @property
     def kind(self) -> str:
