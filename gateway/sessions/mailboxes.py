@@ -4,6 +4,7 @@ import asyncio
 from collections import Counter
 from collections.abc import AsyncIterator
 from dataclasses import replace
+from typing import TypeVar
 
 from gateway.errors import GatewayError
 from gateway.neutral.caller import Caller
@@ -14,6 +15,7 @@ from gateway.sessions.protocol import Accepted
 RESERVE_SHARE = 32  # each end user can always queue one part in so many of max_queue
 MAX_UNREAD_EVENTS = 16_384
 Mailbox = asyncio.Queue[Accepted | Event]
+Expected = TypeVar("Expected")
 
 
 class Admission:
@@ -84,7 +86,12 @@ class Mailboxes:
 async def read_answer(mailbox: Mailbox) -> AsyncIterator[Delta | Finished]:
     while isinstance(event := await mailbox.get(), Delta):
         yield event
+    yield expect(event, Finished)
+
+
+def expect(event: Accepted | Event, kind: type[Expected]) -> Expected:
+    """Return the event as this kind, or raise its error if the request failed."""
     if isinstance(event, Failed):
         raise replace(event.error)  # a copy, since a dead worker's requests all get the same
-    assert isinstance(event, Finished)
-    yield event
+    assert isinstance(event, kind)
+    return event

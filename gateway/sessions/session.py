@@ -6,7 +6,6 @@ import math
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
-from dataclasses import replace
 from typing import Literal, TypeVar
 
 from msgspec import structs
@@ -17,12 +16,12 @@ from gateway.config.settings import Config
 from gateway.engines.adapter import ModelDetails, Occupancy
 from gateway.errors import GatewayError, queue_timeout
 from gateway.logs import without_message
-from gateway.neutral.events import Delta, Ending, Failed, Finished
+from gateway.neutral.events import Delta, Ending, Finished
 from gateway.neutral.requests import Request
 from gateway.progress import Progress
 from gateway.sessions import protocol
 from gateway.sessions.capabilities import check_capabilities
-from gateway.sessions.mailboxes import Mailbox, Mailboxes, read_answer
+from gateway.sessions.mailboxes import Mailbox, Mailboxes, expect, read_answer
 from gateway.sessions.process import WorkerProcess
 
 DIED = "worker_died"
@@ -100,10 +99,7 @@ class Session:
         """Run a request that is answered in one event."""
         async with self._exchange(request, charge) as (_, mailbox):
             result = await mailbox.get()
-        if isinstance(result, Failed):
-            raise replace(result.error)
-        assert isinstance(result, kind)
-        return result
+        return expect(result, kind)
 
     def set_cache_limits(self, limits: CacheLimits) -> None:
         if self._worker and limits != self.cache_limits:
@@ -218,10 +214,7 @@ async def _accepted(mailbox: Mailbox, seconds: float) -> protocol.Accepted:
             verdict = await mailbox.get()
     except TimeoutError:
         raise queue_timeout(seconds) from None
-    if isinstance(verdict, Failed):
-        raise replace(verdict.error)
-    assert isinstance(verdict, protocol.Accepted)
-    return verdict
+    return expect(verdict, protocol.Accepted)
 
 
 def load_failure(entry: ModelEntry, cause: str, code: str = "model_load_failed") -> GatewayError:

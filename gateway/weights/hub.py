@@ -100,12 +100,8 @@ class Snapshot:
 def _failures(name: HubName) -> Iterator[None]:
     try:
         yield
-    except (
-        OSError,
-        httpx2.HTTPError,
-        HFValidationError,
-        RuntimeError,
-    ) as error:  # the last is Xet's
+    # Xet raises RuntimeError.
+    except (OSError, httpx2.HTTPError, HFValidationError, RuntimeError) as error:
         raise GatewayError(f"cannot download {name}: {_cause(error)}") from error
 
 

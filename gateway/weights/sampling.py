@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from gateway.sampling.settings import Sampling
-from gateway.weights.json_file import read_json
+from gateway.weights.json_file import read_optional_json
 
 GGUF_KEYS = {
     "temperature": "general.sampling.temp",
@@ -20,8 +20,7 @@ logger = logging.getLogger(__name__)
 
 
 def sampling_metadata(folder: Path) -> dict[str, float]:
-    path = folder / "generation_config.json"
-    config = read_json(path, dict[str, Any]) if path.exists() else {}
+    config = read_optional_json(folder / "generation_config.json", dict[str, Any])
     settings = _valid({name: config.get(name) for name in GGUF_KEYS})
     return {GGUF_KEYS[name]: value for name, value in settings.items() if value >= 0}
 

@@ -70,9 +70,7 @@ class SentenceModules:
 
 def _module_kinds(folder: Path) -> list[str]:
     """Name the modules. The library's own lose their package path, which varies by version."""
-    if not (folder / MODULES).exists():
-        return []
-    names = [module.type for module in read_json(folder / MODULES, list[_Module])]
+    names = [module.type for module in read_optional_json(folder / MODULES, list[_Module])]
     return [
         name.rpartition(".")[2] if name.startswith("sentence_transformers.") else name
         for name in names

@@ -49,10 +49,17 @@ def _size(text: str) -> int:
 def windows(text: str, normalise: Callable[[str], str] = normalise) -> list[str]:
     """Split the normalised text into evenly spaced windows. A text scores as its highest window."""
     data = normalise(text).encode()
-    last = max(len(data) - WINDOW, 0)
-    steps = -(-last // (WINDOW - OVERLAP))
-    starts = [step * last // max(steps, 1) for step in range(steps + 1)] if data else []
+    starts = window_starts(len(data), WINDOW, OVERLAP)
     return [data[start : start + WINDOW].decode(errors="ignore").strip() for start in starts]
+
+
+def window_starts(length: int, size: int, overlap: int) -> list[int]:
+    """Return evenly spaced starts for the fewest windows that cover `length` with this overlap."""
+    if not length:
+        return []
+    last = max(length - size, 0)
+    steps = -(-last // (size - overlap))
+    return [step * last // max(steps, 1) for step in range(steps + 1)]
 
 
 def edges(pieces: list[str]) -> list[str]:

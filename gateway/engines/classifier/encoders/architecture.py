@@ -64,7 +64,7 @@ def read_architecture(folder: Path) -> Architecture:
     return architecture
 
 
-def check_classifier(folder: Path, ad_label: str) -> None:
+def check_classifier(folder: Path, ad_label: str) -> Architecture:
     """Refuse a checkpoint that cannot score `ad_label`. Needs only config.json, not the weights."""
     architecture = read_architecture(folder)
     labels = f"Its labels are: {', '.join(architecture.labels)}"
@@ -75,3 +75,4 @@ def check_classifier(folder: Path, ad_label: str) -> None:
         )
     if ad_label not in architecture.labels:
         raise GatewayError(f"{folder} has no label {ad_label!r}; set ad_label. {labels}")
+    return architecture

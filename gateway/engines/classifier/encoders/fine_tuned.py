@@ -8,7 +8,7 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
-from gateway.engines.classifier.encoders.architecture import check_classifier, read_architecture
+from gateway.engines.classifier.encoders.architecture import check_classifier
 from gateway.engines.classifier.encoders.linear import weight_range
 from gateway.engines.classifier.encoders.network import Network
 from gateway.engines.classifier.encoders.quantisation import faithful_int8
@@ -28,8 +28,7 @@ class Encoder:
         self, folder: Path, ad_label: str, threads: int, report: Report, *, int8: bool = True
     ) -> None:
         torch.set_num_threads(threads)
-        check_classifier(folder, ad_label)
-        architecture = read_architecture(folder)
+        architecture = check_classifier(folder, ad_label)
         self.labels = architecture.labels
         self._column = self.labels.index(ad_label)
         self._tokenizer = EncoderTokenizer(folder, architecture.max_tokens)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from tokenizers import Tokenizer
 
+from gateway.engines.classifier.text import window_starts
 from gateway.errors import GatewayError
 
 WINDOW_TOKENS = 128  # with the frame. It is the most that laya-ad's mmBERT was trained on
@@ -39,12 +40,8 @@ class EncoderTokenizer:
     def windows(self, text: str) -> list[list[int]]:
         """Split the text into evenly spaced, overlapping windows that cover all of it."""
         opening, body, closing = self._split(text)
-        if not body:
-            return []
         size = min(WINDOW_TOKENS, self._max_tokens) - len(opening) - len(closing)
-        last = max(len(body) - size, 0)
-        steps = -(-last // (size - int(size * OVERLAP_SHARE)))
-        starts = [step * last // max(steps, 1) for step in range(steps + 1)]
+        starts = window_starts(len(body), size, int(size * OVERLAP_SHARE))
         return [opening + body[start : start + size] + closing for start in starts]
 
     def _split(self, text: str) -> tuple[list[int], list[int], list[int]]:

@@ -40,6 +40,10 @@ class Footprint:
     companions: int = 0
     """The projector, the draft model and the LoRA, which go on the first device."""
 
+    @property
+    def weights(self) -> int:
+        return self.embeddings + sum(layer.weights + layer.experts for layer in self.layers)
+
 
 @dataclass(frozen=True)
 class Pool:
@@ -118,7 +122,7 @@ def make_plan(
 
     need = planner.main_memory(chosen)
     if gpu_layers is not None:  # the operator has placed the weights, and may mean them to be paged
-        need -= footprint.embeddings + sum(each.weights + each.experts for each in footprint.layers)
+        need -= footprint.weights
     if need > host.total:
         raise GatewayError(_fits_nowhere(footprint, chosen, need, host))
     return replace(chosen, shortfall=planner.shortfall(pools[0], host))
@@ -222,8 +226,7 @@ class _Planner:
 
 
 def _fits_nowhere(footprint: Footprint, plan: LoadPlan, need: int, host: Memory) -> str:
-    weights = sum(each.weights + each.experts for each in footprint.layers)
-    weights += footprint.embeddings - footprint.tied
+    weights = footprint.weights - footprint.tied
     pool = int(sum(layer.cell for layer in footprint.layers) * plan.pool.cells)
     beside = f" beside {in_units(sum(plan.on_gpus))} on the GPU" if any(plan.layers) else ""
     return (
