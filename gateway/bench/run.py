@@ -44,6 +44,8 @@ async def play_round(
     clients: Sequence[Client], workload: str, number: int
 ) -> AsyncIterator[tuple[int, list[Trace]]]:
     """Servers take turns on the same requests, so a busy moment touches all of them alike."""
-    seed, turns = secrets.randbits(64), list(enumerate(clients))
-    for index, client in reversed(turns) if number % 2 else turns:
+    seed, order = secrets.randbits(64), list(enumerate(clients))
+    if number % 2:
+        order.reverse()
+    for index, client in order:
         yield index, await WORKLOADS[workload].run(client, Random(seed))

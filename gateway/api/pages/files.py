@@ -42,5 +42,6 @@ def _add_folder(router: APIRouter, folder: str) -> None:
     async def page() -> FileResponse:
         return await file("index.html")
 
-    for path in (path for path, name in PAGES.items() if name == folder):
-        router.get(path)(page)
+    for path, name in PAGES.items():
+        if name == folder:
+            router.get(path)(page)

@@ -50,6 +50,7 @@ async def _named_frames(items: Payloads) -> AsyncIterator[bytes]:
 def _frame(item: object) -> bytes:
     data = msgspec.json.encode(item)
     # JSON allows these raw, but clients that split lines as Python does would break the event.
-    for line_break in "" if data.isascii() else "\x85\u2028\u2029":
-        data = data.replace(line_break.encode(), b"\\u%04x" % ord(line_break))
+    if not data.isascii():
+        for line_break in "\x85\u2028\u2029":
+            data = data.replace(line_break.encode(), b"\\u%04x" % ord(line_break))
     return b"data: %b\n\n" % data

@@ -22,7 +22,9 @@ def _write(event: Delta) -> Iterator[Chunk]:
     deltas += [{"content": event.text}] if event.text else []
     deltas += [{"tool_calls": [_call(call)]} for call in event.calls]
     logprobs = choice_logprobs(event.logprobs) if event.logprobs else None
-    for delta in deltas or ([{"content": ""}] if logprobs else []):
+    if logprobs and not deltas:
+        deltas.append({"content": ""})
+    for delta in deltas:
         yield _choice(event.choice, delta, logprobs)
         logprobs = None
     if event.finish_reason:
