@@ -44,10 +44,10 @@ class AnswerMessage(Provenance):
 
 async def stream_events(answer: Answering, max_tokens: int) -> AsyncIterator[Event]:
     """Each names its backend. They end in `message_stop` or in one `error`."""
-    origin = _origin(answer)
+    origin = answer.origin
     try:
         async for event in _events(answer, max_tokens):
-            yield event | origin
+            yield {**event, **origin}
     except GatewayError as error:
         yield {**messages_error(error_body(error), error.status), **origin}
 
@@ -93,7 +93,7 @@ async def _events(answer: Answering, max_tokens: int) -> AsyncIterator[Event]:
         "stop_reason": None,
         "stop_sequence": None,
         "usage": _usage(Finished("", answer.prompt_tokens, completion_tokens=0)),
-        **_origin(answer),
+        **answer.origin,
         **moderation_field(answer.verdict),
     }
     yield {"type": "message_start", "message": message}
@@ -155,11 +155,6 @@ class BlockWriter:
     def _delta(self, kind: str, **fields: str) -> Event:
         delta = {"type": kind, **fields}
         return {"type": "content_block_delta", "index": self._index, "delta": delta}
-
-
-def _origin(answer: Answering) -> dict[str, Any]:
-    envelope = answer.envelope
-    return {"engine": envelope["engine"], "backend": envelope["backend"], "meta": envelope["meta"]}
 
 
 def _ending(last: Delta, generated: int, max_tokens: int) -> dict[str, str | None]:

@@ -77,6 +77,11 @@ class Answering:
     claims: AsyncExitStack
     """Closing it cancels the request. A stream takes it over, with `pop_all`."""
 
+    @property
+    def origin(self) -> Provenance:
+        fields = self.envelope
+        return {"engine": fields["engine"], "backend": fields["backend"], "meta": fields["meta"]}
+
 
 def by_choice(events: list[Delta | Finished]) -> tuple[list[list[Delta]], Finished]:
     """A whole answer's events as each choice's deltas, and the totals."""

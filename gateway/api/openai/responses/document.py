@@ -76,9 +76,7 @@ def begun(body: ResponseRequest, answer: Answering) -> ResponseObject:
         "store": body.store,
         "metadata": body.metadata,
         "moderation": response_moderation(answer.verdict) if answer.verdict else None,
-        "engine": envelope["engine"],
-        "backend": envelope["backend"],
-        "meta": envelope["meta"],
+        **answer.origin,
     }
 
 

@@ -77,7 +77,8 @@ def routes(pipeline: Pipeline, store: Store) -> APIRouter:
             output = Output(request.id, body.functions)
             events = _events(answer, response, output, keep)
             if body.stream:
-                return EventStream(_numbered(events, response), answer.claims.pop_all(), named=True)
+                numbered = _numbered(events, answer.origin)
+                return EventStream(numbered, answer.claims.pop_all(), named=True)
             async for event in events:
                 last = event
             return JsonResponse(last["response"])
@@ -138,17 +139,12 @@ async def _events(
 
 
 async def _numbered(
-    events: AsyncIterator[StreamEvent], response: ResponseObject
+    events: AsyncIterator[StreamEvent], origin: Provenance
 ) -> AsyncIterator[StreamEvent]:
-    shared = {
-        "engine": response["engine"],
-        "backend": response["backend"],
-        "meta": response["meta"],
-    }
     number = 0
     try:
         async for event in events:
-            yield event | {"sequence_number": number} | shared
+            yield {**event, "sequence_number": number, **origin}
             number += 1
     except GatewayError as error:
         body = error_body(error)  # the SDKs raise on this key; the specification has the others
