@@ -3,6 +3,9 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import TypeVar
+
+Value = TypeVar("Value")
 
 
 @dataclass(eq=False)
@@ -44,6 +47,12 @@ def invalid(param: str, cause: str, code: str = "invalid_value") -> GatewayError
 
 def missing(param: str) -> GatewayError:
     return invalid(param, "Field required", "missing_required_parameter")
+
+
+def required(value: Value | None, param: str) -> Value:
+    if value is None:
+        raise missing(param)
+    return value
 
 
 def unsupported(param: str, what: str = "This field") -> GatewayError:

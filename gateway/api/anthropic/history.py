@@ -21,7 +21,7 @@ from gateway.api.anthropic.blocks import (
 from gateway.api.core.content import MAX_MESSAGES, join_parts
 from gateway.api.core.parts import HistoryPart, unread_paths
 from gateway.api.core.tools import results_in_call_order
-from gateway.errors import GatewayError, invalid, missing, unsupported
+from gateway.errors import GatewayError, invalid, missing, required, unsupported
 from gateway.neutral.requests import Image, Message, ToolCall
 
 # Claude Code's stamp differs in each request, so no prefix after it would be found in the cache.
@@ -150,13 +150,12 @@ class HistoryReader:
     def _document(self, block: DocumentBlock, param: str) -> Iterable[str | Image]:
         source = block.source
         if source.type == "text":
-            return [_required(source.data, f"{param}.data")]
+            return [required(source.data, f"{param}.data")]
         if source.type != "content":
             error = unsupported(param, "A document that is not text, such as a PDF,")
             return [Image(0, param=param.removesuffix(".source"), error=error)]
-        if source.content is None:
-            raise missing(f"{param}.content")
-        return self._parts(_placed(source.content, f"{param}.content"))
+        param = f"{param}.content"
+        return self._parts(_placed(required(source.content, param), param))
 
 
 def _placed(blocks: list[Block], param: str) -> list[Placed]:
@@ -183,16 +182,10 @@ def _image(block: ImageBlock, param: str) -> Image:
     if block.transformations.oversized_image != "downsize":
         raise unsupported(f"{param}.transformations.oversized_image", "This value")
     if source.type == "base64":  # the file's own header says what kind it is
-        url = "data:;base64," + _required(source.data, f"{param}.source.data")
+        url = "data:;base64," + required(source.data, f"{param}.source.data")
     elif source.type == "url":
-        url = _required(source.url, f"{param}.source.url")
+        url = required(source.url, f"{param}.source.url")
     else:
         error = invalid(f"{param}.source.type", "It should be base64 or url")
         return Image(0, param=param, error=error)
     return Image(0, url=url, param=param)
-
-
-def _required(value: str | None, param: str) -> str:
-    if value is None:
-        raise missing(param)
-    return value

@@ -11,7 +11,7 @@ from gateway.api.core.bodies import Name
 from gateway.api.core.parts import HistoryPart
 from gateway.api.core.tools import FunctionName, check_arguments, is_whole, read_arguments
 from gateway.api.openai.wire.content import Content, read_content
-from gateway.errors import missing, unsupported
+from gateway.errors import required, unsupported
 from gateway.neutral.requests import Message, ToolCall
 
 MAX_ITEMS = 8192
@@ -134,27 +134,25 @@ def _without_cut_calls(items: list[PlacedItem]) -> Iterator[PlacedItem]:
 
 
 def _message(item: Item, param: str) -> Message:
-    def required(field: str) -> Any:
-        if (value := getattr(item, field)) is None:
-            raise missing(f"{param}.{field}")
-        return value
-
     match item.kind:
         case "message":
-            role: Any = "system" if item.role == "developer" else required("role")
-            text, images = read_content(required("content"), role, f"{param}.content")
+            role: Any = (
+                "system" if item.role == "developer" else required(item.role, f"{param}.role")
+            )
+            parts = required(item.content, f"{param}.content")
+            text, images = read_content(parts, role, f"{param}.content")
             return Message(role, text, item.name, images=images, param=param)
         case "reasoning":
             text, _ = read_content(item.content or item.summary or [], "system", f"{param}.content")
             return Message("assistant", "", reasoning=text or None, param=param)
         case "function_call":
             arguments = read_arguments(item.arguments, f"{param}.arguments")
-            call = ToolCall(
-                item.call_id or "", qualified(item.namespace, required("name")), arguments
-            )
+            name = qualified(item.namespace, required(item.name, f"{param}.name"))
+            call = ToolCall(item.call_id or "", name, arguments)
             return Message("assistant", "", tool_calls=[call], param=param)
         case "function_call_output":
-            text, images = read_content(required("output"), "tool", f"{param}.output")
+            parts = required(item.output, f"{param}.output")
+            text, images = read_content(parts, "tool", f"{param}.output")
             return Message(
                 "tool", text, item.name, tool_call_id=item.call_id, images=images, param=param
             )

@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field
 from gateway.api.core.bodies import Name, WireModel
 from gateway.api.core.content import MAX_PARTS, as_parts, join_parts
 from gateway.api.core.parts import HistoryPart
-from gateway.errors import invalid, missing, unsupported
+from gateway.errors import invalid, missing, required, unsupported
 from gateway.neutral.requests import Image
 
 Detail = Literal["auto", "low", "high", "original"]
@@ -57,8 +57,10 @@ def read_content(parts: list[ContentPart], role: str, param: str) -> tuple[str, 
 
 
 def _read(part: ContentPart, role: str, param: str) -> str | Image:
-    if part.type in (*TEXT_TYPES, "refusal"):
-        return _text(part, param)
+    if part.type in TEXT_TYPES:
+        return required(part.text, f"{param}.text")
+    if part.type == "refusal":
+        return required(part.refusal, f"{param}.refusal")
     if part.type not in IMAGE_TYPES:
         error = unsupported(param, f"Content of type {part.type!r}")
     elif not part.image_url:  # it may have a file_id
@@ -71,11 +73,3 @@ def _read(part: ContentPart, role: str, param: str) -> str | Image:
     if role == "system":
         raise error
     return Image(0, param=param, error=error)
-
-
-def _text(part: ContentPart, param: str) -> str:
-    field = "refusal" if part.type == "refusal" else "text"
-    text: str | None = getattr(part, field)
-    if text is None:
-        raise missing(f"{param}.{field}")
-    return text
