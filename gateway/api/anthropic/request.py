@@ -18,8 +18,8 @@ from gateway.api.core.tools import (
     MAX_TOOLS,
     FunctionName,
     JsonObject,
-    check_parameters,
     check_schemas,
+    checked_tool,
     tool_fields,
 )
 from gateway.config.entry import Defaults, Effort
@@ -51,8 +51,7 @@ class ToolDefinition(WireModel):
         if self.name is None or self.input_schema is None:
             raise missing(f"{param}.input_schema" if self.name else f"{param}.name")
         param = f"{param}.input_schema"
-        check_parameters(self.input_schema, param)
-        return Tool(self.name, self.description, self.input_schema, self.strict, param)
+        return checked_tool(self.name, self.description, self.input_schema, self.strict, param)
 
 
 class ToolChoice(WireModel):

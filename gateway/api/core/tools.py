@@ -9,7 +9,6 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, Field
 from pydantic_core import from_json
 
-from gateway.api.core.bodies import WireModel
 from gateway.api.core.transport.census import Census
 from gateway.errors import GatewayError, invalid
 from gateway.fairness.executor import run_to_end
@@ -30,22 +29,12 @@ def _finite(value: dict[str, Any]) -> dict[str, Any]:
 JsonObject = Annotated[dict[str, Any], AfterValidator(_finite)]
 
 
-class Function(WireModel):
-    name: FunctionName
-    description: str | None = None
-    parameters: JsonObject | None = None
-    strict: bool = False
-
-    def to_tool(self, param: str) -> Tool:
-        check_parameters(self.parameters or {}, f"{param}.parameters")
-        return Tool(
-            self.name, self.description, self.parameters, self.strict, f"{param}.parameters"
-        )
-
-
-def check_parameters(schema: Schema, param: str) -> None:
-    if schema.get("type", "object") not in ("object", ["object"]):
+def checked_tool(
+    name: str, description: str | None, parameters: Schema | None, strict: bool, param: str
+) -> Tool:
+    if parameters and parameters.get("type", "object") not in ("object", ["object"]):
         raise invalid(param, "Its type should be object")
+    return Tool(name, description, parameters, strict, param)
 
 
 def tool_fields(

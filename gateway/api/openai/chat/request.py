@@ -10,8 +10,10 @@ from gateway.api.core.parts import unread_paths
 from gateway.api.core.provenance import shortened
 from gateway.api.core.tools import (
     MAX_TOOLS,
-    Function,
+    FunctionName,
+    JsonObject,
     check_arguments,
+    checked_tool,
     results_in_call_order,
     tool_fields,
 )
@@ -30,7 +32,17 @@ from gateway.api.openai.wire.generation import (
 )
 from gateway.config.entry import Effort
 from gateway.errors import invalid
-from gateway.neutral.requests import ChatRequest
+from gateway.neutral.requests import ChatRequest, Tool
+
+
+class Function(WireModel):
+    name: FunctionName
+    description: str | None = None
+    parameters: JsonObject | None = None
+    strict: bool = False
+
+    def to_tool(self, param: str) -> Tool:
+        return checked_tool(self.name, self.description, self.parameters, self.strict, param)
 
 
 class FunctionTool(WireModel):
@@ -142,7 +154,7 @@ class ChatCompletionRequest(ConversationBody):
 
     def _tool_fields(self) -> dict[str, Any]:
         tools = [
-            tool.function.to_tool(f"tools[{index}].function")
+            tool.function.to_tool(f"tools[{index}].function.parameters")
             for index, tool in enumerate(self.tools)
         ]
         match self.tool_choice:

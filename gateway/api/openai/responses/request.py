@@ -11,9 +11,9 @@ from gateway.api.core.pipeline import Options
 from gateway.api.core.provenance import shortened
 from gateway.api.core.tools import (
     MAX_TOOLS,
-    Function,
     FunctionName,
     JsonObject,
+    checked_tool,
     results_in_call_order,
     tool_fields,
 )
@@ -34,7 +34,7 @@ from gateway.api.openai.wire.generation import (
     TopLogprobs,
     Verbosity,
 )
-from gateway.errors import missing, unsupported
+from gateway.errors import missing, required, unsupported
 from gateway.neutral.requests import ChatRequest, Message
 
 MAX_LISTED_TOOLS = 4 * MAX_TOOLS  # with namespaces, and those that are left out
@@ -187,15 +187,11 @@ class ResponseRequest(ConversationBody):
         about = {tool.name: tool.description for tool in self.tools if tool.type == "namespace"}
         for space, tool, param in self.flat_tools:
             if tool.type == "function":
-                if not tool.name:
-                    raise missing(f"{param}.name")
-                fields = {
-                    key: getattr(tool, key) for key in ("description", "parameters", "strict")
-                }
+                name = qualified(space, required(tool.name, f"{param}.name"))
+                text, place = tool.description, f"{param}.parameters"
                 if shared := about.pop(space, None):
-                    fields["description"] = f"{space}: {shared}\n\n{tool.description or ''}".strip()
-                function = Function.model_construct(name=qualified(space, tool.name), **fields)
-                tools.append(function.to_tool(param))
+                    text = f"{space}: {shared}\n\n{text or ''}".strip()
+                tools.append(checked_tool(name, text, tool.parameters, tool.strict, place))
         choice, parallel = self.tool_choice, self.parallel_tool_calls
         if isinstance(choice, str):
             return tool_fields(tools, choice, None, parallel=parallel)
