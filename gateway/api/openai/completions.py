@@ -8,17 +8,16 @@ from fastapi import APIRouter, Request, Response
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from gateway.api.core.answers import Envelope, Timings, by_choice
-from gateway.api.core.moderation import moderation_field
+from gateway.api.core.answers import Envelope, Timings
 from gateway.api.core.pipeline import Pipeline
 from gateway.api.core.transport.body import JsonRoute
 from gateway.api.core.transport.event_stream import EventStream
 from gateway.api.core.transport.json_response import JsonResponse
-from gateway.api.openai.wire.chunks import chunks
+from gateway.api.openai.wire.chunks import chunks, whole_answer
 from gateway.api.openai.wire.formats import ResponseFormat
 from gateway.api.openai.wire.generation import Choices, GenerationBody, StreamOptions, TopLogprobs
 from gateway.api.openai.wire.texts import MAX_CHARACTERS, Texts
-from gateway.api.openai.wire.usage import Usage, usage
+from gateway.api.openai.wire.usage import Usage
 from gateway.errors import invalid, unsupported
 from gateway.neutral.events import Delta, FinishReason, Logprob
 from gateway.neutral.requests import TextRequest
@@ -140,14 +139,10 @@ def routes(pipeline: Pipeline) -> APIRouter:
                     with_usage=body.stream_options.include_usage,
                 )
                 return EventStream(items, cleanup=answer.claims.pop_all())
-            choices, finished = by_choice([event async for event in answer.events])
-            whole = {
-                **answer.envelope,
-                "object": "text_completion",
-                "choices": [_Writer().write(deltas, logprobs) for deltas in choices],
-                "usage": usage(finished),
-                "timings": answer.stopwatch.timings(finished.completion_tokens),
-            }
-            return JsonResponse(whole | moderation_field(answer.verdict))
+            events = [event async for event in answer.events]
+            whole = whole_answer(
+                answer, "text_completion", events, lambda deltas: _Writer().write(deltas, logprobs)
+            )
+            return JsonResponse(whole)
 
     return router

@@ -1,12 +1,13 @@
 """An answer's events, gathered into OpenAI's chat completion."""
 
+from functools import partial
 from typing import Any, Literal, NotRequired
 
 from typing_extensions import TypedDict
 
-from gateway.api.core.answers import Answering, Envelope, Timings, by_choice
-from gateway.api.core.moderation import moderation_field
-from gateway.api.openai.wire.usage import TokenLogprob, Usage, token_logprobs, usage
+from gateway.api.core.answers import Answering, Envelope, Timings
+from gateway.api.openai.wire.chunks import whole_answer
+from gateway.api.openai.wire.usage import TokenLogprob, Usage, token_logprobs
 from gateway.neutral.events import Delta, Finished, FinishReason, TokenLogprobs
 
 
@@ -51,15 +52,7 @@ class ChatCompletion(Envelope):
 
 
 def completion(answer: Answering, events: list[Delta | Finished], logprobs: bool) -> dict[str, Any]:
-    choices, finished = by_choice(events)
-    return {
-        **answer.envelope,
-        "object": "chat.completion",
-        "choices": [_choice(deltas, logprobs) for deltas in choices],
-        "usage": usage(finished),
-        "timings": answer.stopwatch.timings(finished.completion_tokens),
-        **moderation_field(answer.verdict),
-    }
+    return whole_answer(answer, "chat.completion", events, partial(_choice, logprobs=logprobs))
 
 
 def choice_logprobs(tokens: list[TokenLogprobs]) -> ChoiceLogprobs:

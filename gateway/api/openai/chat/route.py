@@ -1,7 +1,8 @@
 """POST /v1/chat/completions."""
 
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from functools import partial
 
 from fastapi import APIRouter, Request, Response
 
@@ -19,12 +20,7 @@ from gateway.neutral.events import Delta, Finished
 from gateway.storage.ids import new_id
 from gateway.storage.records import Document, Records, Store
 
-
-class _Keeping(NamedTuple):
-    """The part of a body that is stored with its answer."""
-
-    messages: list[Document]
-    metadata: dict[str, str]
+Keep = Callable[[Document], Awaitable[None]]
 
 
 def routes(pipeline: Pipeline, store: Store) -> APIRouter:
@@ -33,20 +29,23 @@ def routes(pipeline: Pipeline, store: Store) -> APIRouter:
     @router.post("/v1/chat/completions", response_model=ChatCompletion)
     async def create_chat_completion(body: ChatCompletionRequest, http: Request) -> Response:
         entry = await pipeline.model_for(body.model, "chat")
-        records = completions_of(store, http)
         request = await off_loop(http, lambda: body.to_request(new_id(ID_PREFIX)))
-        keeping = await off_loop(http, lambda: _to_keep(body)) if body.store else None
-        if keeping:
+        keep: Keep | None = None
+        if body.store:
+            messages = await off_loop(
+                http, lambda: [each.model_dump(exclude_defaults=True) for each in body.messages]
+            )
+            keep = partial(_store, completions_of(store, http), messages, body.metadata)
             await store.check()
         async with pipeline.generate(http, entry, request, body.options()) as answer:
             if not body.stream:
                 events = [event async for event in answer.events]
                 whole = completion(answer, events, body.logprobs)
-                if keeping:
-                    await _store(whole, keeping, records)
+                if keep:
+                    await keep(whole)
                 return JsonResponse(whole)
-            if keeping:
-                answer = replace(answer, events=_storing(answer, body.logprobs, keeping, records))
+            if keep:
+                answer = replace(answer, events=_storing(answer, body.logprobs, keep))
             items = chat_chunks(
                 answer, choices=body.n, with_usage=body.stream_options.include_usage
             )
@@ -55,23 +54,18 @@ def routes(pipeline: Pipeline, store: Store) -> APIRouter:
     return router
 
 
-def _to_keep(body: ChatCompletionRequest) -> _Keeping:
-    messages = [each.model_dump(exclude_defaults=True) for each in body.messages]
-    return _Keeping(messages, body.metadata)
+async def _store(
+    records: Records, messages: list[Document], metadata: dict[str, str], whole: Document
+) -> None:
+    whole["metadata"] = metadata
+    await records.add(whole, messages)
 
 
-async def _store(whole: dict[str, Any], keeping: _Keeping, records: Records) -> None:
-    whole["metadata"] = keeping.metadata
-    await records.add(whole, keeping.messages)
-
-
-async def _storing(
-    answer: Answering, logprobs: bool, keeping: _Keeping, records: Records
-) -> Events:
+async def _storing(answer: Answering, logprobs: bool, keep: Keep) -> Events:
     """The stream's end is its receipt, so it comes only once the completion is on disk."""
     events: list[Delta | Finished] = []
     async for event in answer.events:
         events.append(event)
         if isinstance(event, Finished):
-            await _store(completion(answer, events, logprobs), keeping, records)
+            await keep(completion(answer, events, logprobs))
         yield event

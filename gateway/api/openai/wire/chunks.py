@@ -1,14 +1,31 @@
-"""The frame of a stream of chunks, which chat and text completions share."""
+"""The fields around the choices of a chat or text completion, whole or streamed."""
 
 from collections.abc import AsyncIterator, Callable, Iterable
 from typing import Any
 
-from gateway.api.core.answers import Answering
+from gateway.api.core.answers import Answering, by_choice
 from gateway.api.core.moderation import moderation_field
 from gateway.api.openai.wire.usage import usage
 from gateway.neutral.events import Delta, Finished
 
 Chunk = dict[str, Any]
+
+
+def whole_answer(
+    answer: Answering,
+    kind: str,
+    events: list[Delta | Finished],
+    write: Callable[[list[Delta]], object],
+) -> dict[str, Any]:
+    choices, finished = by_choice(events)
+    return {
+        **answer.envelope,
+        "object": kind,
+        "choices": [write(deltas) for deltas in choices],
+        "usage": usage(finished),
+        "timings": answer.stopwatch.timings(finished.completion_tokens),
+        **moderation_field(answer.verdict),
+    }
 
 
 async def chunks(
