@@ -56,8 +56,7 @@ async def _chat(client: Client, chance: Random) -> list[Trace]:
         traces = []
         for reply in ("Why is that?", "Give an example.", ""):
             traces.append(await client.ask(request))
-            request["messages"].append({"role": "assistant", "content": traces[-1].text})
-            request["messages"].append({"role": "user", "content": reply})
+            request = prompts.next_turn(request, traces[-1].text, reply)
         return traces
 
     openings = [prompts.essay(chance, topic, 32) for topic in chance.sample(TOPICS, USERS)]

@@ -1,7 +1,7 @@
 """The requests that routes become."""
 
 import time
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from msgspec import Struct, field
 
@@ -89,6 +89,8 @@ class AnswerFormat(Struct, frozen=True):
 
 
 class BaseRequest(Struct, frozen=True, kw_only=True, tag=True):
+    CAPABILITY: ClassVar[str]
+
     id: str
     caller: str = ""
     """Callers take turns in the queue, and share no cached prefix."""
@@ -106,7 +108,7 @@ class BaseRequest(Struct, frozen=True, kw_only=True, tag=True):
     @property
     def needs(self) -> dict[str, str]:
         """The capabilities that it takes of a model, each with the field that asks for it."""
-        raise NotImplementedError
+        return {self.CAPABILITY: "model"}
 
     @property
     def queue_cost(self) -> int:
@@ -225,9 +227,7 @@ class EmbedRequest(RetrievalRequest, frozen=True, kw_only=True):
     normalize: bool = True
     """Whether vectors are scaled to length 1."""
 
-    @property
-    def needs(self) -> dict[str, str]:
-        return {"embedding": "model"}
+    CAPABILITY = "embedding"
 
     @property
     def queue_cost(self) -> int:
@@ -242,9 +242,7 @@ class RerankRequest(RetrievalRequest, frozen=True, kw_only=True):
     max_document_tokens: int | None = None
     """Each is cut to so many, whatever `truncates` says."""
 
-    @property
-    def needs(self) -> dict[str, str]:
-        return {"rerank": "model"}
+    CAPABILITY = "rerank"
 
     @property
     def queue_cost(self) -> int:
@@ -274,17 +272,13 @@ class DetokenizeRequest(BaseRequest, frozen=True, kw_only=True):
     token_lists: list[list[int]]
     param: str = "tokens"
 
-    @property
-    def needs(self) -> dict[str, str]:
-        return {"tokenize": "model"}
+    CAPABILITY = "tokenize"
 
 
 class ClassifyRequest(BaseRequest, frozen=True, kw_only=True):
     texts: list[str]
 
-    @property
-    def needs(self) -> dict[str, str]:
-        return {"moderation": "model"}
+    CAPABILITY = "moderation"
 
     @property
     def queue_cost(self) -> int:
@@ -307,9 +301,7 @@ class TeachRequest(BaseRequest, frozen=True, kw_only=True):
     allow: list[str]
     deny: list[str]
 
-    @property
-    def needs(self) -> dict[str, str]:
-        return {"learning": "model"}
+    CAPABILITY = "learning"
 
 
 Request = (

@@ -33,6 +33,11 @@ class EmbeddingRequest(RetrievalBody):
     dimensions: int | None = Field(None, ge=1, lt=2**31)
     normalize: bool = Field(True, description="Whether each vector is scaled to length 1.")
 
+    def encode(self, vector: bytes) -> list[float] | str:
+        if self.encoding_format == "base64":
+            return base64.b64encode(vector).decode()
+        return list(struct.unpack(f"<{len(vector) // 4}f", vector))
+
 
 class Embedding(TypedDict):
     object: Literal["embedding"]
@@ -62,11 +67,10 @@ def routes(pipeline: Pipeline) -> APIRouter:
             max_input_tokens=body.max_input_tokens,
         )
         answer = await pipeline.ask(http, entry, request, body.options(), Embedded)
-        write = _as_base64 if body.encoding_format == "base64" else _as_floats
         whole: Embeddings = {
             "object": "list",
             "data": [
-                {"object": "embedding", "index": index, "embedding": write(vector)}
+                {"object": "embedding", "index": index, "embedding": body.encode(vector)}
                 for index, vector in enumerate(answer.result.vectors)
             ],
             **retrieval_answer(entry, answer, may_cut=request.truncates),
@@ -74,11 +78,3 @@ def routes(pipeline: Pipeline) -> APIRouter:
         return JsonResponse({**whole, **moderation_field(answer.verdict)})
 
     return router
-
-
-def _as_base64(vector: bytes) -> list[float] | str:
-    return base64.b64encode(vector).decode()
-
-
-def _as_floats(vector: bytes) -> list[float] | str:
-    return list(struct.unpack(f"<{len(vector) // 4}f", vector))

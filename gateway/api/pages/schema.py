@@ -43,11 +43,8 @@ STORED = 'The id of a chat completion that was made with `"store": true`.'
 
 def complete_schema(app: FastAPI) -> None:
     from_routes = app.openapi
-
-    def openapi() -> dict[str, Any]:
-        return _completed(from_routes())
-
-    app.openapi = openapi  # type: ignore[method-assign]  # FastAPI's documented way
+    # Replacing this method is FastAPI's documented way.
+    app.openapi = lambda: _completed(from_routes())  # type: ignore[method-assign]
 
 
 def _completed(schema: dict[str, Any]) -> dict[str, Any]:
