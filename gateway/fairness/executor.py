@@ -12,7 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias, TypeVar
 
-from gateway.fairness.shares import FairShares, Owner
+from gateway.fairness.shares import FairShares, Owner, prefixes
 
 TRIM_AFTER_SECONDS = 0.1  # a shorter slice cannot have filled much memory
 
@@ -97,10 +97,10 @@ class FairExecutor:
             self._changed.wait_for(lambda: not self._running)
 
     def _work(self) -> None:
-        while self._take_turn():
+        while self._run_next_slice():
             pass
 
-    def _take_turn(self) -> bool:
+    def _run_next_slice(self) -> bool:
         """Run one slice, or return False once closed. Returning frees the job before a wait."""
         with self._changed:
             while not self._closed and not (owner := self._shares.next(self._may_run)):
@@ -111,7 +111,7 @@ class FairExecutor:
             job = self._waiting[owner][0]
             self._unqueue(job)
             self._running[job] = time.monotonic()
-            self._held += Counter(_starts(owner))
+            self._held += Counter(prefixes(owner))
         began = time.thread_time()
         _current.future = job.future
         _run_slice(job)
@@ -119,7 +119,7 @@ class FairExecutor:
         if time.thread_time() - began > TRIM_AFTER_SECONDS:
             _trim_heap()
         with self._changed:
-            self._held -= Counter(_starts(owner))
+            self._held -= Counter(prefixes(owner))
             self._shares.charge(owner, time.monotonic() - self._running.pop(job))
             if job.future.done():
                 self._shares.leave(owner)
@@ -144,10 +144,6 @@ class FairExecutor:
         self._waiting[job.owner].remove(job)
         if not self._waiting[job.owner]:
             del self._waiting[job.owner]
-
-
-def _starts(owner: Owner) -> list[Owner]:
-    return [owner[:length] for length in range(1, len(owner) + 1)]
 
 
 def _run_slice(job: _Job) -> None:

@@ -10,6 +10,11 @@ All owners of one `FairShares` have the same length, and none that has no work i
 """
 
 
+def prefixes(owner: Owner) -> list[Owner]:
+    """Return the owner's path up to each level, the widest first."""
+    return [owner[:length] for length in range(1, len(owner) + 1)]
+
+
 @dataclass(slots=True)
 class _Account:
     due: float = 0

@@ -4,13 +4,12 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
+from gateway.chat.families.family import Messages
 from gateway.chat.prompt.quoting import IMAGE
 from gateway.chat.prompt.template import ChatTemplate
 from gateway.errors import GatewayError
 
 _FIRST, _SECOND = "probe5e1c", "probe9b2d"
-
-Messages = list[dict[str, Any]]
 
 
 class PartsTemplate(ChatTemplate):

@@ -79,7 +79,7 @@ class ValueRules(ABC):
         return self.scalar(name, branch)
 
     def _array(self, schema: Schema, depth: int) -> str:
-        _only(schema, {"type", "items", "prefixItems", "minItems", "maxItems"})
+        _only(schema, {"type", *_OWN_KEYWORDS["array"]})
         first, rest = schema.get("prefixItems", []), schema.get("items", {})
         least, most = int(schema.get("minItems", 0)), schema.get("maxItems")
         if rest is False:

@@ -3,7 +3,7 @@
 from collections import Counter, OrderedDict
 from collections.abc import Iterable
 
-from gateway.fairness.shares import Owner
+from gateway.fairness.shares import Owner, prefixes
 from gateway.runtime.sequence import Sequence
 
 
@@ -48,8 +48,7 @@ class WaitingQueue:
 
     def next(self, running: Iterable[Sequence]) -> Sequence:
         """Return the next sequence of the key, then user, then request with the fewest running."""
-        owners = [sequence.owner for sequence in running]
-        counts = Counter(owner[: level + 1] for owner in owners for level in range(len(owner)))
+        counts = Counter(prefix for sequence in running for prefix in prefixes(sequence.owner))
         path: Owner = ()
         while path not in self._lines:
             branches = self._branches[path]
