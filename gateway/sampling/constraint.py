@@ -66,16 +66,12 @@ class Constraint:
         started = time.thread_time()
         result = step(self._matcher)
         self._charge(time.thread_time() - started)
-        self._check()
-        return result
-
-    def _check(self) -> None:
         if self._matcher.is_error():
             self._charge(math.inf)  # a lexer that is full would fail every later answer too
-            message = (
-                f"The schema became too complex to enforce: {_cause(self._matcher.get_error())}"
-            )
+            cause = _cause(self._matcher.get_error())
+            message = f"The schema became too complex to enforce: {cause}"
             raise GatewayError(message, code="invalid_json_schema")
+        return result
 
 
 @dataclass(frozen=True)

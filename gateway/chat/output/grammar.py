@@ -102,9 +102,8 @@ def _start(shape: AnswerShape) -> list[str]:
 
 def _value_rule(wanted: AnswerFormat, check: Check, ignored: list[str]) -> str:
     def rules(schema: Schema) -> str:
-        return _checked(
-            "value", f"value: {format_rule(replace(wanted, schema=schema), check)}", check
-        )
+        body = format_rule(replace(wanted, schema=schema), check)
+        return _checked("value", f"value: {body}", check)
 
     try:
         return rules(wanted.schema)

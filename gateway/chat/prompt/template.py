@@ -29,7 +29,6 @@ class ChatTemplate:
         except TemplateSyntaxError as error:
             message = f"its chat template is broken on line {error.lineno}: {error.message}"
             raise GatewayError(message) from error
-        self.source = source
         self._fixed = {
             **special_tokens,
             "documents": None,

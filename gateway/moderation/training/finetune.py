@@ -1,6 +1,7 @@
 """Fine-tunes the upper layers of a ModernBERT, BERT or XLM-R encoder."""
 
 import random
+import shutil
 from pathlib import Path
 from typing import Any
 
@@ -55,7 +56,7 @@ def finetune(
     model.save_pretrained(target)
     for name in TOKENIZER_FILES:
         if (base / name).exists():
-            (target / name).write_bytes((base / name).read_bytes())
+            shutil.copyfile(base / name, target / name)
 
 
 def _cpu_has_bfloat16() -> bool:

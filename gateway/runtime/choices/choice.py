@@ -110,10 +110,6 @@ class Choice:
             self.answer.end(cut_off=True)
             self.finish_reason = "length"
 
-    def count_guesses(self, *, right: int, wrong: int) -> None:
-        self.accepted += right
-        self.rejected += wrong
-
     def skip_forced(self) -> list[int]:
         """Take the tokens that the grammar leaves no choice about, unless logprobs need logits."""
         closing = self._stop_thinking() if self.must_stop_thinking else []

@@ -130,7 +130,8 @@ def draw_tokens(draws: list[Draw]) -> None:
     for draw in draws:
         checked = draw.draft[: max(len(draw.rows) - 1, 0)]
         right = sum(token == guess for token, guess in zip(draw.tokens, checked, strict=False))
-        draw.choice.count_guesses(right=right, wrong=len(checked) - right)
+        draw.choice.accepted += right
+        draw.choice.rejected += len(checked) - right
 
 
 def _record(draw: Draw, token: int, logits: Row) -> None:

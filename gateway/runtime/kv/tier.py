@@ -79,9 +79,6 @@ class Tier:
         self._roots: dict[str, Block] = {}
         self._blocks: OrderedDict[Block, None] = OrderedDict()  # each before its parent
 
-    def __contains__(self, block: Block) -> bool:
-        return block in self._blocks
-
     def size_of(self, block: Block) -> int:
         return self._sizes.of(block.tokens)
 
