@@ -76,7 +76,9 @@ def begun(body: ResponseRequest, answer: Answering) -> ResponseObject:
         "store": body.store,
         "metadata": body.metadata,
         "moderation": response_moderation(answer.verdict) if answer.verdict else None,
-        **answer.origin,
+        "engine": envelope["engine"],
+        "backend": envelope["backend"],
+        "meta": envelope["meta"],
     }
 
 
