@@ -37,5 +37,5 @@ def start_logging() -> None:
 
 
 def without_message(error: BaseException) -> str:
-    """An exception's type and stack. Its message could quote a prompt."""
+    """Format an exception's type and stack, but not its message, which could quote a prompt."""
     return f"{type(error).__name__}\n{''.join(traceback.format_tb(error.__traceback__))}"

@@ -42,7 +42,7 @@ class Client:
     http: httpx2.AsyncClient
 
     async def ask(self, request: Request, begun: asyncio.Event | None = None) -> Trace:
-        """`begun` is set at the first text, or at the end if there is none."""
+        """Send a request and time it. Set `begun` at the first text, or else at the end."""
         arrivals, texts, usage = [], [], None
         begun, sent = begun or asyncio.Event(), time.perf_counter()
         with _blaming(self.url):
@@ -68,14 +68,14 @@ class Client:
             )
 
     async def warm_up(self, *, grammar: bool = False) -> None:
-        """Has the server load the model, and whatever else a first request loads."""
+        """Make the server load the model, and whatever else a first request loads."""
         request = record(Random(), free_text=True) | {"max_tokens": 4}
         if not grammar:
             del request["response_format"]
         await self.ask(request)
 
     async def restart(self) -> float:
-        """Replaces a gateway's worker, as a model swap does. Returns when the new one was ready."""
+        """Replace a gateway's worker, as a model swap does. Return the time when it was ready."""
         with _blaming(self.url):
             await _check(await self.http.post(f"models/{self.model}/unload"))
         await self.warm_up()

@@ -36,7 +36,7 @@ def _first_turns(openings: list[list[prompts.Message]]) -> list[Request]:
 
 
 async def _second_turns(client: Client, openings: list[list[prompts.Message]]) -> list[Trace]:
-    """Users come back in their first order, so each has been away for as long as can be."""
+    """Time each user's second turn. Users return in order, so each is away as long as possible."""
     room = asyncio.Semaphore(AT_ONCE)
 
     async def ask(request: Request) -> Trace:
@@ -53,7 +53,7 @@ async def _second_turns(client: Client, openings: list[list[prompts.Message]]) -
 
 
 async def long_chats(client: Client, chance: Random) -> list[Trace]:
-    """Messages and answers differ in length, so that prompts arrive among running streams."""
+    """Run chats of varied lengths, so that prompts arrive among running streams."""
 
     async def converse(request: Request, chance: Random) -> list[Trace]:
         traces: list[Trace] = []
@@ -90,7 +90,7 @@ async def follow_up(client: Client, chance: Random) -> list[Trace]:
 
 
 async def outgrown(client: Client, chance: Random) -> list[Trace]:
-    """The early turns are scripted. The one before the first timed turn fills the cache."""
+    """Run a chat past the context. Early turns are scripted, and an untimed one fills the cache."""
     messages = prompts.history(chance, turns=FIRST_TIMED_TURN - 1, rules=1)
     request: Request = {"messages": messages, "truncation": "auto", **SHORT_ANSWER}
     traces = []
@@ -103,7 +103,10 @@ async def outgrown(client: Client, chance: Random) -> list[Trace]:
 
 
 async def _ask_dropping_turns(client: Client, request: Request) -> Trace:
-    """For a server that does not truncate. The system prompt stays, and refusals are not timed."""
+    """Ask, dropping the oldest turn whenever a server that does not truncate refuses.
+
+    The system prompt stays, and refusals are not timed.
+    """
     while True:
         try:
             return await client.ask(request)

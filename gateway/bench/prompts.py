@@ -63,7 +63,7 @@ def essay(chance: Random, topic: str, tokens: int) -> Request:
 
 
 def advice(chance: Random, rules: int) -> str:
-    """About 15 tokens a rule."""
+    """Return `rules` sentences of about 15 tokens each."""
     lines = [
         "When the {} of a {} changes, check its {} and its {}.".format(*chance.sample(WORDS, 4))
         for _ in range(rules)
@@ -72,7 +72,6 @@ def advice(chance: Random, rules: int) -> str:
 
 
 def remark(chance: Random) -> str:
-    """20 words."""
     return " ".join(chance.choices(WORDS, k=20))
 
 
@@ -81,7 +80,7 @@ def handbook(chance: Random, rules: int) -> str:
 
 
 def history(chance: Random, *, turns: int, rules: int) -> list[Message]:
-    """A system prompt and so many turns, of which the last has no answer yet."""
+    """Return a system prompt and `turns` turns, of which the last has no answer yet."""
     messages = [{"role": "system", "content": handbook(chance, rules=1)}]
     for _ in range(turns):
         messages.append(user(advice(chance, rules)))

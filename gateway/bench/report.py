@@ -1,4 +1,4 @@
-"""From traces to figures."""
+"""Summarises traces as figures, and prints them as a table."""
 
 import statistics
 from dataclasses import dataclass
@@ -42,7 +42,7 @@ class Result:
     requests: int
     tokens: int
     tokens_per_second: float
-    """The median over rounds of all tokens over the round's whole time, prefill included."""
+    """The median over rounds of a round's tokens divided by its time, prefill included."""
     time_to_first_token_ms: Latency
     time_between_tokens_ms: Latency
     prompt_tokens: int

@@ -43,7 +43,7 @@ async def warm_up(clients: Sequence[Client], workloads: list[str]) -> None:
 async def play_round(
     clients: Sequence[Client], workload: str, number: int
 ) -> AsyncIterator[tuple[int, list[Trace]]]:
-    """Servers take turns on the same requests, so a busy moment touches all of them alike."""
+    """Send the same requests to each server, alternating the order so that noise hits all alike."""
     seed, order = secrets.randbits(64), list(enumerate(clients))
     if number % 2:
         order.reverse()

@@ -64,7 +64,7 @@ async def _chat(client: Client, chance: Random) -> list[Trace]:
 
 
 async def _bot(client: Client, chance: Random) -> list[Trace]:
-    """Untimed requests come first, so that even a server with a cache for each slot is warm."""
+    """Run a bot's chats, after untimed requests that warm even a server with a cache per slot."""
     system = {"role": "system", "content": prompts.handbook(Random(0), rules=33)}
 
     def opening(chance: Random) -> prompts.Request:
@@ -87,7 +87,7 @@ async def _prompt(client: Client, chance: Random) -> list[Trace]:
 
 
 async def _long_prompt(client: Client, chance: Random) -> list[Trace]:
-    """Two streams, which a prompt of 2,000 tokens joins once they have begun."""
+    """Start two streams, and send a prompt of 2,000 tokens once they have begun."""
     essays = [prompts.essay(chance, topic, 96) for topic in chance.sample(TOPICS, 2)]
     long = prompts.question(chance, prompts.handbook(chance, rules=132), 1)
     begun = asyncio.Event()
@@ -101,7 +101,7 @@ async def _long_prompt(client: Client, chance: Random) -> list[Trace]:
 
 
 async def _behind(client: Client, chance: Random) -> list[Trace]:
-    """A prompt of 2,000 tokens, and half a second later, another user's greeting."""
+    """Send a prompt of 2,000 tokens, and half a second later another user's greeting."""
     long = prompts.question(chance, prompts.handbook(chance, rules=132), 1, user="first")
     greeting = prompts.question(chance, "Hello!", 16, user="second", ignore_eos=True)
 
@@ -122,7 +122,7 @@ async def _many(client: Client, chance: Random) -> list[Trace]:
 
 
 async def _assist(client: Client, chance: Random) -> list[Trace]:
-    """Prose, facts and code, since a draft model guesses some far better than others."""
+    """Ask for prose, facts and code, since a draft model guesses some far better than others."""
     tasks = [
         f"Write an essay on {chance.choice(TOPICS)}.",
         f"List facts about {chance.choice(TOPICS)}.",

@@ -53,7 +53,7 @@ def read_config(arguments: argparse.Namespace) -> Config:
 
 
 def named_entry(config: Config, name: str | None) -> ModelEntry:
-    """An entry's id or alias, else a source: that of an entry, or of none."""
+    """Find an entry by id, alias or source. A source that no entry has gets a new entry."""
     if name is None or any(name in entry.names for entry in config.models):
         return config.entry(name)
     if "/" not in name and not os.path.lexists(name):

@@ -78,6 +78,6 @@ def _report_checks(entry: ModelEntry) -> bool:
 
 
 def _line(label: str, text: str) -> None:
-    """The report is for pasting in public, so it leaves out the home folder and RPC addresses."""
+    """Print a line without the home folder or RPC addresses: reports get pasted in public."""
     text = re.sub(r"\b\d+(\.\d+){3}(?=:\d)", "HOST", text).replace(f"{Path.home()}/", "~/")
     print(f"  {label:12} {text}", flush=True)

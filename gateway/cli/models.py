@@ -103,7 +103,7 @@ def _sources(entry: ModelEntry) -> list[ModelEntry]:
 
 
 def _unlisted(entries: list[ModelEntry]) -> list[ModelEntry]:
-    """The GGUFs that were pulled by name, or for another file."""
+    """Return entries for the GGUFs that were pulled by name, or for another models.json."""
     from gateway.weights.pulls import all_pulls
 
     listed = {str(each.hub_name) for entry in entries for each in _sources(entry)}

@@ -91,7 +91,7 @@ def _examples(arguments: argparse.Namespace) -> "list[Example]":
 
 
 def _entry(source: str) -> ModelEntry:
-    """As elsewhere, but OWNER/REPO with no such folder is the hub's, as transformers reads it."""
+    """Make a classifier entry. As in transformers, OWNER/REPO is on the hub unless it exists."""
     if source.count("/") == 1 and source[0].isalnum() and not Path(source).exists():
         source = HUB_PREFIX + source.removeprefix(HUB_PREFIX)
     return single_model_config(source, "classifier").entry(None)

@@ -29,7 +29,7 @@ class Standing:
 
 
 def standing(entry: ModelEntry, config: Config) -> Standing:
-    """On the first backend that it would load on, with the memory that is free now."""
+    """Report the first backend that the entry would load on, with the memory free now."""
     causes = []
     try:
         backends = usable_backends(entry, describe_engine(entry.engine))

@@ -5,7 +5,7 @@ from msgspec import Struct
 
 class DiskLimits(Struct, frozen=True):
     folder: str
-    """All models share it, and its size."""
+    """All models share this folder and its size limit."""
     size: int
     max_age: float
     """The seconds from a request until its files expire."""

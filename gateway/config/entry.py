@@ -40,7 +40,7 @@ class Section(BaseModel):
 
 
 class Defaults(Section):
-    """For the fields that a request leaves out."""
+    """The values for the fields that a request leaves out."""
 
     system: str | None = Field(None, min_length=1)
     max_tokens: int | None = Field(None, ge=1, lt=2**63)
@@ -51,7 +51,7 @@ class Defaults(Section):
 
 
 class ModelEntry(Section):
-    """A local `source` is an absolute path by the time it is here.
+    """One model's settings. Validation makes a local `source` an absolute path.
 
     Every entry may have the common keys. Its engine's traits say which of the rest it may have.
     """
@@ -66,7 +66,7 @@ class ModelEntry(Section):
     preload: bool = False
 
     options: dict[str, JsonValue] = {}
-    """For an engine from another package, which gets it as it was written."""
+    """Settings for an engine from another package, passed to it unchanged."""
 
     threads: int | None = Field(None, ge=1, le=512)
     mmproj: str | None = Field(None, min_length=1)
@@ -95,7 +95,7 @@ class ModelEntry(Section):
     stages: list[Literal["ngrams", "encoder"]] | None = Field(None, min_length=1)
 
     _modified: list[tuple[str, int, int]] = PrivateAttr([])
-    """When its local files last changed. It counts in `==`, so a reload notices new weights."""
+    """Each local file's name, size and time. `==` compares them, so a reload sees new weights."""
 
     def model_post_init(self, _: Any) -> None:
         files = [file for source in self.sources for file in _files_of(source)]
@@ -103,13 +103,13 @@ class ModelEntry(Section):
 
     @property
     def sources(self) -> list[str]:
-        """Every path or hub name in it."""
+        """Every path or hub name in the entry."""
         companions = [self.mmproj, self.draft_model, self.lora, self.chat_template]
         return [self.source, *filter(None, companions)]
 
     @property
     def names(self) -> list[str]:
-        """All that a request may call it."""
+        """The names that a request may use for the entry."""
         return [self.id, *self.aliases]
 
     @property
@@ -118,18 +118,18 @@ class ModelEntry(Section):
 
     @property
     def load_key(self) -> str:
-        """Entries with the same one can be served by the same worker."""
+        """A key that is equal for entries that the same worker can serve."""
         keys = self.model_dump_json(exclude=SERVER_KEYS)
         return f"{keys} {self.sets_parallel} {self._modified}"
 
     @property
     def sets_parallel(self) -> bool:
-        """If not, it may be lowered so that the model fits."""
+        """Whether `parallel` was set. If not, it may be lowered so that the model fits."""
         return "parallel" in self.model_fields_set
 
     @property
     def hub_name(self) -> HubName | None:
-        """With the entry's revision and quantization. None is a local source."""
+        """The source on the hub, with the entry's revision and quantization. None if local."""
         if not self.source.startswith(HUB_PREFIX):
             return None
         name = HubName.parse(self.source)
@@ -160,7 +160,7 @@ class ModelEntry(Section):
         return self._companion(self.chat_template) if self.chat_template else None
 
     def _companion(self, source: str) -> Self:
-        """It shares the revision if it shares the repository."""
+        """Copy the entry with another source, keeping the revision for the same repository."""
         own, revision = self.hub_name, None
         if own and source.startswith(HUB_PREFIX):
             revision = own.revision if HubName.parse(source).repository == own.repository else None
@@ -169,7 +169,7 @@ class ModelEntry(Section):
 
     @property
     def allowed_backends(self) -> list[str]:
-        """Best first. None listed means any."""
+        """The backends that the entry may use, best first. An empty list allows any."""
         if self.gpu_layers == 0:
             return ["cpu"]
         return self.backends or list(engine_traits(self.engine).default_backends)
@@ -240,14 +240,17 @@ class ModelEntry(Section):
 
 
 def _names_hub(source: str, folder: Path) -> bool:
-    """OWNER/REPO is a path wherever OWNER is a folder, so a typo in a path downloads nothing."""
+    """Return whether a source is on the hub.
+
+    OWNER/REPO is a path wherever OWNER is a folder, so a typo in a path downloads nothing.
+    """
     if source.startswith(HUB_PREFIX) or is_address(source):
         return True
     return could_be_repository(source) and not os.path.lexists(folder / source.split("/")[0])
 
 
 def _files_of(source: str) -> list[Path]:
-    """Those whose change means new weights."""
+    """Return the local files of a source whose change means new weights."""
     files = [Path(source)]
     if os.path.isdir(source):  # noqa: PTH112 (Path raises on a name that is too long)
         files = sorted(each for each in files[0].glob("*") if each.suffix in MODEL_SUFFIXES)

@@ -40,14 +40,14 @@ def load_config(path: str | Path | None = None) -> Config:
 
 
 def single_model_config(source: str, engine: str = "llama.cpp") -> Config:
-    """A configuration of one model, whose id is the last part of its source."""
+    """Build a configuration of one model, whose id is the last part of its source."""
     config = _config_of(source, engine, origin="--model")
     _require(config.models[0].source)
     return config
 
 
 def with_keys(config: Config, **keys: Any) -> Config:
-    """The configuration with these keys set in its default entry, as flags do."""
+    """Return the configuration with these keys set in its default entry, as flags do."""
     entry = config.entry(None)
     document = {"version": 1, "models": [entry.model_dump(exclude_unset=True) | keys]}
     (changed,) = _validate(document, Path(), origin="the flags").models
@@ -58,7 +58,7 @@ def with_keys(config: Config, **keys: Any) -> Config:
 
 
 def with_prefilter(config: Config, name: str) -> Config:
-    """The configuration with another classifier as its pre-filter, under the same policy.
+    """Return the configuration with another classifier as its pre-filter, under the same policy.
 
     `name` is the id of one of its classifiers, else of a shipped one, else a source.
     """
@@ -114,7 +114,7 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _without_nulls(value: Any) -> Any:
-    """Null means absent, except inside the objects that are not ours to read."""
+    """Drop keys whose value is null, except inside objects that are passed on unread."""
     if isinstance(value, list):
         return [_without_nulls(item) for item in value]
     if not isinstance(value, dict):

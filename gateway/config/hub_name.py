@@ -18,13 +18,13 @@ _TAG = re.compile(r":(\w[\w.-]*)$")
 class HubName:
     repository: str
     path: str = ""
-    """A file or folder inside it."""
+    """A file or folder inside the repository."""
     revision: str | None = None
     quantization: str | None = None
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        """From `hf:…`, an address or OWNER/REPO."""
+        """Parse `hf:…`, a web address or OWNER/REPO."""
         if _ADDRESS.match(text):
             text = _from_address(text)
         text = text.removeprefix(HUB_PREFIX).removeprefix("//").rstrip("/")
@@ -64,7 +64,7 @@ def is_address(text: str) -> bool:
 
 
 def could_be_repository(text: str) -> bool:
-    """OWNER/REPO, which is a relative path too."""
+    """Return whether the text has the form OWNER/REPO, which may also be a relative path."""
     return bool(_BARE.fullmatch(text)) and not text.lower().endswith(TEMPLATE_SUFFIXES)
 
 

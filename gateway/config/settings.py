@@ -77,7 +77,7 @@ class Config(Section):
     @field_validator("memory_limit", "cache_memory", "cache_disk", mode="before")
     @classmethod
     def _check_size(cls, size: object, info: ValidationInfo) -> object:
-        """ByteSize would read "1,5GB" as 1 byte."""
+        """Refuse a malformed size: ByteSize would read "1,5GB" as 1 byte."""
         if str(size) == "0" and info.field_name != "memory_limit":  # it turns a tier off
             return size
         if size is not None and not re.fullmatch(r"(?!0+$)\d+(\.\d+)? ?[A-Za-z]*", str(size)):
@@ -122,14 +122,14 @@ class Config(Section):
         return self.moderation.review_days if self.moderation else None
 
     def serves(self, entry: ModelEntry) -> bool:
-        """Whether a worker that loaded this entry is still wanted."""
+        """Return whether a worker that loaded this entry is still wanted."""
         return any(own.id == entry.id and own.load_key == entry.load_key for own in self.models)
 
     def is_prefilter(self, entry: ModelEntry) -> bool:
         return self.moderation is not None and self.moderation.model == entry.id
 
     def entry(self, model_id: str | None) -> ModelEntry:
-        """The entry with this id or alias, or the default one."""
+        """Return the entry with this id or alias, or the default one."""
         if model_id is None:
             first = min(self.models, key=lambda entry: entry.is_classifier)
             model_id = self.default_model or first.id
@@ -147,7 +147,10 @@ class Config(Section):
         return entry
 
     def classifier(self, model_id: str | None) -> ModelEntry:
-        """This one, else the pre-filter, else the first. OpenAI's own names ask for no one."""
+        """Return the named classifier, else the pre-filter, else the first classifier.
+
+        The names of OpenAI's moderation models count as no name, unless an entry has them.
+        """
         listed = any(model_id in entry.names for entry in self.models)
         if model_id and (listed or not model_id.startswith(("omni-moderation", "text-moderation"))):
             entry = self.entry(model_id)

@@ -22,12 +22,12 @@ class EngineTraits:
     default_backends: tuple[str, ...] = ()
     """For an entry that lists none. Empty means all that the machine has."""
     known_backends: tuple[str, ...] | None = None
-    """All that it has on any machine, so that a misspelt one stops the start. None allows all."""
+    """Its backends on any machine, so that a misspelt one stops the start. None allows all."""
     builtin_sources: tuple[str, ...] = ()
     reads_hub: bool = False
     """Whether an address or a bare OWNER/REPO is turned into an `hf:` source for it."""
     truncates: bool = False
-    """Whether it drops turns for `truncation: "auto"`. Any other gets whole conversations."""
+    """Whether it drops turns for `truncation: "auto"`. If not, it gets whole conversations."""
 
 
 @cache

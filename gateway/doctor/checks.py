@@ -15,7 +15,7 @@ from PIL import Image
 from gateway.doctor.private_server import LOAD_SECONDS
 
 STORY = "The ferry leaves the harbour at nine, stops at two islands, and is back by noon. "
-ROUNDING = 0.15  # of a probability. Batches of other sizes round differently
+ROUNDING = 0.15  # how far a probability may move: batches of other sizes round differently
 WEATHER = {
     "name": "get_weather",
     "description": "The weather in a city",
@@ -56,7 +56,7 @@ class Asker:
         return response.json()
 
     def ask(self, content: Any, **fields: Any) -> Any:
-        """Greedily, and with no thinking unless the fields ask for it."""
+        """Ask for a greedy chat completion, with no thinking unless `fields` asks for it."""
         body = {"messages": [{"role": "user", "content": content}], "max_tokens": 48}
         body |= {"temperature": 0, "thinking_budget": 0}
         return self.post("/v1/chat/completions", body | fields)
@@ -128,7 +128,7 @@ def _image(asker: Asker) -> Result:
 
 
 def _cache(asker: Asker) -> Result:
-    """The same prompt is computed once behind a cached prefix, and once from nothing."""
+    """Compare a prompt's logprobs after a cached prefix with those computed from nothing."""
 
     def first_token(question: str, salt: str) -> tuple[dict[str, float], int]:
         messages = [

@@ -23,7 +23,7 @@ LOAD_SECONDS = 86_400  # it may be a download
 
 @contextmanager
 def private_server(entry: ModelEntry) -> Iterator[httpx2.Client]:
-    """Its log goes to standard error, apart from the report."""
+    """Start the server and yield a client. The log goes to standard error, not the report."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     key = secrets.token_hex()

@@ -1,4 +1,4 @@
-"""Who asks."""
+"""The identity of a request's sender: an API key and an end user."""
 
 import hashlib
 from typing import NamedTuple
@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 class Caller(NamedTuple):
     key: str = ""
-    """A hash of its API key. Empty on a server that has no keys."""
+    """A hash of the API key. Empty on a server that has no keys."""
     user: str = ""
     """The end user, as the key's holder names them."""
 
@@ -16,6 +16,6 @@ class Caller(NamedTuple):
 
     @property
     def user_fingerprint(self) -> str:
-        """Salted with the key, since users' ids are often numbers that could be tried in turn."""
+        """A hash of the user's id, salted with the key, since numeric ids are easy to guess."""
         digest = hashlib.sha256(f"{self.key}:{self.user}".encode())
         return digest.hexdigest()[:16] if self.user else ""

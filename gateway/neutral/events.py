@@ -20,7 +20,7 @@ class Logprob(Struct, frozen=True):
 class Candidate(Struct, frozen=True):
     piece: bytes
     rank: int
-    """From 1, over the whole vocabulary."""
+    """The token's rank in the whole vocabulary, starting at 1."""
     probability: float
     """After the grammar, bias, penalties and temperature, and before the filters."""
     kept: bool
@@ -62,13 +62,13 @@ class Delta(Struct, frozen=True, tag=True):
     reasoning: str = ""
     calls: list[CallDelta] = []
     tokens: int = 1
-    """How many were generated for it. Quotas go by this if the client leaves before the end."""
+    """The tokens generated for this delta. Quotas count these if the client leaves early."""
     stop_string: str | None = None
     """In the last delta: the request's stop string that ended the answer, if one did."""
 
 
 class Ending(Struct, frozen=True, tag=True):
-    """A request's last event. It has exactly one."""
+    """A request's last event. Every request has exactly one."""
 
     request_id: str
 
@@ -111,7 +111,7 @@ class Ranked(Ending, frozen=True):
 
 class Tokenized(Ending, frozen=True):
     tokens: list[int]
-    """Each of an image's is -1."""
+    """An image's tokens are each -1."""
     spellings: list[str]
 
 

@@ -19,7 +19,7 @@ CHARACTERS_PER_QUEUE_COST = 20_000
 
 class Image(Struct, frozen=True):
     offset: int
-    """Its place in the message's text."""
+    """The image's position in the message's text."""
     data: bytes = b""
     url: str = ""
     """Where the data is still to be read from. An engine gets only the data.
@@ -28,7 +28,7 @@ class Image(Struct, frozen=True):
     """
     low_detail: bool = False
     param: str = "messages"
-    """Here and below: the request's field that an error should name."""
+    """The request field that an error should name, as is every `param` in this module."""
     error: GatewayError | None = None
     """Set on an attachment that no model here reads, such as a PDF. No engine gets one."""
 
@@ -49,9 +49,9 @@ class Message(Struct, frozen=True):
     images: list[Image] = []
     param: str = "messages"
     index: int | None = None
-    """Its place in the list that the client sent, if it came from there."""
+    """The message's index in the list that the client sent, if it came from there."""
     reasoning_param: str = ""
-    """Where the client sent its reasoning, if the client did."""
+    """The field path of the reasoning, if the client sent any."""
 
     @property
     def characters(self) -> int:
@@ -68,12 +68,12 @@ class Tool(Struct, frozen=True):
 
 
 class AnswerFormat(Struct, frozen=True):
-    """A JSON schema, or else one of the last three."""
+    """The required form of an answer: a JSON schema, or one of `regex`, `choices` and `gbnf`."""
 
     schema: Schema = {}
     param: str = "response_format"
     strict: bool = True
-    """If not, keywords that cannot be enforced are left out, and named from `schema_path` on."""
+    """If false, keywords that cannot be enforced are ignored, and reported under `schema_path`."""
     schema_path: str = ""
     regex: str | None = None
     choices: list[str] | None = None
@@ -93,13 +93,13 @@ class BaseRequest(Struct, frozen=True, kw_only=True, tag=True):
 
     id: str
     caller: str = ""
-    """Callers take turns in the queue, and share no cached prefix."""
+    """The API key's hash. Callers share the queue fairly, and share no cached prefix."""
     end_user: str = ""
-    """Whom the caller says that it asks for."""
+    """The end user on whose behalf the caller asks."""
     queue_seconds: float | None = None
-    """How long it may wait before its work begins."""
+    """How long the request may wait before its work begins."""
     dry_run: bool = False
-    """It is prepared, so that it is refused if it must be, and is then not submitted."""
+    """Whether to only prepare the request, raising any refusal, and not run it."""
 
     @property
     def owner(self) -> Owner:
@@ -107,12 +107,12 @@ class BaseRequest(Struct, frozen=True, kw_only=True, tag=True):
 
     @property
     def needs(self) -> dict[str, str]:
-        """The capabilities that it takes of a model, each with the field that asks for it."""
+        """The capabilities that the model must have, each with the field that asks for it."""
         return {self.CAPABILITY: "model"}
 
     @property
     def queue_cost(self) -> int:
-        """What it counts as, towards `max_queue`."""
+        """How many places the request takes towards `max_queue`."""
         return 1
 
 
@@ -124,7 +124,7 @@ class GenerationRequest(BaseRequest, frozen=True, kw_only=True):
     max_tokens: int | None = None
     stop: list[str] = []
     stop_tokens: frozenset[int] = frozenset()
-    """They end an answer as the model's own end tokens do."""
+    """Tokens that end an answer, as the model's own end tokens do."""
     ignore_eos: bool = False
     penalty_window: int | None = None
     """How many of the latest tokens the penalties see. None is all."""
@@ -136,12 +136,12 @@ class GenerationRequest(BaseRequest, frozen=True, kw_only=True):
     prediction: str = ""
     cache_salt: str = ""
     conversation: str = ""
-    """If it is stored: its id, or that of its chain's first response. Deleting one erases by it."""
+    """A stored request's id, or its chain's first response's. Deletion erases the cache by it."""
     received: float = field(default_factory=time.time)
 
     @property
     def namespace(self) -> str:
-        """Only requests of one namespace share anything cached, so timing tells no secrets."""
+        """Requests share cached prefixes only within a namespace, so timing leaks no secrets."""
         return repr((self.caller, self.cache_salt))
 
     @property
@@ -158,16 +158,16 @@ class ChatRequest(GenerationRequest, frozen=True, kw_only=True):
     tools: list[Tool] = []
     tool_choice: Literal["none", "auto", "required"] = "auto"
     allowed_tools: list[str] | None = None
-    """The only ones that may be called. The prompt still shows all."""
+    """The only tools that may be called. The prompt still shows all of them."""
     parallel_tool_calls: bool = True
     truncation: Literal["auto", "disabled"] | None = None
     """Whether the oldest turns may be dropped. None leaves it to the entry."""
     truncated_messages: int = 0
-    """How many have been dropped so far."""
+    """How many messages have been dropped so far."""
     continue_final_message: bool = False
-    """The last message is the assistant's, and the answer goes on from its last character."""
+    """Whether the answer continues the last message, which is the assistant's."""
     ignored: list[str] = []
-    """What has been left out of its messages so far, as field paths."""
+    """The field paths of what has been left out of the messages so far."""
 
     @property
     def images(self) -> list[Image]:
@@ -201,7 +201,7 @@ class TextRequest(GenerationRequest, frozen=True, kw_only=True):
     prompts: list[Text]
     echo: bool = False
     suffix: str = ""
-    """What follows the answer, which then fills in the middle."""
+    """The text after the answer. With a suffix, the model fills in the middle."""
 
     @property
     def needs(self) -> dict[str, str]:
@@ -218,7 +218,7 @@ class RetrievalRequest(BaseRequest, frozen=True, kw_only=True):
     truncates: bool = False
     """Whether an input that is too long is cut. If not, it is refused."""
     max_input_tokens: int | None = None
-    """A length below the model's own."""
+    """A limit on each input's tokens, below the model's own."""
 
 
 class EmbedRequest(RetrievalRequest, frozen=True, kw_only=True):
@@ -240,7 +240,7 @@ class RerankRequest(RetrievalRequest, frozen=True, kw_only=True):
     instruction: str | None = None
     """What counts as relevant, for a reranker that can be told."""
     max_document_tokens: int | None = None
-    """Each is cut to so many, whatever `truncates` says."""
+    """Each document is cut to this many tokens, whatever `truncates` says."""
 
     CAPABILITY = "rerank"
 
@@ -286,7 +286,7 @@ class ClassifyRequest(BaseRequest, frozen=True, kw_only=True):
 
 
 class Label(Struct, frozen=True):
-    """What the operator says of a text."""
+    """The operator's verdict on whether a text is an ad."""
 
     id: str
     text: str

@@ -1,4 +1,4 @@
-"""An answer's events, as Anthropic's events or gathered into its message."""
+"""Writes an answer as Anthropic's stream events, or as one whole message."""
 
 from collections.abc import AsyncIterator, Iterator
 from typing import Any, Literal, NotRequired
@@ -43,7 +43,7 @@ class AnswerMessage(Provenance):
 
 
 async def stream_events(answer: Answering, max_tokens: int) -> AsyncIterator[Event]:
-    """Each names its backend. They end in `message_stop` or in one `error`."""
+    """Yield events that each name the backend, ending in `message_stop` or one `error`."""
     origin = answer.origin
     try:
         async for event in _events(answer, max_tokens):
@@ -53,7 +53,7 @@ async def stream_events(answer: Answering, max_tokens: int) -> AsyncIterator[Eve
 
 
 async def whole_message(answer: Answering, max_tokens: int) -> dict[str, Any]:
-    """It is gathered from the stream's events, so the two cannot differ."""
+    """Gather the message from the stream's own events, so that the two cannot differ."""
     message: dict[str, Any] = {}
     pieces: list[str] = []
     async for event in _events(answer, max_tokens):
@@ -119,7 +119,7 @@ async def _events(answer: Answering, max_tokens: int) -> AsyncIterator[Event]:
 
 
 class BlockWriter:
-    """One block is open at a time, and it ends when anything else begins."""
+    """Writes deltas as content blocks. One block is open at a time, until the next begins."""
 
     def __init__(self) -> None:
         self._index = -1
@@ -127,7 +127,7 @@ class BlockWriter:
 
     def write(self, delta: Delta) -> Iterator[Event]:
         for call in delta.calls:
-            if not call.id:  # the open call's, so it comes before all else in this delta
+            if not call.id:  # it continues the open call, so it comes first in this delta
                 yield self._delta("input_json_delta", partial_json=call.arguments)
         for kind, text in (("thinking", delta.reasoning), ("text", delta.text)):
             if text:
@@ -170,7 +170,7 @@ def _ending(last: Delta, generated: int, max_tokens: int) -> dict[str, str | Non
 
 
 def _usage(totals: Finished) -> Usage:
-    """Anthropic's three counts of input add up to the prompt. Filling the cache costs nothing."""
+    """Split the prompt into Anthropic's three input counts. Filling the cache costs nothing."""
     return {
         "input_tokens": totals.prompt_tokens - totals.cached_tokens,
         "cache_creation_input_tokens": 0,

@@ -15,11 +15,11 @@ from gateway.api.core.parts import HistoryPart
 from gateway.api.core.tools import FunctionName, JsonObject
 
 Given = Annotated[bool, BeforeValidator(bool, json_schema_input_type=Any)]
-"""For a field that is left out: only whether it asked for anything is kept."""
+"""The type of a field that the server ignores: only whether it was set to anything is kept."""
 
 
 class Block(HistoryPart):
-    """One whose type is unknown or out of place has only this, and is refused or left out whole."""
+    """A content block. One of an unknown or misplaced type is refused or left out whole."""
 
     type: Name
 

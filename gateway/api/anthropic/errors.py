@@ -30,7 +30,7 @@ class MessagesError(TypedDict):
 
 
 def messages_error(body: ErrorBody, status: int) -> MessagesError:
-    """It keeps `param`, `code` and `flagged`, which Anthropic's lacks."""
+    """Convert an error to Anthropic's form, keeping our `param`, `code` and `flagged`."""
     detail = body["error"].copy()
     detail["type"] = TYPES.get(status, "api_error" if status >= 500 else "invalid_request_error")
     if detail["code"] == TOO_LONG:  # agents shorten their history when they read these words
@@ -39,7 +39,7 @@ def messages_error(body: ErrorBody, status: int) -> MessagesError:
 
 
 class MessagesErrors:
-    """It lies outside all that can refuse a request, so no refusal can miss it."""
+    """Middleware that translates errors. It wraps every layer that can refuse a request."""
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app

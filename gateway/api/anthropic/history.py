@@ -1,4 +1,4 @@
-"""A system prompt and messages of blocks, as neutral messages."""
+"""Converts Anthropic's system prompt and messages to neutral messages."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -34,7 +34,7 @@ SERVER_BLOCK = re.compile(r"redacted_thinking|\w+_tool_(use|result)")
 ASSISTANT_BLOCKS = ("tool_use", "thinking")
 
 Placed = tuple[str, Block]
-"""A block, after its field path."""
+"""A block's field path, and the block."""
 
 
 class InputMessage(HistoryPart):
@@ -46,7 +46,7 @@ class InputMessage(HistoryPart):
 
 class HistoryReader:
     def __init__(self, ignored: list[str]) -> None:
-        """It adds to `ignored` the path of whatever it leaves out."""
+        """The path of everything that the reader leaves out is appended to `ignored`."""
         self._ignored = ignored
 
     def read(self, system: list[Block], messages: list[InputMessage]) -> list[Message]:
@@ -81,7 +81,7 @@ class HistoryReader:
         return [Message("system", text, param=param)] if text else []
 
     def _user(self, blocks: list[Placed], param: str, index: int) -> list[Message]:
-        """Its results come first, each as a message, since they must follow their calls."""
+        """Split a user message. Tool results come first, since they must follow their calls."""
         messages, said = [], []
         for place, block in blocks:
             if isinstance(block, ToolResultBlock):

@@ -82,7 +82,7 @@ class UserMetadata(WireModel):
 
 
 class PromptBody(RequestBody):
-    """All that shapes the prompt, which is what `count_tokens` takes."""
+    """The fields that shape the prompt. `count_tokens` takes only these."""
 
     UNSUPPORTED = {"compaction": [], "thread": []}
 
@@ -200,7 +200,7 @@ class MessagesBody(PromptBody, SamplingBody):
 
 
 def _keep_prefill(messages: list[Message]) -> bool:
-    """Whether the assistant's last message has anything to go on from. If not, it is removed."""
+    """Return whether a final assistant message can be continued. Remove an empty one."""
     if not messages or (last := messages[-1]).role != "assistant":
         return False
     if last.tool_calls:

@@ -21,7 +21,7 @@ class Timings(TypedDict):
     first_token_ms: float | None
     total_ms: float
     tokens_per_second: float | None
-    """Of the tokens after the first."""
+    """The rate of the tokens after the first."""
 
 
 class Stopwatch:
@@ -30,7 +30,7 @@ class Stopwatch:
         self._first: float | None = None
 
     def lap(self, *, timed: bool) -> float | None:
-        """Note new output. If `timed`, give the seconds since the last such, or the start."""
+        """Note new output. If `timed`, return the seconds since the last timed lap or the start."""
         self._last = time.perf_counter()
         self._first = self._first or self._last
         if not timed:
@@ -69,13 +69,13 @@ class Envelope(Provenance):
 class Answering:
     envelope: Envelope
     sampling: Sampling
-    """With the defaults that apply."""
+    """The request's settings, with the defaults filled in."""
     prompt_tokens: int
     verdict: Verdict | Unscored | None
     events: Events
     stopwatch: Stopwatch
     claims: AsyncExitStack
-    """Closing it cancels the request. A stream takes it over, with `pop_all`."""
+    """Closing this stack cancels the request. A stream takes it over with `pop_all`."""
 
     @property
     def origin(self) -> Provenance:
@@ -84,7 +84,7 @@ class Answering:
 
 
 def by_choice(events: list[Delta | Finished]) -> tuple[list[list[Delta]], Finished]:
-    """A whole answer's events as each choice's deltas, and the totals."""
+    """Split a whole answer's events into each choice's deltas, and the totals."""
     choices: dict[int, list[Delta]] = {}
     for event in events:
         if isinstance(event, Delta):

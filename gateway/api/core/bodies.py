@@ -34,7 +34,7 @@ class WireModel(BaseModel):
 
     @classmethod
     def _is_other_empty(cls, key: str, value: Any) -> bool:
-        """PHP and Lua write an empty list and an empty object alike."""
+        """Detect `[]` sent for an object, or `{}` for a list. PHP and Lua write them alike."""
         if type(value) not in (list, dict) or key not in cls.model_fields:
             return False
         others = list if isinstance(value, dict) else dict | BaseModel
@@ -42,12 +42,12 @@ class WireModel(BaseModel):
 
 
 class RequestBody(WireModel):
-    """Its fields may also come inside a literal `extra_body` object. The top level wins."""
+    """A request body. Fields may also come in an `extra_body` object; the top level wins."""
 
     UNSUPPORTED: ClassVar[dict[str, list[Any]]] = {}
     """Known fields that cannot be honoured, each with the values that ask for nothing."""
     OTHER_NAMES: ClassVar[dict[str, str]] = {}
-    """Other servers' names for its fields. Its own name wins."""
+    """Maps other servers' names for a field to ours. If both are sent, ours wins."""
 
     model: Name | None = None
     preferred_backend: BackendName | None = None
@@ -88,7 +88,7 @@ def _is_whole(number: float) -> bool:
 
 
 def _identifier(value: Any) -> str:
-    """Clients send numbers too. One that is too long to keep is shortened, and stays distinct."""
+    """Return a user id, which may be a number, as text. A long one is cut and ends in a hash."""
     text = str(value) if type(value) in (str, int) else ""
     if len(text) <= MAX_IDENTIFIER:
         return text
@@ -96,5 +96,5 @@ def _identifier(value: Any) -> str:
 
 
 def as_list(value: Any) -> Any:
-    """For a field that takes one string or several."""
+    """Wrap a lone string in a list, for a field that takes one string or several."""
     return [value] if isinstance(value, str) else value

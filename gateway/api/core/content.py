@@ -16,7 +16,7 @@ def as_parts(content: Any) -> Any:
 
 
 def join_parts(parts: Iterable[str | Image]) -> tuple[str, list[Image]]:
-    """Texts that follow one another are joined with a line break. Each image gets its place."""
+    """Join adjacent texts with line breaks, and give each image its offset in the result."""
     texts: list[str] = []
     images, length, separator = [], 0, ""
     for part in parts:

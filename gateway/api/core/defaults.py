@@ -1,4 +1,4 @@
-"""What a request leaves out comes from its entry, and then from the model's maker."""
+"""Fills in what a request leaves out: from its entry first, then from the model's maker."""
 
 from itertools import takewhile
 
@@ -22,7 +22,7 @@ def with_defaults(request: Request, entry: ModelEntry) -> Request:
 
 
 def asks_truncation(entry: ModelEntry, asked: str | None) -> bool:
-    """Whether a request with this `truncation`, or else its entry, lets old turns be dropped."""
+    """Return whether old turns may be dropped, by the request's `truncation` or the entry's."""
     return (asked or entry.defaults.truncation) == "auto"
 
 

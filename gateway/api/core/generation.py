@@ -19,12 +19,12 @@ StopStrings = Annotated[
 
 
 def _is_pair(value: Any) -> bool:
-    """llama-server takes `logit_bias` as a list of these."""
+    """Return whether this is a [token, bias] pair, as in llama-server's `logit_bias`."""
     return isinstance(value, list) and len(value) == 2 and type(value[0]) is int
 
 
 class ModeratedBody(RequestBody):
-    """It may tighten the pre-filter's policy. Any other body gets the operator's."""
+    """A body that may tighten the pre-filter's policy. Other bodies get the operator's."""
 
     moderation: ModerationField | None = None
 
@@ -64,7 +64,7 @@ class SamplingBody(ModeratedBody, Sampling):
         return replace(super().options(**field_names), holds_answer=self.holds_answer)
 
     def sampling_fields(self) -> dict[str, Any]:
-        """These fields, as a GenerationRequest's."""
+        """Return the sampling fields as arguments for a GenerationRequest."""
         overrides = self.model_fields_set & Sampling.model_fields.keys()
         return {
             "sampling": Sampling(**{key: getattr(self, key) for key in overrides}),

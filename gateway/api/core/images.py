@@ -36,11 +36,11 @@ class ImageReader:
     def __init__(
         self, hosts: list[str], owner: tuple[str, str], keep: Callable[[int], None]
     ) -> None:
-        """`keep` is told the size of each download, which no body has counted."""
+        """`keep` is called with each download's size, which the body's size did not include."""
         self._hosts, self._owner, self._keep = hosts, owner, keep
 
     async def with_newest(self, request: ChatRequest) -> ChatRequest:
-        """Read the images of the user's newest message. A fault in one of them is refused."""
+        """Read the images of the user's newest message. Refuse the request if one is faulty."""
         images = newest_attachments(request)
         if len(images) > MAX_IMAGES:
             cause = f"A request may have at most {MAX_IMAGES} images"
@@ -124,7 +124,7 @@ def _with_replaced(request: ChatRequest, by_id: dict[int, Image]) -> ChatRequest
 
 
 def _decode(image: Image) -> Slices[bytes]:
-    """It stops just past the size limit."""
+    """Decode a base64 data URL in slices, stopping just past the size limit."""
     url, data, digits = image.url, bytearray(), b""
     start = url.find(",") + 1
     try:
@@ -158,7 +158,7 @@ def _unescaped(text: str) -> str:
 
 
 async def _fetch(image: Image, hosts: list[str]) -> bytes:
-    """It stops just past the size limit, and decompresses nothing: that could be a bomb."""
+    """Download an image, stopping just past the size limit. Never decompress: it may be a bomb."""
     url = _allowed(httpx2.URL(image.url), hosts, image)
     headers = {"accept-encoding": "identity"}
     async with httpx2.AsyncClient(headers=headers, timeout=None) as client:

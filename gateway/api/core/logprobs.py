@@ -6,7 +6,7 @@ from gateway.neutral.events import Delta, TokenLogprobs
 from gateway.neutral.requests import ChatRequest, TextRequest
 
 MAX_LOGPROBS = 2**19
-SLACK = 4  # answers seldom run to their limit, so a request is refused ahead only this far past
+SLACK = 4  # answers seldom reach max_tokens, so refuse ahead only at this multiple of the bound
 
 
 def check_logprobs(request: ChatRequest | TextRequest, context: int) -> None:

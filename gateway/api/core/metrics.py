@@ -47,7 +47,7 @@ class Metrics(Collector):
         self._drafts.labels("rejected", *place).inc(finished.rejected_draft_tokens)
 
     def collect(self) -> Iterator[Metric]:
-        """Those that the layers below keep for themselves."""
+        """Yield the metrics that the sessions and the moderator count for themselves."""
         queue = GaugeMetricFamily("gateway_queue_sequences", "By state", labels=["state", *PLACE])
         cells = GaugeMetricFamily("gateway_kv_cells", "The KV pool", labels=["state", *PLACE])
         tiers = GaugeMetricFamily("gateway_cache_bytes", "Prefixes", labels=["tier", *PLACE])

@@ -53,12 +53,12 @@ def result(verdict: Verdict, text: int, unevaluated: Sequence[str] = ()) -> Mode
 
 
 def moderation_field(outcome: Verdict | Unscored | None) -> dict[str, Any]:
-    """To spread into an answer. It has one result for each text that was read."""
+    """Return an answer's `moderation` field, if any, with one result for each text read."""
     return {"moderation": _moderation(outcome)} if outcome else {}
 
 
 def response_moderation(outcome: Verdict | Unscored) -> dict[str, Any]:
-    """The Responses API has room for one result, so it gets the highest score."""
+    """Report only the highest-scoring text, since the Responses API has room for one result."""
     if isinstance(outcome, Unscored):
         return _moderation(outcome)
     highest = outcome.scores.index(max(outcome.scores))

@@ -1,4 +1,4 @@
-"""The objects of a history. Each notes the fields that it was sent and does not read."""
+"""The base of a history's messages and parts, which records the fields that go unread."""
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -35,7 +35,7 @@ class HistoryPart(WireModel):
 
 
 def unread_paths(parts: Sequence[object], param: str) -> Iterator[str]:
-    """Of these parts, and of the lists of parts within them."""
+    """Yield the paths of the unread fields of these parts, and of the parts nested in them."""
     for index, part in enumerate(parts):
         if not isinstance(part, HistoryPart):
             return

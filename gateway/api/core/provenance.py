@@ -48,7 +48,7 @@ def provenance(session: Session, preferred_backend: str | None) -> Provenance:
 
 
 def shortened(ignored: Sequence[str]) -> list[str]:
-    """Where there are too many paths, those that differ only in their indexes become one.
+    """Deduplicate paths. If there are too many, merge those that differ only in their indexes.
 
     If that leaves too many, only their first steps stay.
     """

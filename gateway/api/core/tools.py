@@ -40,7 +40,7 @@ def checked_tool(
 def tool_fields(
     tools: list[Tool], mode: str, named: list[str] | None, *, parallel: bool
 ) -> dict[str, Any]:
-    """A ChatRequest's. `named` lists the only tools that may be called."""
+    """Check the tools and return ChatRequest arguments. Only `named` ones may be called."""
     counts = Counter(tool.name for tool in tools)
     if len(tools) > MAX_TOOLS:
         raise invalid("tools", f"There are more than the limit of {MAX_TOOLS}")
@@ -60,7 +60,7 @@ def tool_fields(
 
 
 def check_arguments(arguments: Iterable[Any], param: str) -> None:
-    """Those that came as strings were not counted with the body, and are about to be parsed."""
+    """Apply a body's limits to arguments sent as strings, whose JSON was not yet counted."""
     census = Census()
     for each in arguments:
         if isinstance(each, str):
@@ -70,7 +70,7 @@ def check_arguments(arguments: Iterable[Any], param: str) -> None:
 
 
 def read_arguments(arguments: Any, param: str) -> dict[str, Any]:
-    """Those of an earlier call. Templates want an object, and OpenAI's clients send a string."""
+    """Parse an earlier call's arguments. OpenAI's clients send a string; templates need a dict."""
     try:
         if isinstance(arguments, str):
             arguments = from_json(arguments.strip() or "{}", allow_inf_nan=False)
@@ -90,7 +90,7 @@ def is_whole(arguments: Any) -> bool:
 
 
 def is_cut_off(arguments: Any) -> bool:
-    """Whether they are the start of an object, as in an answer that ran out of tokens."""
+    """Return whether the arguments are an unfinished object, as when tokens ran out."""
     try:
         if isinstance(arguments, str):
             from_json(arguments.strip() or "{}")
@@ -100,7 +100,7 @@ def is_cut_off(arguments: Any) -> bool:
 
 
 def results_in_call_order(messages: list[Message]) -> list[Message]:
-    """Templates print no ids, so only its place tells a model which call a result answers."""
+    """Sort tool results into their calls' order: templates print no ids to match them by."""
     _check_call_ids(messages)
     ordered: list[Message] = []
     for is_result, run in groupby(messages, lambda message: message.role == "tool"):
@@ -111,7 +111,10 @@ def results_in_call_order(messages: list[Message]) -> list[Message]:
 
 
 def _check_call_ids(messages: list[Message]) -> None:
-    """Calls may lack ids, and a trimmed history may begin with a result. Neither is ambiguous."""
+    """Refuse a result whose id matches no earlier call.
+
+    Calls with no ids, and a trimmed history that begins with a result, are unambiguous and pass.
+    """
     known: set[str] = set()
     for message in messages:
         known.update(call.id for call in message.tool_calls)

@@ -16,17 +16,17 @@ _CACHED = "gateway_cached_tokens_total"
 class Interval(TypedDict):
     end: float
     requests: int
-    """Those to a model. So a probe, or a look at the console, is no traffic."""
+    """Requests to a model only: a probe or a look at the console does not count."""
     failed: int
-    """Of those, the ones with a status of 400 or more."""
+    """How many of the requests had a status of 400 or more."""
     first_tokens: int
     first_token_seconds: float
-    """The sum of their waits."""
+    """The sum of the waits for those first tokens."""
     prompt_tokens: int
     cached_tokens: int
     running: int
     waiting: int
-    """Sequences, at the interval's end."""
+    """`running` and `waiting` count sequences at the interval's end."""
 
 
 Totals = Counter[str]
@@ -38,7 +38,7 @@ class Traffic:
         self._samples: deque[tuple[float, Totals]] = deque(maxlen=INTERVALS)
 
     def intervals(self) -> list[Interval]:
-        """Oldest first. The last is still under way."""
+        """Return the intervals, oldest first. The last is still under way."""
         samples = [*self._samples, self._sample()]
         return [_interval(end, before, after) for (_, before), (end, after) in pairwise(samples)]
 

@@ -112,7 +112,7 @@ class _Writer:
 
 
 def _name(token: Logprob) -> str:
-    """Parts of characters are spelled as OpenAI spells them, so that no two tokens share a key."""
+    """Return a token's text. Partial characters use OpenAI's spelling, so keys stay distinct."""
     try:
         return token.piece.decode()
     except UnicodeDecodeError:

@@ -24,7 +24,7 @@ class Document(TypedDict):
 
 
 def _text_of(value: Any) -> str:
-    """An object's other fields are refused, since Cohere and Jina would rank by them too."""
+    """Return a document's text. Refuse other fields, which Cohere and Jina would rank by too."""
     if isinstance(value, dict) and value.keys() == {"text"}:
         value = value["text"]
     if not isinstance(value, str):

@@ -77,7 +77,7 @@ class JsonRoute(APIRoute):
 
 
 class FileRoute(JsonRoute):
-    """Its body is a file, within the same limits on size and time."""
+    """A route whose body is a file, under the same size and time limits as JSON."""
 
     async def _answer(self, request: Request, intake: Intake, handle: Handler) -> Response:
         async with intake.uploading():

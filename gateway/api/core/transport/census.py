@@ -1,4 +1,7 @@
-"""Counts what is in a JSON text without parsing it. Limits on parts multiply; these are totals."""
+"""Counts a JSON text's contents without parsing it.
+
+The limits on nested fields would multiply, so these limits bound the totals.
+"""
 
 from dataclasses import dataclass
 
@@ -18,12 +21,12 @@ class Census:
     punctuation: int = 0
     """Commas, opening brackets and backslashes, even in strings: those may be parsed too."""
     objects: int = 0
-    """And arrays."""
+    """Objects and arrays together."""
     fields: int = 0
 
     @property
     def cost(self) -> int:
-        """Roughly the work to parse and validate it, as so many bytes of plain text."""
+        """The rough work to parse and validate the text, measured in bytes of plain text."""
         return self.size + 50 * self.punctuation + 1000 * self.objects
 
     @property
@@ -37,7 +40,7 @@ class Census:
         return next((f"{most:,} {unit}" for count, most, unit in limits if count > most), None)
 
     def add(self, text: bytes | bytearray) -> Slices[None]:
-        """It stops once a limit is passed."""
+        """Count `text` in slices, stopping once a limit is passed."""
         self.size += len(text)
         in_string, escaping = False, b""
         for start in range(0, len(text), SLICE_BYTES):
@@ -51,7 +54,7 @@ class Census:
             if b"\\" in piece:
                 piece = piece.replace(b"\\\\", b"").replace(b'\\"', b"")
             escaping = b"\\" if piece.endswith(b"\\") else b""
-            runs = piece.split(b'"')  # inside and outside strings, by turns
+            runs = piece.split(b'"')  # these alternate between inside and outside a string
             structure = b"".join(runs[in_string::2])
             in_string ^= len(runs) % 2 == 0
             self.objects += structure.count(b"{") + structure.count(b"[")

@@ -14,9 +14,9 @@ MAX_AWAITED = 2048
 
 
 class _NeverUpgrading:
-    """llhttp skips the body of a request that offers an upgrade, as Java's client does for h2c.
+    """A parser that declines protocol upgrades, such as the h2c that Java's client offers.
 
-    So such a head is parsed a second time, without the offer.
+    llhttp skips the body of such a request, so its head is parsed again without the offer.
     """
 
     def __init__(self, connection: HttpToolsProtocol) -> None:
@@ -54,7 +54,7 @@ class Connection(HttpToolsProtocol):
     """None while a body is being read."""
     _mid_request = False
     _awaited: ClassVar[dict["Connection", asyncio.TimerHandle]] = {}
-    """Those that owe their headers, or the rest of a body that was refused. The oldest is first."""
+    """The connections that owe headers or the rest of a refused body, oldest first."""
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
@@ -122,7 +122,7 @@ class Connection(HttpToolsProtocol):
             timer.cancel()
 
     def _drop_if_stalled(self, unsent_before: int | None) -> None:
-        """Closing would wait for the client to read what is unsent, so this aborts."""
+        """Abort if the client has read nothing since the last check. Closing would wait for it."""
         if (unsent := self.transport.get_write_buffer_size()) == unsent_before:
             self.transport.abort()
         else:

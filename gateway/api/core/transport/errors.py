@@ -1,4 +1,4 @@
-"""Every failure leaves in OpenAI's error body."""
+"""Turns every failure into OpenAI's error body."""
 
 import re
 from typing import Any, NotRequired
@@ -62,7 +62,7 @@ def handle_errors(app: FastAPI) -> None:
 
 
 def _without_types(location: tuple[int | str, ...]) -> tuple[int | str, ...]:
-    """In a union, pydantic also names the member that it tried."""
+    """Drop the names of union members, which pydantic adds to an error's location."""
     member = re.compile(r"(str|int|[A-Z]\w+|[a-z-]+\[.*\]|constrained-\w+|\[key\])")
     return tuple(step for step in location if not member.fullmatch(str(step)))
 

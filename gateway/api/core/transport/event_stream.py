@@ -18,7 +18,8 @@ Payloads = AsyncIterator[dict[str, Any]]
 class EventStream(EventSourceResponse):
     """Sends each item as JSON. However it ends, `cleanup` runs.
 
-    Chunks end in `[DONE]` or one error. Events that are `named` for their type end themselves.
+    The stream ends in `[DONE]` or one error. With `named`, each event is labelled with its type,
+    and `items` must supply the ending.
     """
 
     def __init__(self, items: Payloads, cleanup: AsyncExitStack, *, named: bool = False) -> None:

@@ -18,13 +18,13 @@ MAX_UNCOLLECTED_BYTES = 64 * MB
 
 Result = TypeVar("Result")
 
-_memory = BodyMemory()  # the process's, whichever application a request came to
+_memory = BodyMemory()  # shared by every application in the process
 
 
 class Intake:
     def __init__(self, scope: Scope, key: str) -> None:
         self.census = Census()
-        """Counts its body, and whatever that brings in from storage."""
+        """Counts the body, and the stored items that the body refers to."""
         self._hold = _memory.open(key)
         self._gave_way = False
         scope["gateway.intake"] = self
@@ -43,7 +43,7 @@ class Intake:
 
     @asynccontextmanager
     async def uploading(self) -> AsyncIterator[None]:
-        """The block ends in a 429 as soon as another request needs its memory more."""
+        """Run an upload, and end it with a 429 if another request needs its memory more."""
 
         def give_way() -> None:
             if not self._gave_way:
@@ -68,7 +68,7 @@ class Intake:
         self._hold.user = end_user
 
     def keep(self, size: int) -> None:
-        """Count so many more bytes until the request ends, or refuse it."""
+        """Count `size` more bytes as held until the request ends, or refuse the request."""
         if size:
             _memory.keep(self._hold, size)
 

@@ -1,4 +1,4 @@
-"""The memory that requests' bodies hold, on all routes together, and who gives way for it."""
+"""Bounds the memory of all request bodies together, and picks the upload to drop for room."""
 
 import time
 from collections import Counter
@@ -10,7 +10,7 @@ from gateway.errors import GatewayError
 
 MB = 2**20
 MAX_HELD_BYTES = 256 * MB
-# What is being answered cannot give way, so it may never fill the memory.
+# A request that is being answered cannot be dropped, so such requests may never fill the memory.
 MAX_KEPT_BYTES = (224 * MB, 192 * MB, 128 * MB)  # in all, for one key, and for one end user
 MAX_HEADROOM = 32 * MB
 MIN_BYTES_PER_SECOND = 4096
@@ -19,12 +19,12 @@ STALLED_SECONDS = 1
 
 @dataclass(eq=False)
 class Hold:
-    """One request's part."""
+    """The memory that one request holds."""
 
     key: str
     began: float
     paced_until: float
-    """How far the bytes so far would have lasted at the least rate. They buy no time ahead."""
+    """The time that the bytes so far pay for at the minimum rate. It is never in the future."""
     give_way: Callable[[], None] = lambda: None
     user: str = ""
     size: int = 0
@@ -36,7 +36,7 @@ class Hold:
 
 
 class BodyMemory:
-    """A body is an upload until it is parsed. It is then kept until its answer has ended."""
+    """Counts bodies: as uploads until they are parsed, then as kept until their answers end."""
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self.held = 0
@@ -51,7 +51,7 @@ class BodyMemory:
         return Hold(key, began=now, paced_until=now)
 
     def receive(self, hold: Hold, count: int) -> None:
-        """To make room, some upload gives way. It may be this one."""
+        """Count uploaded bytes. If memory is full, drop an upload, which may be this one."""
         hold.paced_until = min(self._clock(), hold.paced_until + count / MIN_BYTES_PER_SECOND)
         hold.size += count
         self.held += count
@@ -59,11 +59,11 @@ class BodyMemory:
         self._make_room()
 
     def lag(self, hold: Hold) -> float:
-        """The seconds by which an upload is behind the least rate."""
+        """Return the seconds by which an upload is behind the minimum rate."""
         return self._clock() - hold.paced_until
 
     def keep(self, hold: Hold, more: int) -> None:
-        """Add to what a request keeps. It must leave some room, so that a smaller one fits."""
+        """Add to a request's kept bytes. Refuse unless room remains for a smaller request."""
         assert hold.kept or not hold.size
         size = hold.size + more
         if size > (most := MAX_KEPT_BYTES[-1] - MAX_HEADROOM):
@@ -92,7 +92,10 @@ class BodyMemory:
             victim.give_way()
 
     def _hog(self) -> Hold:
-        """Of the key that holds most: one that stalls, else whichever has held most for longest."""
+        """Pick the upload to drop, from the key that holds most.
+
+        A stalled upload goes first, and then the one that has held the most for the longest.
+        """
         now = self._clock()
         uploading: Counter[str] = Counter()
         for hold in self._uploads:

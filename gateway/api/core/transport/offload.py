@@ -13,7 +13,7 @@ Result = TypeVar("Result")
 
 
 async def offload(owner: tuple[str, str], cost: int, work: Callable[[], Result]) -> Result:
-    """`owner` is a key and its end user. `cost` is as so many bytes of plain text."""
+    """Run `work` for a key and its end user. `cost` is measured in bytes of plain text."""
     return await offload_slices(owner, cost, single_slice(work))
 
 

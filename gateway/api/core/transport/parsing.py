@@ -1,4 +1,4 @@
-"""A body's bytes as its route's model."""
+"""Parses a body's bytes into its route's model."""
 
 import codecs
 from dataclasses import dataclass, field
@@ -22,7 +22,7 @@ LONE_SURROGATE = regex.compile(
 
 @dataclass(frozen=True)
 class Parsed:
-    """Unknown fields are gone. With no body, or one that is not valid, there is no model."""
+    """A parsed body, without its unknown fields. An empty or invalid body has no `model`."""
 
     model: Any = None
     weight: int = 0
@@ -30,7 +30,7 @@ class Parsed:
 
 
 def parse(body: bytearray, adapter: TypeAdapter[Any]) -> Parsed:
-    """It empties `body`."""
+    """Parse and validate `body`, and empty it to free its memory."""
     if not body or body.isspace():
         return Parsed()
     document = _document(body)

@@ -16,7 +16,7 @@ def chat_chunks(answer: Answering, *, choices: int, with_usage: bool) -> AsyncIt
 
 
 def _write(event: Delta) -> Iterator[Chunk]:
-    """One kind of text a chunk, since some clients read only the first kind that they find."""
+    """Yield a chunk for each kind of text, since some clients read only the first kind."""
     deltas: list[dict[str, Any]] = []
     deltas += [{"reasoning_content": event.reasoning}] if event.reasoning else []
     deltas += [{"content": event.text}] if event.text else []

@@ -62,7 +62,7 @@ async def _store(
 
 
 async def _storing(answer: Answering, logprobs: bool, keep: Keep) -> Events:
-    """The stream's end is its receipt, so it comes only once the completion is on disk."""
+    """Pass the events on, but store the completion before the last: the end is a receipt."""
     events: list[Delta | Finished] = []
     async for event in answer.events:
         events.append(event)

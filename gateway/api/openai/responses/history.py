@@ -1,4 +1,4 @@
-"""The items that a request only points to: earlier responses, and references.
+"""Loads the stored items that a request points to: earlier responses, and references.
 
 They count towards the limits of its body, as if it had held them.
 """
@@ -24,11 +24,11 @@ ID_PREFIX = "resp_"
 PREVIOUS = "previous_response_id"
 LEAST_MESSAGE_TOKENS = 3  # with what a template writes around it
 MOST_INSTRUCTED = 1 + MOST_LASTING_NOTES
-ITEM_COST = 1000  # as so many bytes of plain text
+ITEM_COST = 1000  # measured in bytes of plain text
 
 
 def item_id(prefix: str, response_id: str, index: int) -> str:
-    """It holds its response's id, so a reference to it needs no index of its own."""
+    """Build an item's id. It includes the response's id, so a reference needs no lookup table."""
     return f"{prefix}_{response_id.removeprefix(ID_PREFIX)}_{index}"
 
 
@@ -38,9 +38,9 @@ class Chain:
 
     items: list[PlacedItem]
     link: Link
-    """For the response that is being made."""
+    """The link to store with the new response."""
     truncated_messages: int = 0
-    """The older messages that were not read."""
+    """How many older messages were not read."""
     has_expired_part: bool = False
 
 
@@ -49,7 +49,7 @@ class _Response:
     id: str
     previous_id: str | None
     items: list[PlacedItem]
-    """Its input, then its output."""
+    """The response's input items, then its output items."""
     messages: int
     link: Link | None
     expires: float
@@ -61,7 +61,7 @@ class _Response:
         return [each for each in self.items if each.item.role in ("system", "developer")]
 
     def next_link(self, own: Link) -> Link:
-        """That of the response after this one, given this one's."""
+        """Return the link of the next response, given this response's link."""
         instructed = [*own.with_instructions, *([self.id] if self.instructions else [])]
         expires = min(math.inf if own.expires is None else own.expires, self.expires)
         return Link(
@@ -73,13 +73,13 @@ class _Response:
 
 
 class History:
-    """Each response keeps only its own items, so storage grows with the conversation."""
+    """Reads stored conversations. Each response stores only its own items, none of the earlier."""
 
     def __init__(self, records: Records, intake: Intake) -> None:
         self._records, self._intake = records, intake
 
     async def chain(self, previous_id: str, model: str, context: int | None) -> Chain:
-        """With a `context`, only what truncation to it could keep.
+        """Read the earlier responses. With a `context`, read only what truncation could keep.
 
         That is the responses since the last cut, and the system messages of those before.
         """
@@ -150,7 +150,10 @@ class History:
         )
 
     async def _read_unless_expired(self, response_id: str, link: Link) -> _Response | None:
-        """A chain that is still in use outlives its oldest responses. A deleted one is a 404."""
+        """Read a response, or return None if it expired while its chain was in use.
+
+        A deleted response is still a 404.
+        """
         try:
             return await self._read(response_id)
         except GatewayError as error:
@@ -159,9 +162,9 @@ class History:
             raise
 
     async def _link_after_old(self, newest: _Response) -> Link:
-        """A response of format 1 has no link, so its whole chain is read once.
+        """Compute the link after a format 1 response, which stored none, by reading its chain.
 
-        That holds on to no input, so no limit of a body applies.
+        The inputs are not kept in memory, so the limits on a body do not apply.
         """
         responses = [newest]
         while older_id := responses[-1].previous_id:
@@ -187,7 +190,7 @@ class History:
 
 
 def _lasting_instructions(link: Link, read: set[str]) -> list[str]:
-    """The unread responses whose system messages stay, by the rule of `Turns`."""
+    """Return the unread responses whose system messages stay, by the rule of `Turns`."""
     ids = link.with_instructions
     if len(ids) > MOST_INSTRUCTED:
         ids = [each for each in ids if each == link.first_id]
@@ -195,9 +198,9 @@ def _lasting_instructions(link: Link, read: set[str]) -> list[str]:
 
 
 def _past_any_context(messages: int, context: int) -> int:
-    """How many of the oldest messages cannot fit, however short they are.
+    """Return how many of the oldest messages cannot fit, however short they are.
 
-    It moves in large steps, since each move changes the prompt's beginning.
+    The count rises in large steps, since each rise changes the prompt's beginning.
     """
     most = min(context // LEAST_MESSAGE_TOKENS, MAX_ITEMS // 2)
     step = max(most // 4, 1)
@@ -209,7 +212,7 @@ def _output_as_input(answer: Document) -> bytes:
 
 
 def _as_input(item: Document) -> Document:
-    """Logprobs are no part of a prompt, and a stored call may be cut off without saying so."""
+    """Turn an output item into input: drop its logprobs, and mark a cut-off call incomplete."""
     if item["type"] == "function_call":
         return item if is_whole(item["arguments"]) else item | {"status": "incomplete"}
     parts = [{"type": part["type"], "text": part["text"]} for part in item["content"]]

@@ -51,12 +51,12 @@ class Item(HistoryPart):
     @field_validator("name")
     @classmethod
     def _check_name(cls, name: str, info: ValidationInfo) -> str:
-        """A speaker's may be any text."""
+        """Validate a function's name. A speaker's name may be any text."""
         return name if info.data.get("role") else _FUNCTION_NAME.validate_python(name)
 
     @property
     def kind(self) -> str:
-        """Clients may leave out `type`."""
+        """The item's type, inferred from its fields if the client left out `type`."""
         told = (kind for field, kind in _TELLTALES.items() if getattr(self, field) is not None)
         return self.type or next(told, "message")
 
@@ -89,18 +89,18 @@ Items = Annotated[
 class PlacedItem(NamedTuple):
     item: Item
     param: str
-    """The field to blame for it."""
+    """The request field that an error about the item should name."""
     position: int | None = None
-    """Its index in `input`. An earlier response's items have none."""
+    """The item's index in `input`. An earlier response's items have none."""
 
 
 def qualified(namespace: str | None, name: str) -> str:
-    """A function's name as the model sees it."""
+    """Return a function's name as the model sees it."""
     return f"{namespace}.{name}" if namespace else name
 
 
 def to_messages(items: list[PlacedItem]) -> list[Message]:
-    """Thought, text and calls in a row are one turn."""
+    """Convert items to messages. Consecutive reasoning, text and calls become one turn."""
     check_arguments((each.item.arguments for each in items), "input")
     messages: list[Message] = []
     for item, param, position in _without_cut_calls(items):
@@ -122,7 +122,7 @@ def to_messages(items: list[PlacedItem]) -> list[Message]:
 
 
 def _without_cut_calls(items: list[PlacedItem]) -> Iterator[PlacedItem]:
-    """A call that was cut off was never made. If a result answers it anyway, it has to stay."""
+    """Skip the calls that were cut off and so never made, unless a result answers them."""
     answered = {each.item.call_id for each in items if each.item.kind == "function_call_output"}
     for placed in items:
         item = placed.item

@@ -8,7 +8,7 @@ from gateway.storage.records import Document
 
 
 def with_ids(inputs: list[Document], response_id: str) -> list[Document]:
-    """An item keeps the id that it came with, unless that would make the cursor ambiguous."""
+    """Give each item a unique id for the cursor, keeping the client's id where it is unique."""
     items: dict[str, Document] = {}
     for index, item in enumerate(inputs):
         own = item.get("id")

@@ -24,7 +24,7 @@ class _OpenItem:
     kind: str
     fields: dict[str, Any]
     place: dict[str, Any]
-    """What each of its events carries."""
+    """The ids and indexes that each of the item's events carries."""
     pieces: list[str] = field(default_factory=list)
     logprobs: list[TokenLogprob] = field(default_factory=list)
 
@@ -35,7 +35,7 @@ class _OpenItem:
         return part
 
     def summary(self) -> dict[str, Any]:
-        """The whole of the reasoning again, for the clients that show only a summary."""
+        """Return all the reasoning as a summary, for clients that show only summaries."""
         return {"type": "summary_text", "text": "".join(self.pieces)}
 
     def summary_event(self, name: str, **fields: Any) -> StreamEvent:

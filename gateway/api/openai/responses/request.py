@@ -110,7 +110,7 @@ class ResponseRequest(ConversationBody):
     @field_validator("tools", "tool_choice", mode="before")
     @classmethod
     def _few_in_all(cls, given: Any) -> Any:
-        """Lists of tools nest, so their limits would multiply."""
+        """Limit the total number of tools, since the limits on nested lists would multiply."""
         listed = list(given) if isinstance(given, list) else [given]
         for tool in listed:
             if len(listed) > MAX_LISTED_TOOLS:
@@ -125,7 +125,7 @@ class ResponseRequest(ConversationBody):
 
     @cached_property
     def flat_tools(self) -> list[tuple[str | None, ListedTool, str]]:
-        """Each with its namespace and its place in the request."""
+        """Every tool, as its namespace, the tool, and its field path."""
         flat: list[tuple[str | None, ListedTool, str]] = []
         for index, tool in enumerate(self.tools):
             param = f"tools[{index}]"
@@ -139,7 +139,7 @@ class ResponseRequest(ConversationBody):
 
     @cached_property
     def functions(self) -> dict[str, dict[str, str]]:
-        """By the name that the model sees: the fields that name it in a call."""
+        """Maps the name that the model sees to the fields that name the function in a call."""
         return {
             qualified(space, tool.name): {"name": tool.name}
             | ({"namespace": space} if space else {})
@@ -203,7 +203,7 @@ class ResponseRequest(ConversationBody):
         return tool_fields(tools, "required", [self._named(choice)], parallel=False)
 
     def _named(self, choice: Chosen) -> str:
-        """A function's own name is enough where only one namespace has it."""
+        """Return the chosen function's full name. A bare name will do if one namespace has it."""
         name, functions = qualified(choice.namespace, choice.name or ""), self.functions
         matches = [full for full, fields in functions.items() if fields["name"] == name]
         return matches[0] if len(matches) == 1 and name not in functions else name

@@ -37,7 +37,7 @@ async def chunks(
     choices: int,
     with_usage: bool,
 ) -> AsyncIterator[Chunk]:
-    """A chunk for each choice that is written. The first has the verdict, the last the timings."""
+    """Yield a chunk for each written choice. The first has the verdict, the last the timings."""
     blank: Chunk = {**answer.envelope, "object": kind, "choices": []}
     blank |= {"usage": None} if with_usage else {}
     once = moderation_field(answer.verdict)

@@ -94,7 +94,7 @@ class FormatFields(WireModel):
     grammar: Gbnf | None = None
 
     def answer_format(self, own: AnswerFormat | None) -> AnswerFormat | None:
-        """The one that is asked for, here or in the route's `own` field."""
+        """Return the format asked for, here or in the route's `own` field. Refuse a conflict."""
         guided = self.guided_json, self.guided_regex, self.guided_choice, self.guided_grammar
         asked = [own] if own else []
         asked += _formats("guided_", *guided)
@@ -120,7 +120,7 @@ def _formats(
     choices: list[str] | None,
     gbnf: str | None,
 ) -> list[AnswerFormat]:
-    """Clients leave a text that they do not use empty."""
+    """List the formats that are set. Clients send an empty string for an unused one."""
     formats = [] if schema is None else [AnswerFormat(schema, f"{prefix}json")]
     formats += [AnswerFormat(param=f"{prefix}regex", regex=regex)] if regex else []
     formats += [AnswerFormat(param=f"{prefix}choice", choices=choices)] if choices else []

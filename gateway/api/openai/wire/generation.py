@@ -19,7 +19,7 @@ MAX_METADATA_PAIRS = 16
 
 
 def _stop_strings(value: Any) -> Any:
-    """A form whose field was left empty sends an empty string."""
+    """Drop empty stop strings, which a form sends for a field that was left blank."""
     listed = as_list(value)
     return [each for each in listed if each != ""] if isinstance(listed, list) else listed
 
@@ -39,7 +39,7 @@ TopLogprobs = Annotated[int, Field(ge=0, le=20)]
 
 
 def _few_pairs(value: Any) -> Any:
-    """Left alone, pydantic would first list a mistake for each of any number of pairs."""
+    """Refuse too many pairs early, before pydantic lists a mistake for each of them."""
     if isinstance(value, dict) and len(value) > MAX_METADATA_PAIRS:
         raise ValueError(f"Input should have at most {MAX_METADATA_PAIRS} keys")
     return value
@@ -77,7 +77,7 @@ class GenerationBody(SamplingBody, FormatFields):
         return replace(super().options(**field_names), ignored=tuple(self.ignored))
 
     def generation_fields(self) -> dict[str, Any]:
-        """These fields, as a GenerationRequest's."""
+        """Return this body's fields as arguments for a GenerationRequest."""
         return self.sampling_fields() | {
             "stop": self.stop,
             "stop_tokens": frozenset(self.stop_token_ids),
@@ -102,7 +102,7 @@ class ConversationBody(GenerationBody):
         return super().options(**moved, **field_names)
 
     def generation_fields(self) -> dict[str, Any]:
-        """These fields, as a ChatRequest's."""
+        """Return this body's fields as arguments for a ChatRequest."""
         return super().generation_fields() | {
             "thinking_budget": self.thinking_budget,
             "template_arguments": self._switches | self.chat_template_kwargs,
@@ -116,6 +116,6 @@ class ConversationBody(GenerationBody):
 
     @property
     def _switches(self) -> dict[str, Any]:
-        """Alibaba has these of a template's arguments at the top level."""
+        """The template arguments that were sent at the top level, as Alibaba's API takes them."""
         names = {"enable_thinking", "preserve_thinking"} - self.chat_template_kwargs.keys()
         return self.model_dump(include=names, exclude_none=True)
