@@ -5,6 +5,7 @@ import pytest
 from hypothesis import settings
 
 from gateway import ModelEntry
+from gateway.startup import end_startup
 from gateway.weights.prepare import prepare_gguf
 from tests.support import tiny
 from tests.support.encoder import make_encoder
@@ -77,3 +78,7 @@ def server(tmp_path_factory, tiny_checkpoint, tiny_hybrid):
 @pytest.fixture(scope="session")
 def tiny_encoder(tmp_path_factory):
     return make_encoder(tmp_path_factory.mktemp("tiny-encoder"))
+
+
+def pytest_collection_finish():
+    end_startup()

@@ -1,7 +1,6 @@
 """Runs the application under uvicorn, and answers signals."""
 
 import asyncio
-import gc
 import ipaddress
 import logging
 import resource
@@ -19,6 +18,7 @@ from gateway.api.core.services import Services
 from gateway.api.core.transport.connection import Connection
 from gateway.config.settings import Config
 from gateway.errors import GatewayError
+from gateway.startup import end_startup
 
 LAST_WORDS_SECONDS = 2  # for the errors of the requests that a drain had to cut off
 OPEN_FILES = (65_536, 10_240)  # macOS may refuse the first, whatever its hard limit says
@@ -53,7 +53,7 @@ def serve(
         timeout_keep_alive=75,  # longer than proxies and SDKs keep theirs
         timeout_graceful_shutdown=LAST_WORDS_SECONDS,
     )
-    gc.freeze()  # so that a collection takes time only for requests' objects
+    end_startup()
     uvloop.run(_Server(settings, services, read_config).run_services(load_now=load_now))
 
 

@@ -6,9 +6,11 @@ from importlib.metadata import version
 
 from gateway.cli import bench, doctor, erase, models, moderation, serve
 from gateway.errors import GatewayError
+from gateway.startup import begin_startup
 
 
 def main(argv: list[str] | None = None) -> None:
+    begin_startup()
     parser = argparse.ArgumentParser("gateway", description="An OpenAI-compatible chat server.")
     parser.add_argument("--version", action="version", version=version("gateway"))
     commands = parser.add_subparsers(required=True, metavar="COMMAND")

@@ -24,14 +24,14 @@ class Catalogue:
     def __init__(self) -> None:
         self._details: LRUCache[str, Finding] = LRUCache(KNOWN_MODELS)  # by load key
         self._crashed: TTLCache[str, bool] = TTLCache(KNOWN_MODELS, RETRY_SECONDS)
-        self._engines: asyncio.Task[dict[str, EngineInfo]] | None = None
+        self._engines: dict[str | None, asyncio.Task[dict[str, EngineInfo]]] = {}
         self._probing = asyncio.Lock()
 
-    async def engines(self) -> dict[str, EngineInfo]:
+    async def engines(self, only: str | None = None) -> dict[str, EngineInfo]:
         """Return the engines, from one shared probe. After a failure, the next caller retries."""
-        search = self._engines
+        search = self._engines.get(only)
         if not search or (search.done() and (search.cancelled() or search.exception())):
-            search = self._engines = asyncio.create_task(probe_engines())
+            search = self._engines[only] = asyncio.create_task(probe_engines(only))
         return await asyncio.shield(search)
 
     def known(self, entry: ModelEntry) -> ModelDetails:

@@ -128,7 +128,8 @@ class SessionManager:
         """Return the backends in the order to try, each with whether it may evict others."""
         backends = entry.allowed_backends
         if backends != ["cpu"]:  # every machine has that, so the start need not wait for a probe
-            backends = usable_backends(entry, (await self.catalogue.engines())[entry.engine])
+            engines = await self.catalogue.engines(only=entry.engine)
+            backends = usable_backends(entry, engines[entry.engine])
         first, *fallbacks = backends
         last = self._setbacks.get((entry.id, first))
         if last and (last.error.code != DIED or self._backing_off(entry, first)):

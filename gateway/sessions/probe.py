@@ -17,8 +17,8 @@ ANSWER_SECONDS = 60  # for each engine or model; a driver may take ten to start
 ANSWER_BYTES = 2**26  # asyncio's default is 64 KB, and an engine may report long settings
 
 
-async def probe_engines() -> dict[str, EngineInfo]:
-    names = engine_names()
+async def probe_engines(only: str | None) -> dict[str, EngineInfo]:
+    names = [only] if only else engine_names()
     lines = await _probe("engines", [name.encode() for name in names])
     if len(lines) < len(names):
         cause = f"crashed, or took over {ANSWER_SECONDS} s, in the engine {names[len(lines)]}"

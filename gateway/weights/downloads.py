@@ -9,8 +9,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal
 
+import huggingface_hub as hub
 from filelock import FileLock, Timeout
-from huggingface_hub import DeleteCacheStrategy, constants
+from huggingface_hub import constants
 from pydantic import BaseModel, ValidationError
 
 from gateway.config.hub_name import HubName
@@ -108,7 +109,7 @@ class Downloads:
         blobs = set(map(_blob, links)) - set(map(_blob, others))
         nothing: frozenset[Path] = frozenset()
         # The links go last, so that an interrupted removal can be repeated.
-        DeleteCacheStrategy(
+        hub.DeleteCacheStrategy(
             expected_freed_size=0,
             blobs=frozenset(filter(os.path.lexists, blobs)),
             refs=nothing,

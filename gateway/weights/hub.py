@@ -7,9 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-import httpx2
-from huggingface_hub import HfApi, get_hf_file_metadata, hf_hub_download, hf_hub_url
-from huggingface_hub.errors import HfHubHTTPError, HFValidationError
+import huggingface_hub as hub  # it imports each part on first use, which a local model never makes
 from tqdm import tqdm
 
 from gateway.config.hub_name import HubName
@@ -35,7 +33,7 @@ class Snapshot:
     def online(cls, name: HubName, report: Report, commit: str | None = None) -> Self:
         """Resolve the name to a commit. Downloading by commit moves no branch that others use."""
         with _failures(name):
-            info = HfApi().model_info(
+            info = hub.HfApi().model_info(
                 name.repository, revision=commit or name.revision, timeout=ANSWER_SECONDS
             )
         files = [each.rfilename for each in info.siblings or []]
@@ -86,18 +84,21 @@ class Snapshot:
         """Download the files one at a time, so that each is recorded as ours when it arrives."""
         repository, downloads = self.name.repository, Downloads(self.name)
         names = [path.relative_to(self.root).as_posix() for path in dict.fromkeys(paths)]
-        urls = [hf_hub_url(repository, name, revision=self.commit) for name in names]
-        described = [get_hf_file_metadata(url, timeout=ANSWER_SECONDS) for url in urls]
+        urls = [hub.hf_hub_url(repository, name, revision=self.commit) for name in names]
+        described = [hub.get_hf_file_metadata(url, timeout=ANSWER_SECONDS) for url in urls]
         done, total = 0, sum(file.size or 0 for file in described)
         for name, file in zip(names, described, strict=True):
             bar = _reporting_bar(report, done, done + (file.size or 0), total)
             with downloads.downloading(self.root / name, file.etag):
-                hf_hub_download(repository, name, revision=self.commit, tqdm_class=bar)
+                hub.hf_hub_download(repository, name, revision=self.commit, tqdm_class=bar)
             done += file.size or 0
 
 
 @contextmanager
 def _failures(name: HubName) -> Iterator[None]:
+    import httpx2
+    from huggingface_hub.errors import HFValidationError
+
     try:
         yield
     # Xet raises RuntimeError.
@@ -107,6 +108,8 @@ def _failures(name: HubName) -> Iterator[None]:
 
 def _cause(error: BaseException) -> str:
     """Return the hub's own error message, without the guesses that its client adds."""
+    from huggingface_hub.errors import HfHubHTTPError
+
     link: BaseException | None = error
     while link and not isinstance(link, HfHubHTTPError):
         link = link.__cause__

@@ -38,11 +38,16 @@ class Server:
             return re.search(r"http://127\.0\.0\.1:\d+", log.read_text())
 
         self.url = wait_until(address, 120)[0]
-        self.http = httpx2.Client(base_url=self.url, timeout=120)
-        options = {"base_url": f"{self.url}/v1", "api_key": "unused", "max_retries": 0}
-        self.sdk = openai.OpenAI(**options, _strict_response_validation=True)
+        # Each client would otherwise spend 30 ms on certificates.
+        self.http = httpx2.Client(base_url=self.url, timeout=120, verify=False)
+        self.sdk = self._sdk(_strict_response_validation=True)
         # Strictly, the SDK refuses the base64 that it asks for, and a user's role in a stored list.
-        self.lax_sdk = openai.OpenAI(**options)
+        self.lax_sdk = self._sdk()
+
+    def _sdk(self, **options):
+        options |= {"api_key": "unused", "max_retries": 0}
+        client = openai.DefaultHttpxClient(verify=False)
+        return openai.OpenAI(base_url=f"{self.url}/v1", http_client=client, **options)
 
     def post(self, **body):
         return self.http.post("/v1/chat/completions", json={"messages": HELLO} | body)

@@ -22,6 +22,7 @@ from gateway.sessions import protocol
 from gateway.sessions.protocol import Accepted, Cancel, Described, Load, Loaded, LoadFailed
 from gateway.sessions.worker.outbox import HEARTBEAT_SECONDS, Outbox
 from gateway.sessions.worker.preparer import Preparer
+from gateway.startup import end_startup
 
 logger = logging.getLogger("gateway.worker")
 
@@ -50,6 +51,7 @@ class Worker:
         threading.Thread(target=self._read, name="read", daemon=True).start()
         load = self._inbox.get()
         if isinstance(load, Load) and (adapter := self._load(load)):
+            end_startup()
             self._serve(adapter, load.hang_seconds)
             adapter.close()
 

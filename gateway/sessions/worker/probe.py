@@ -9,6 +9,7 @@ from gateway.config.entry import ModelEntry
 from gateway.engines.registry import adapter_class
 from gateway.errors import GatewayError
 from gateway.sessions.protocol import EngineInfo, Finding
+from gateway.startup import begin_startup
 
 
 def describe_engine(name: str) -> EngineInfo:
@@ -28,6 +29,7 @@ def _describe_model(line: str) -> Finding:
 
 
 if __name__ == "__main__":
+    begin_startup()
     describe = describe_engine if sys.argv[1] == "engines" else _describe_model
     with os.fdopen(os.dup(sys.stdout.fileno()), "wb", buffering=0) as result:
         os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # drivers print as they start
