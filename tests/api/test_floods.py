@@ -1,10 +1,20 @@
 """One end user's flood and another's request, through real llama.cpp. Nothing is timed."""
 
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from unittest.mock import patch
 
 import PIL.Image
+import psutil
 import pytest
 
+from gateway import ClassifyRequest, Message, ModelEntry
+from gateway.engines.classifier.adapter import ClassifierAdapter
+from gateway.engines.classifier.learning.rulings import Rulings
+from gateway.engines.llamacpp.vision.encoder import Vision
+from gateway.neutral.requests import Image
+from tests.support.engine import load, request, run
 from tests.support.images import image_file, image_part
 from tests.support.server import error_of, events, serve, user, wait_until
 
@@ -29,41 +39,77 @@ def test_eight_endless_choices_do_not_stop_a_greeting(shared, flooder, other):
     wait_until(lambda: shared.occupancy("tiny") == [(0, 0)])
 
 
-def test_huge_moderations_are_refused_past_a_share_and_do_not_stop_a_chat(shared):
-    def flood(number):
-        texts = [" ".join(f"{number} {text} {n} word" for n in range(1250)) for text in range(128)]
-        return shared.http.post("/v1/moderations", json={"input": texts, "user": "flood"})
+@contextmanager
+def gated(owner, method, holds):
+    """Calls that `holds` picks wait inside the method until the block ends."""
+    real, entered, opened = getattr(owner, method), threading.Event(), threading.Event()
 
+    def gate(self, first, *rest):
+        if holds(first):
+            entered.set()
+            assert opened.wait(60)
+        return real(self, first, *rest)
+
+    with patch.object(owner, method, gate):
+        try:
+            yield entered
+        finally:
+            opened.set()
+
+
+def test_huge_moderations_are_refused_past_a_share_and_a_chat_is_not(shared):
+    flood = {"input": ["a".ljust(20_000)] * 128, "user": "flood"}
     shared.chat(max_tokens=1)
-    with ThreadPoolExecutor(6) as pool:
-        floods = [pool.submit(flood, number) for number in range(6)]
-        wait_until(lambda: any(each.done() for each in floods))
-        shared.chat(max_tokens=1, user="other")
-        assert not all(each.done() for each in floods)
-    assert {each.result().status_code for each in floods} == {200, 429}
+    classifier = psutil.Process(shared.sessions("ads")[0]["pid"])
+    with ThreadPoolExecutor(7) as pool:
+        classifier.suspend()
+        try:
+            floods = [
+                pool.submit(shared.http.post, "/v1/moderations", json=flood) for _ in range(6)
+            ]
+            wait_until(lambda: sum(each.done() for each in floods) == 3)
+            other = pool.submit(shared.chat, max_tokens=1, user="other")
+        finally:
+            classifier.resume()
+    assert other.result()["usage"]["completion_tokens"] == 1
+    assert sorted(each.result().status_code for each in floods) == [200] * 3 + [429] * 3
+
+
+def test_long_texts_that_are_being_scored_do_not_stop_anothers():
+    def ask(name, text):
+        return engine.prepare(ClassifyRequest(id=name, end_user=text[0], texts=[text * 5000]))
+
+    entry = ModelEntry(id="ads", engine="classifier", source="builtin:ads")
+    with (
+        closing(ClassifierAdapter(entry, "cpu", lambda _: None)) as engine,
+        gated(Rulings, "on", lambda text: text.startswith("f")) as entered,
+    ):
+        floods = [ask(str(number), "f ") for number in range(6)]
+        assert entered.wait(60)
+        engine.submit(ask("other", "o ").result(60))
+        assert [event.request_id for event in engine.step()] == ["other"]
+        assert not any(each.done() for each in floods)
 
 
 def test_text_that_normalisation_expands_is_scored(shared):
     assert shared.http.post("/predict", json={"texts": ["\ufdfa" * 20_000] * 128}).is_success
 
 
-def pictures(count, side):
-    files = (image_file(PIL.Image.new("L", (side, side), shade)) for shade in range(count))
-    return user(list(map(image_part, files)))
+def test_images_that_are_being_encoded_do_not_stop_anothers(tiny_hybrid):
+    def about(shade, end_user):
+        image = Image(0, image_file(PIL.Image.new("L", (64, 64), shade)), param=end_user)
+        messages = [Message("user", "What is this?", images=[image])]
+        return request(messages=messages, end_user=end_user, max_tokens=1)
 
-
-def test_huge_images_do_not_stop_a_small_one(shared):
-    huge, small = pictures(16, 3000), pictures(1, 64)
-    shared.chat(model="eyes", max_tokens=1)
-    with ThreadPoolExecutor() as pool:
-        flood = pool.submit(shared.chat, model="eyes", messages=huge, max_tokens=1, user="flood")
-        answered = 0
-        while not flood.done():
-            shared.chat(
-                model="eyes", messages=small, max_tokens=1, user="other", cache_salt=str(answered)
-            )
-            answered += 1
-    assert answered > 5
+    with (
+        load(**tiny_hybrid) as engine,
+        gated(Vision, "encode", lambda pending: pending.image.param == "flood") as entered,
+    ):
+        floods = [engine.prepare(about(shade, "flood")) for shade in range(6)]
+        assert entered.wait(60)
+        (answer,) = run(engine, about(99, "other"))
+        assert answer.end.completion_tokens == 1
+        assert not any(each.done() for each in floods)
 
 
 def test_a_prompt_that_cannot_fit_is_refused_before_any_image_is_decoded(shared):
