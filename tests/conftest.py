@@ -66,7 +66,7 @@ def server(tmp_path_factory, tiny_checkpoint, tiny_hybrid):
     common = {"source": tiny_checkpoint, "threads": 1}
     tools = tiny.make_checkpoint(tmp_path_factory.mktemp("tiny-tools"), template=JSON_CALLS)
     models = [
-        {"id": "tiny", **common},
+        {"id": "tiny", "backends": None, **common},
         {"id": "short", "context": 64, "parallel": 1, "sampling": {"temperature": 0}, **common},
         {"id": "json", "source": tools, "threads": 1},
         {"id": "xml", "threads": 1, "image_max_tokens": 256, **tiny_hybrid},

@@ -33,7 +33,10 @@ def test_with_no_compiler_it_still_installs_and_answers(tmp_path, tiny_gguf):
 
 
 def test_a_wheel_built_from_the_source_package_serves(tmp_path, tiny_checkpoint):
-    site = build_and_unpack(tmp_path)
+    compiler = tmp_path / "quick-c++"
+    compiler.write_text('#!/bin/sh\nexec c++ "$@" -O0\n')
+    compiler.chmod(0o755)
+    site = build_and_unpack(tmp_path, CXX=str(compiler))
     assert "the gateway's own for" in doctors_report(site)
     assert (site / "gateway/models.json").read_text() == (ROOT / "models.json").read_text()
 

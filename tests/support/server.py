@@ -4,7 +4,6 @@ import json
 import os
 import re
 import subprocess
-import sys
 import time
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +11,8 @@ from pathlib import Path
 import httpx2
 import openai
 from prometheus_client.parser import text_string_to_metric_families
+
+from tests.support.forked import ForkedCommand
 
 PLUGINS = Path(__file__).with_name("plugins")
 HELLO = [{"role": "user", "content": "Hello"}]
@@ -105,22 +106,13 @@ def joined(chunks, field="content", index=0):
 
 
 def write_config(folder, models, **settings):
-    path = folder / "models.json"
+    path, models = folder / "models.json", list(map(_without_probe, models))
     path.write_text(json.dumps({"version": 1, "models": models, **settings}, default=str))
     return path
 
 
 @contextmanager
-def run_server(command, folder, env=None):
-    log = folder / "server.log"
-    with log.open("w") as output:
-        process = subprocess.Popen(
-            [*command, "--port", "0"],
-            cwd=folder,
-            env=os.environ | (env or {}),
-            stdout=output,
-            stderr=output,
-        )
+def _serving(process, log):
     try:
         server = Server(process, log)
         with server.http, server.sdk, server.lax_sdk:
@@ -130,11 +122,27 @@ def run_server(command, folder, env=None):
         process.wait(60)
 
 
+def run_server(command, folder, env=None):
+    log, env = folder / "server.log", os.environ | (env or {})
+    with log.open("w") as output:
+        process = subprocess.Popen(
+            [*command, "--port", "0"], cwd=folder, env=env, stdout=output, stderr=output
+        )
+    return _serving(process, log)
+
+
 def serve(folder, models, *, env=None, flags=(), **settings):
     write_config(folder, models, **settings)
     paths = os.pathsep.join([str(PLUGINS), str(Path(__file__).parents[2])])  # this checkout's code
-    env = {"PYTHONPATH": paths, **(env or {})}
-    return run_server([sys.executable, "-m", "gateway", "serve", *flags], folder, env)
+    env = os.environ | {"PYTHONPATH": paths, **(env or {})}
+    (log := folder / "server.log").write_text("")
+    arguments = ["serve", *flags, "--port", "0"]
+    return _serving(ForkedCommand(arguments, cwd=folder, env=env, log=log), log)
+
+
+def _without_probe(entry):
+    """The search for devices takes a process of its own. `"backends": None` asks for it."""
+    return entry if "engine" in entry or "rpc_servers" in entry else {"backends": ["cpu"]} | entry
 
 
 def echo_entry(folder, model_id, entry=None, **behaviour):
