@@ -11,7 +11,9 @@ from tests.support import tiny
 from tests.support.encoder import make_encoder
 from tests.support.gguf_models import make_hybrid, make_projector
 from tests.support.material import hub_snapshot
+from tests.support.postgres import running_cluster
 from tests.support.server import serve
+from tests.support.store import Place
 from tests.support.templates import JSON_CALLS, XML_CALLS
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -78,6 +80,19 @@ def server(tmp_path_factory, tiny_checkpoint, tiny_hybrid):
 @pytest.fixture(scope="session")
 def tiny_encoder(tmp_path_factory):
     return make_encoder(tmp_path_factory.mktemp("tiny-encoder"))
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with running_cluster() as cluster:
+        yield cluster
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def place(request, tmp_path):
+    """A new, empty store of each kind."""
+    url = request.getfixturevalue("postgres").new_database() if request.param != "sqlite" else None
+    return Place(tmp_path / "data", url)
 
 
 def pytest_collection_finish():

@@ -32,11 +32,6 @@ def serve(
 ) -> None:
     """`load_now` starts the default model's download and load, without keeping /health at 503."""
     services = Services(read_config(), allow_unauthenticated=open_to_all)
-    if not (services.keys.required or open_to_all or _is_loopback(host)):
-        raise GatewayError(
-            f"Anyone who can reach {host!r} could use this server. "
-            "Set GATEWAY_API_KEY, or pass --allow-unauthenticated."
-        )
     logger.info("Models: %s", ", ".join(entry.id for entry in services.config.models))
     _raise_file_limit()
     # While a thread validates a body, the event loop waits this long after each system call.
@@ -68,12 +63,22 @@ class _Server(uvicorn.Server):
         loop, services = asyncio.get_running_loop(), self._services
         loop.add_signal_handler(signal.SIGHUP, self._begin, self._reload)
         try:
+            await services.open_store()
+            self._check_exposure()
             await services.start()
             if load_now:
                 services.in_background(services.load(services.config.entry(None)))
             await self.serve()
         finally:
             await services.close()
+
+    def _check_exposure(self) -> None:
+        host, services = self.config.host, self._services
+        if not (services.keys.exist or services.allow_unauthenticated or _is_loopback(host)):
+            raise GatewayError(
+                f"Anyone who can reach {host!r} could use this server. Set GATEWAY_API_KEY, "
+                "run `gateway keys create`, or pass --allow-unauthenticated."
+            )
 
     @contextmanager
     def capture_signals(self) -> Iterator[None]:

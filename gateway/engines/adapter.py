@@ -167,6 +167,9 @@ class Adapter(ABC, Generic[Asked, Job]):
     def set_cache_limits(self, limits: CacheLimits) -> None:
         """Apply the cache limits. Called before the first request, and whenever they change."""
 
+    def forget(self, people: set[str]) -> None:
+        """Drop what is cached of these end users, each named as `neutral.caller.person` does."""
+
     def close(self) -> None:
         """Release what the exit of the process would not."""
 

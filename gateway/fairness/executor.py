@@ -89,12 +89,12 @@ class FairExecutor:
             now = time.monotonic()
             return [job.future for job, began in self._running.items() if now - began > seconds]
 
-    def close(self) -> None:
+    def close(self, seconds: float | None = None) -> None:
         """Start no more slices, and wait for those that run."""
         with self._changed:
             self._closed = True
             self._changed.notify_all()
-            self._changed.wait_for(lambda: not self._running)
+            self._changed.wait_for(lambda: not self._running, seconds)
 
     def _work(self) -> None:
         while self._run_next_slice():

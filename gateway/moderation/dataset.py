@@ -112,6 +112,11 @@ def parse_examples(
     return Dataset(examples, skipped)
 
 
+def as_plain_cell(text: str) -> str:
+    """Keep a spreadsheet from running the text as a formula."""
+    return "'" + text if _FORMULA.match(text) else text
+
+
 def write_examples(rows: Iterable[tuple[str, bool]], *, is_json: bool) -> bytes:
     """Encode (text, is_ad) rows as a file that `parse_examples` reads back exactly."""
     labelled = [(text, "ad" if is_ad else "normal") for text, is_ad in rows]
@@ -120,7 +125,7 @@ def write_examples(rows: Iterable[tuple[str, bool]], *, is_json: bool) -> bytes:
         content = "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records)
     else:
         table = [["text", "label"]]
-        table += [["'" + text if _FORMULA.match(text) else text, label] for text, label in labelled]
+        table += [[as_plain_cell(text), label] for text, label in labelled]
         content = "\ufeff" + _all_quoted(table, ",")  # without the mark, Excel garbles Chinese
     return content.encode(errors="surrogatepass")
 

@@ -3,7 +3,7 @@
 import logging
 from collections import Counter
 
-from gateway.config.settings import Config, Moderation
+from gateway.config.settings import Moderation
 from gateway.errors import GatewayError
 from gateway.moderation.reading import UserInput
 from gateway.moderation.review import ReviewLog
@@ -70,22 +70,29 @@ class Moderator:
         async with self._manager.use(self._manager.config.entry(model)) as session:
             return await self._score(session, texts, caller)
 
-    async def add_labels(self, texts: dict[str, bool]) -> list[Document]:
-        added = await self.labels.add(texts)
-        await self.refresh(self._manager.config)
+    async def add_labels(
+        self, texts: dict[str, bool], review_ids: dict[str, str]
+    ) -> list[Document]:
+        await self.log.flush()  # a label notes whose reviews it came from
+        added = await self.labels.add(texts, review_ids)
+        await self.refresh()
         return added
 
     async def delete_labels(self, ids: list[str]) -> None:
         await self.labels.delete(ids)
-        await self.refresh(self._manager.config)
+        await self.refresh()
 
-    async def refresh(self, config: Config) -> None:
-        """Put the stored labels and the configured lists in force."""
-        await self._teacher.update(self.labels, config.moderation)
+    async def refresh(self) -> None:
+        """Put the stored labels in force."""
+        await self._teacher.read_labels(self.labels)
+        await self._teacher.teach_all(self._manager.sessions)
+
+    async def use_lists(self, policy: Moderation | None) -> None:
+        self._teacher.set_lists(policy)
         await self._teacher.teach_all(self._manager.sessions)
 
     async def _score(self, session: Session, texts: list[str], caller: Caller) -> Scored:
-        await self._teacher.teach(session)
+        await self._teacher.prepare(session)
         request = ClassifyRequest(
             id=new_id(""), caller=caller.key, end_user=caller.user, texts=texts
         )

@@ -6,16 +6,17 @@ import time
 from collections import Counter
 from collections.abc import Callable
 
-from gateway.errors import GatewayError
 from gateway.moderation.reading import MAX_TEXT_CHARACTERS
 from gateway.moderation.verdicts import Verdict
 from gateway.neutral.caller import Caller
+from gateway.storage.database import Database
+from gateway.storage.erasures import Erasures
 from gateway.storage.reviews import Review, ReviewStore
 from gateway.storage.scores import ScoreStore, bin_of, day_of
 from gateway.storage.terms import expiry
 
 BORDERLINE = 0.5
-MAX_UNWRITTEN = 1024
+MAX_UNWRITTEN, MAX_UNWRITTEN_OF_ONE = 2048, 512
 
 logger = logging.getLogger(__name__)
 
@@ -27,10 +28,12 @@ def kept_from(threshold: float) -> float:
 
 class ReviewLog:
     def __init__(
-        self, reviews: ReviewStore, scores: ScoreStore, days: Callable[[], float | None]
+        self, database: Database, erasures: Erasures, days: Callable[[], float | None]
     ) -> None:
-        self.reviews, self.scores, self._days = reviews, scores, days
+        self.reviews, self.scores = ReviewStore(database, days), ScoreStore(database)
+        self._erasures, self._days = erasures, days
         self._unwritten: list[Review] = []
+        self._unwritten_of: Counter[tuple[str, str]] = Counter()
         self._counts: Counter[tuple[int, float, str, int]] = Counter()
         self._writing = asyncio.Lock()
 
@@ -43,12 +46,15 @@ class ReviewLog:
     def offer(self, verdict: Verdict, texts: list[str], caller: Caller) -> None:
         if not (days := self._days()):
             return
-        threshold = verdict.policy.threshold
+        threshold, sender = verdict.policy.threshold, (caller.key_fingerprint, caller.user)
         for index, (text, score) in enumerate(zip(texts, verdict.scores, strict=True)):
             if score < kept_from(threshold):
                 continue
-            if len(self._unwritten) >= MAX_UNWRITTEN:
-                logger.warning("Texts for review come faster than the disk takes them")
+            if (
+                len(self._unwritten) >= MAX_UNWRITTEN
+                or self._unwritten_of[sender] >= MAX_UNWRITTEN_OF_ONE
+            ):
+                logger.warning("Texts for review come faster than the database takes them")
                 return
             review = Review(
                 text=_within_limit(text),
@@ -60,25 +66,25 @@ class ReviewLog:
                 key=caller.key_fingerprint,
                 user=caller.user,
                 expires=expiry(days),
+                created=time.time(),
             )
             self._unwritten.append(review)
+            self._unwritten_of[sender] += 1
 
     async def flush(self) -> None:
-        """If the store fails, which it logs, the texts are dropped and the counts wait."""
         async with self._writing:
-            reviews, self._unwritten = self._unwritten, []
-            counts, self._counts = self._counts, Counter()
-            try:
-                if reviews:
-                    await self.reviews.expire()  # or a repeat would join a row that is about to go
-                    await self.reviews.add(reviews)
-                if counts:
-                    await self.scores.add(counts)
-            except GatewayError:
-                self._counts += counts
+            if written := list(self._unwritten):
+                await self.reviews.expire()  # or a repeat would join a row that is about to go
+                await self._erasures.read_new()
+                if kept := [r for r in written if not self._erasures.covers(r.user, r.created)]:
+                    await self.reviews.add(kept)
+                del self._unwritten[: len(written)]
+                self._unwritten_of -= Counter((each.key, each.user) for each in written)
+            if counts := self._counts.copy():
+                await self.scores.add(counts)
+                self._counts -= counts
 
-    async def maintain(self) -> None:
-        await self.flush()
+    async def expire(self) -> None:
         await self.reviews.expire()
         await self.scores.expire(self._days())
 

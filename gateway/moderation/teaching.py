@@ -2,9 +2,8 @@
 
 import asyncio
 from collections.abc import Iterable
-from contextlib import suppress
-from dataclasses import dataclass, field
-from weakref import WeakKeyDictionary
+from dataclasses import dataclass, field, replace
+from weakref import WeakKeyDictionary, WeakSet
 
 from gateway.config.settings import Moderation
 from gateway.errors import GatewayError
@@ -28,13 +27,23 @@ class Teacher:
     def __init__(self) -> None:
         self._lesson = self._nothing = _Lesson()
         self._taught: WeakKeyDictionary[Session, _Lesson] = WeakKeyDictionary()
+        self._failed: WeakSet[Session] = WeakSet()
         self._reading = asyncio.Lock()
         self._teaching: WeakKeyDictionary[Session, asyncio.Task[None]] = WeakKeyDictionary()
 
-    async def update(self, store: LabelStore, policy: Moderation | None) -> None:
+    async def read_labels(self, store: LabelStore) -> None:
         async with self._reading:
             labels = {label.id: label for label in await store.all()}
-            self._lesson = _Lesson(labels, policy.allow, policy.deny) if policy else _Lesson(labels)
+            self._lesson = replace(self._lesson, labels=labels)
+
+    def set_lists(self, policy: Moderation | None) -> None:
+        allow, deny = (policy.allow, policy.deny) if policy else ([], [])
+        self._lesson = replace(self._lesson, allow=allow, deny=deny)
+
+    async def prepare(self, session: Session) -> None:
+        """Wait for a new worker's first lesson. During a later one it goes on scoring."""
+        if session not in self._taught or session in self._failed:
+            await self.teach(session)
 
     async def teach(self, session: Session) -> None:
         """Send a worker what it lacks. A new one, as after a crash, lacks everything."""
@@ -46,9 +55,11 @@ class Teacher:
             await asyncio.shield(self._teaching[session])  # it outlives a caller who leaves
 
     async def teach_all(self, sessions: Iterable[Session]) -> None:
-        for session in [each for each in sessions if each.state == "loaded"]:
-            with suppress(GatewayError):  # it has died, and its successor is taught on first use
+        for session in [each for each in sessions if each.state != "loading"]:
+            try:
                 await self.teach(session)
+            except GatewayError:
+                self._failed.add(session)  # if it has not died, its next use waits for a retry
 
     async def _send_changes(self, session: Session) -> None:
         known, lesson = self._taught.get(session, self._nothing).labels, self._lesson
@@ -63,5 +74,6 @@ class Teacher:
         try:
             await session.ask(request, Taught)
             self._taught[session] = lesson
+            self._failed.discard(session)
         finally:
             del self._teaching[session]

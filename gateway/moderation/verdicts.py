@@ -16,9 +16,13 @@ class AskedPolicy:
     mode: Literal["score", "block"]
 
 
-def policies(config: Config, asked: AskedPolicy | None) -> list[Moderation]:
-    """A request can add to the operator's policy, and never take from it."""
+def policies(
+    config: Config, asked: AskedPolicy | None, of_key: Literal["off", "score", "block"] | None
+) -> list[Moderation]:
+    """A key's setting replaces the operator's mode. A request can only add to the result."""
     own = config.moderation
+    if own and of_key:
+        own = None if of_key == "off" else own.model_copy(update={"mode": of_key})
     if not asked:
         return [own] if own else []
     try:
@@ -29,6 +33,10 @@ def policies(config: Config, asked: AskedPolicy | None) -> list[Moderation]:
     if own and own.model == model:
         return [added if added.mode == "block" else own]
     return [own, added] if own else [added]
+
+
+def never_blocking(applying: list[Moderation]) -> list[Moderation]:
+    return [policy.model_copy(update={"mode": "score"}) for policy in applying]
 
 
 @dataclass(frozen=True)

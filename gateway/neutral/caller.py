@@ -1,21 +1,29 @@
-"""The identity of a request's sender: an API key and an end user."""
+"""Who asks."""
 
 import hashlib
 from typing import NamedTuple
 
+KEY_FINGERPRINT_LENGTH = 12
+PERSON = "user:"
+
 
 class Caller(NamedTuple):
     key: str = ""
-    """A hash of the API key. Empty on a server that has no keys."""
+    """What its API key's data belongs to: 64 hex digits. Empty on a server that has no keys."""
     user: str = ""
     """The end user, as the key's holder names them."""
 
     @property
     def key_fingerprint(self) -> str:
-        return self.key[:12]
+        return self.key[:KEY_FINGERPRINT_LENGTH]
 
     @property
     def user_fingerprint(self) -> str:
-        """A hash of the user's id, salted with the key, since numeric ids are easy to guess."""
+        """A hash of the user's id, salted with the key, since many ids are guessable numbers."""
         digest = hashlib.sha256(f"{self.key}:{self.user}".encode())
         return digest.hexdigest()[:16] if self.user else ""
+
+
+def person(user: str) -> str:
+    """Return the name under which an end user's cached text is erased, whatever their key."""
+    return PERSON + hashlib.sha256(user.encode()).hexdigest()[:32] if user else ""

@@ -67,6 +67,10 @@ class StepLoop:
             return 0
         return 0 if self._scheduler.spill_ahead() else self._ahead.wait
 
+    def forget(self, people: set[str]) -> None:
+        self._ahead.forget_people(people)
+        self._cache.forget(people)
+
     def close(self) -> None:
         self._ahead.close()
         self._cache.close()

@@ -5,7 +5,7 @@ Qwen's templates rewrite the last answer in the next prompt, so its cells cannot
 
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 
@@ -53,6 +53,14 @@ class PrefillAhead:
 
     def forget(self, request_id: str) -> None:
         self._answering.pop(request_id, None)
+
+    def forget_people(self, people: Container[str]) -> None:
+        self.give_way()
+        self._answering = {
+            k: t for k, t in self._answering.items() if t.origin.person not in people
+        }
+        for turn in [turn for turn in self._answered if turn.origin.person in people]:
+            self._answered.remove(turn)
 
     def observe(self, events: list[Event]) -> None:
         for event in events:

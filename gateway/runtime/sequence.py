@@ -26,8 +26,15 @@ class Origin:
     conversation: str = ""
     """The id of the stored answer, or of the first response of its chain. Empty if none."""
     received: float = math.inf
+    person: str = ""
+    """The name under which its end user is erased. Empty if it names none."""
     last_message: range = range(0)
     """The positions of the last message's tokens."""
+
+    @property
+    def subjects(self) -> list[str]:
+        """The names whose erasure takes this text with it."""
+        return [each for each in (self.conversation, self.person) if each]
 
 
 @dataclass(eq=False, slots=True)

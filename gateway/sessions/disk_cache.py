@@ -23,7 +23,6 @@ class DiskCache:
         self._folder = PrefixFolder(prefixes_folder())
         self._claim: IO[str] | None = None
         self._size, self._max_age, self._since = 0, float(MAX_AGE_SECONDS), 0.0
-        self._erasing = asyncio.Lock()  # or a flood of deletes would take every thread
 
     def reconfigure(self, config: Config) -> None:
         self.close()
@@ -43,14 +42,14 @@ class DiskCache:
         self._size = max(self._size, self._folder.claimed_size())
         return DiskLimits(str(self._folder.path), self._size, self._max_age, self._since)
 
-    async def erase(self, conversation: str) -> None:
+    async def erase(self, subjects: dict[str, float]) -> None:
         if not (self._size or self._folder.path.exists()):
             return
         try:
-            async with self._erasing:
-                await asyncio.to_thread(self._folder.erase, conversation)
+            await asyncio.to_thread(self._folder.erase, subjects)
         except OSError as error:
-            message = f"Its cached conversation could not be erased: {error.strerror}."
+            message = f"A cached conversation could not be erased yet: {error.strerror}."
+            logger.error("%s", message)
             raise GatewayError(message, 500, code="storage_failed") from error
 
     async def sweep_forever(self) -> None:

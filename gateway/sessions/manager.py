@@ -15,6 +15,7 @@ from gateway.config.entry import ModelEntry
 from gateway.config.settings import Config
 from gateway.engines.memory import host_memory
 from gateway.errors import GatewayError, stopping
+from gateway.neutral.caller import PERSON
 from gateway.sessions.backoff import Setback, setback
 from gateway.sessions.cache_shares import memory_share
 from gateway.sessions.catalogue import Catalogue
@@ -94,6 +95,13 @@ class SessionManager:
         """End the back-off of this entry, or of all."""
         for key in [key for key in self._setbacks if not entry or key[0] == entry.id]:
             del self._setbacks[key]
+
+    async def erase(self, subjects: dict[str, float]) -> None:
+        """Erase conversations from the cache on disk, and people from every cache."""
+        if people := {subject for subject in subjects if subject.startswith(PERSON)}:
+            for session in self.sessions:
+                session.forget(people)
+        await self.disk_cache.erase(subjects)
 
     async def unload(self, entry: ModelEntry) -> None:
         """Return once the entry's sessions have answered their requests and are gone."""

@@ -40,6 +40,10 @@ class Cancel(Struct, tag=True):
     request_id: str
 
 
+class Forget(Struct, tag=True):
+    people: set[str]
+
+
 class Loaded(Struct, tag=True):
     backend: str
     details: ModelDetails
@@ -82,7 +86,7 @@ class EngineInfo(Struct, frozen=True, omit_defaults=True):
 Finding = ModelDetails | str | None
 """What the probe finds of a model: its details, why it cannot load, or that it is not pulled."""
 
-ToWorker = Load | Proceed | Request | Cancel | CacheLimits
+ToWorker = Load | Proceed | Request | Cancel | Forget | CacheLimits
 FromWorker = Progress | Described | Loaded | Changed | LoadFailed | Update
 
 

@@ -106,6 +106,10 @@ class Session:
             self.cache_limits = limits
             self._worker.send(limits)
 
+    def forget(self, people: set[str]) -> None:
+        if self._worker and self.has_loaded:
+            self._worker.send(protocol.Forget(people))
+
     def unload(self, *, within: float = math.inf) -> None:
         """Take no new holders, and end the worker once its requests are answered or time is up."""
         self.state = "unloading"

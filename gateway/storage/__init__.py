@@ -1,1 +1,1 @@
-"""What is kept on disk: stored answers, usage, and the pre-filter's labels, reviews and scores."""
+"""The one database, its migrations, and a small class for each table."""

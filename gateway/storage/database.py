@@ -1,212 +1,182 @@
-"""A SQLite file, and the one thread that uses it."""
+"""The one database: SQLite in the data folder, or PostgreSQL. Its work runs on threads."""
 
 import asyncio
-import errno
-import fcntl
 import logging
+import math
 import os
 import sqlite3
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+import threading
+import time
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
+from sqlalchemy import ColumnElement, Connection, Delete, Executable, Row, Update, select, tuple_
+from sqlalchemy.exc import DBAPIError
+
+from gateway.config.folders import data_folder
 from gateway.errors import GatewayError
-from gateway.storage.reserve import Reserve
+from gateway.fairness.executor import FairExecutor
+from gateway.storage import migrations, released, schema
+from gateway.storage.backend import Backend, Result, Work
+from gateway.storage.postgres import Postgres
+from gateway.storage.sqlite import Sqlite
 
-Result = TypeVar("Result")
-
-LOCK_WAIT_MS = 5000  # for another process that is writing
-FLUSH_RETRY_SECONDS = 1.0
-SPARE_BYTES = 2**18  # for the log's index, and for the pages of tables that a delete changes
-LOG_OVERHEAD = 1.01  # each page has a header there
+FILE_NAME = "store.sqlite3"
+READERS = 4
 BATCH_ROWS = 1000  # in one transaction
+SCRUB_RETRY_SECONDS = 1.0
+LOG_SECONDS = 60  # between two lines about one outage
 
 logger = logging.getLogger(__name__)
 
 
 class Database:
-    """It is opened on first use, so a server that stores nothing needs no folder to write in."""
+    """It is opened and migrated on first use. Reads never wait for writes, or for other keys'."""
 
-    def __init__(self, path: Path, migrations: list[str]) -> None:
-        """The script at index n takes a file from format n to n + 1. Never edit a released one."""
-        self.path, self._migrations = path, migrations
-        self._thread = ThreadPoolExecutor(1, "storage")
-        self._connection: sqlite3.Connection | None = None
-        self._reserve = Reserve(path.with_name(f"{path.name}-reserve"))
-        self._flushing: asyncio.Task[None] | None = None
+    def __init__(self, folder: Path, url: str | None = None, *, logs_failures: bool = True) -> None:
+        self.backend: Backend = Sqlite(folder / FILE_NAME) if url is None else Postgres(url)
+        self.unimported: dict[str, GatewayError] = {}
+        """The files of an earlier release that could not be read in, by name."""
+        self._folder = folder
+        self._readers = FairExecutor("storage", READERS, most_threads=(READERS // 2,))
+        self._writers = FairExecutor("storage", self.backend.writers)
+        self._opening, self._is_open = threading.Lock(), False
+        self._scrubbing: asyncio.Task[None] | None = None
+        self._next_log = 0 if logs_failures else math.inf
 
-    async def run(self, work: Callable[[sqlite3.Connection], Result]) -> Result:
-        """One transaction, which is on disk when this returns. A full disk has it tried twice."""
-        try:
-            return await asyncio.wrap_future(self._thread.submit(self._run, work))
-        except (sqlite3.Error, OSError) as error:
-            message = f"The store in GATEWAY_DATA_DIR failed: {getattr(error, 'strerror', error)}."
-            logger.error("%s", message)
-            status = 507 if _is_full(error) else 500
-            raise GatewayError(message, status, code="storage_failed") from error
+    @classmethod
+    def from_environment(cls, *, logs_failures: bool = True) -> "Database":
+        return cls(
+            data_folder(), os.environ.get("GATEWAY_DATABASE_URL"), logs_failures=logs_failures
+        )
 
-    async def select(self, statement: str, *values: object) -> list[Any]:
-        """No rows where there is no file, which a read should not create."""
-        if not self.path.exists():
-            return []
-        return await self.run(lambda db: db.execute(statement, values).fetchall())
+    async def open(self) -> bool:
+        """Open it, however long a migration takes, and return whether there is one."""
+        return await self._run(self._writers, "", lambda: self._open(create=False), patient=True)
 
-    async def change_rows(self, table: str, change: str, where: str, **values: object) -> int:
-        """Run a DELETE or an UPDATE in batches, until no row matches `where`. It counts them.
+    async def read(
+        self,
+        work: Work[Result],
+        empty: Result,
+        *,
+        owner: str = "",
+        create: bool = False,
+        patient: bool = False,
+    ) -> Result:
+        """Run `work` on one snapshot, or return `empty` if nothing was ever stored."""
+
+        def run() -> Result:
+            return self.backend.read(work) if self._open(create=create) else empty
+
+        return await self._run(self._readers, owner, run, patient=patient)
+
+    async def rows(
+        self, statement: Executable, *, owner: str = ""
+    ) -> Sequence[Row[*tuple[Any, ...]]]:
+        return await self.read(
+            lambda connection: connection.execute(statement).all(), [], owner=owner
+        )
+
+    async def write(
+        self, work: Work[Result], *, owner: str = "", durable: bool = True, patient: bool = False
+    ) -> Result:
+        """Run `work` in one transaction, twice if the disk is full. Owners share the writers."""
+
+        def run() -> Result:
+            self._open(create=True)
+            return self.backend.write(work, durable=durable)
+
+        return await self._run(self._writers, owner, run, patient=patient)
+
+    async def change_rows(self, change: Delete | Update, where: ColumnElement[bool]) -> int:
+        """Run a DELETE or an UPDATE in batches until no row matches, and count the rows.
 
         It writes only if there are any, and leaves no old text in the log.
         """
-        batch = f"SELECT rowid FROM {table} WHERE {where} LIMIT :rows"
-        statement = f"{change} WHERE rowid IN ({batch})"
-        values["rows"] = rows = BATCH_ROWS
-
-        def work(connection: sqlite3.Connection) -> int:
-            if not connection.execute(batch, values).fetchone():
-                return 0
-            return connection.execute(statement, values).rowcount
-
-        total = 0
-        while self.path.exists():
+        key, size, total = list(change.table.primary_key), BATCH_ROWS, 0
+        while await self.rows(select(*key).where(where).limit(1)):
+            batch = change.where(tuple_(*key).in_(select(*key).where(where).limit(size)))
             try:
-                changed = await self.run(work)
+                total += await self.write(counting(batch), owner="batches")
             except GatewayError as error:
-                if error.status != 507 or rows == 1:
+                if error.status != 507 or size == 1:
                     raise
-                values["rows"] = rows = max(1, rows // 10)  # fewer need less room in the log
+                size = max(1, size // 10)  # fewer need less room in the log
                 continue
-            if not changed:
-                break
-            total += changed
-            await self.flush_log()
+            await self.scrub()
         return total
 
-    async def flush_log(self) -> None:
-        """Deleted text stays in the write-ahead log until then.
+    async def scrub(self) -> None:
+        """Take deleted text out of the log. If a reader is in the way, retry in the background."""
+        if not await self._try_scrub() and (not self._scrubbing or self._scrubbing.done()):
+            self._scrubbing = asyncio.create_task(self._scrub_later())
 
-        While another process reads the log, this returns at once and keeps trying by itself.
-        """
-        if not await self._try_flush() and (not self._flushing or self._flushing.done()):
-            self._flushing = asyncio.create_task(self._flush_later())
-
-    async def flushed(self) -> None:
-        """Wait for a flush that another process has held up."""
-        if self._flushing:
-            await self._flushing
+    async def scrubbed(self) -> None:
+        """Wait for a scrub that a reader has held up."""
+        if self._scrubbing:
+            await self._scrubbing
 
     async def close(self) -> None:
-        if self._flushing:
-            self._flushing.cancel()
-        await asyncio.wrap_future(self._thread.submit(self._close))
+        if self._scrubbing:
+            self._scrubbing.cancel()
+        for threads in (self._readers, self._writers):
+            await asyncio.to_thread(threads.close, self.backend.patience)
+        self.backend.close()
 
-    async def _try_flush(self) -> bool:
-        return await asyncio.wrap_future(self._thread.submit(self._flush))
+    async def _run(
+        self, threads: FairExecutor, owner: str, job: Callable[[], Result], *, patient: bool = False
+    ) -> Result:
+        try:
+            async with asyncio.timeout(None if patient else self.backend.patience):
+                return await asyncio.wrap_future(threads.submit((owner,), job))
+        except TimeoutError:
+            raise self._failure("it does not answer", 503) from None
+        except (DBAPIError, sqlite3.Error, OSError) as error:
+            cause = getattr(error, "orig", error)
+            # Later lines of PostgreSQL's messages may quote a user's text.
+            words = str(getattr(cause, "strerror", cause)).partition("\n")[0]
+            raise self._failure(words, self.backend.status_of(cause)) from error
 
-    async def _flush_later(self) -> None:
+    def _failure(self, cause: str, status: int) -> GatewayError:
+        message = f"The database {self.backend.name} failed: {cause.rstrip('.')}."
+        if time.monotonic() > self._next_log:
+            self._next_log = time.monotonic() + LOG_SECONDS
+            logger.error("%s", message)
+        retry_after = 5 if status == 503 else None
+        return GatewayError(message, status, code="storage_failed", retry_after=retry_after)
+
+    async def _try_scrub(self) -> bool:
+        return await self._run(self._writers, "", self.backend.scrub)
+
+    async def _scrub_later(self) -> None:
         while True:
-            await asyncio.sleep(FLUSH_RETRY_SECONDS)
-            if await self._try_flush():
+            await asyncio.sleep(SCRUB_RETRY_SECONDS)
+            if await self._try_scrub():
                 return
 
-    def _flush(self) -> bool:
-        try:
-            return self._with_room(self._checkpoint)
-        except (sqlite3.Error, OSError):
-            return False
+    def _open(self, *, create: bool) -> bool:
+        backend = self.backend
+        if self._is_open and backend.exists():
+            return True
+        with self._opening:
+            if self._is_open and backend.exists():
+                return True
+            self._is_open = False
+            if not (create or backend.exists() or released.files_in(self._folder)):
+                return False
+            with backend.opening():
+                if backend.read(migrations.revision_of) != schema.REVISION:
+                    backend.write(self._migrate)
+            self.unimported = released.import_files(self._folder, backend)
+            self._is_open = True
+            return True
 
-    def _run(self, work: Callable[[sqlite3.Connection], Result]) -> Result:
-        return self._with_room(lambda: self._transact(work))
-
-    def _with_room(self, action: Callable[[], Result]) -> Result:
-        """On a full disk, try again with the space of the reserve and of the log."""
-        try:
-            return action()
-        except sqlite3.Error as error:
-            # SQLite reports a quota, and no room for the log's index, as errors of input or output.
-            if not _error_name(error).startswith(("SQLITE_FULL", "SQLITE_IOERR")):
-                raise
-        with self._reserve.released():
-            with suppress(sqlite3.Error):
-                self._checkpoint()
-            try:
-                return action()
-            finally:
-                with suppress(sqlite3.Error):
-                    self._checkpoint()
-
-    def _transact(self, work: Callable[[sqlite3.Connection], Result]) -> Result:
-        if not self.path.exists():  # SQLite would go on writing to a file that has been deleted
-            self._close()
-        connection = self._connection = self._connection or self._open()
-        with connection:
-            before = _size(connection)
-            result = work(connection)
-            if connection.in_transaction and (size := _size(connection)) > before:
-                # The file grows only if there is room to move the log into it, and to delete.
-                growth = size - self.path.stat().st_size
-                self._reserve.hold(int(LOG_OVERHEAD * growth) + SPARE_BYTES)
-            return result
-
-    def _checkpoint(self) -> bool:
-        return not self._connection or _empty_log(self._connection)
-
-    def _close(self) -> None:
-        if self._connection:
-            self._connection.close()
-            self._connection = None
-
-    def _open(self) -> sqlite3.Connection:
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        with ExitStack() as lock, ExitStack() as on_failure:
-            # Servers that share the folder take turns. SQLite's locks do not span these steps.
-            folder = os.open(self.path.parent, os.O_RDONLY)
-            lock.callback(os.close, folder)
-            fcntl.flock(folder, fcntl.LOCK_EX)
-            if not self.path.exists():
-                self.path.touch(0o600)
-            connection = sqlite3.connect(self.path, timeout=LOCK_WAIT_MS / 1000)
-            on_failure.callback(connection.close)
-            self._migrate(connection)
-            with suppress(sqlite3.Error):  # an earlier server may have left deleted text there
-                _empty_log(connection)
-            on_failure.pop_all()
-        return connection
-
-    def _migrate(self, connection: sqlite3.Connection) -> None:
-        (version,) = connection.execute("PRAGMA user_version").fetchone()
-        if version > len(self._migrations):
-            message = f"The store has format {version}, which only a later gateway can read."
-            raise GatewayError(message, 500, code="storage_failed")
-        for pragma in ("journal_mode = WAL", "synchronous = FULL", "secure_delete = ON"):
-            connection.execute(f"PRAGMA {pragma}")
-        for number, script in enumerate(self._migrations[version:], version + 1):
-            connection.executescript(f"BEGIN; {script} PRAGMA user_version = {number}; COMMIT;")
-        with suppress(OSError):  # a file can be read without it
-            self._reserve.hold(SPARE_BYTES)
+    def _migrate(self, connection: Connection) -> None:
+        self.backend.lock(connection)
+        migrations.upgrade(connection, self.backend.name)
 
 
-def _empty_log(connection: sqlite3.Connection) -> bool:
-    """False if another process is using it. To wait for that one would stall all storage."""
-    connection.execute("PRAGMA busy_timeout = 0")
-    try:
-        busy, _, _ = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
-    finally:
-        connection.execute(f"PRAGMA busy_timeout = {LOCK_WAIT_MS}")
-    return not busy
-
-
-def _size(connection: sqlite3.Connection) -> int:
-    (pages,) = connection.execute("PRAGMA page_count").fetchone()
-    (page_bytes,) = connection.execute("PRAGMA page_size").fetchone()
-    return int(pages * page_bytes)
-
-
-def _error_name(error: Exception) -> str:
-    return getattr(error, "sqlite_errorname", "")
-
-
-def _is_full(error: Exception) -> bool:
-    if isinstance(error, OSError):
-        return error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-    return _error_name(error) == "SQLITE_FULL"
+def counting(statement: Executable) -> Work[int]:
+    """Make work that runs the statement, and counts the rows that it changes."""
+    return lambda connection: connection.execute(statement).rowcount

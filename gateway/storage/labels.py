@@ -1,15 +1,19 @@
 """The operator's labels. A text has one: a later label replaces it."""
 
-import sqlite3
 import time
+from collections.abc import Mapping
+from typing import Any
+
+from sqlalchemy import Connection, delete, func, select
 
 from gateway.errors import GatewayError, invalid
 from gateway.neutral.requests import Label
 from gateway.storage.database import Database
 from gateway.storage.ids import new_ids
-from gateway.storage.moderation import digest
 from gateway.storage.page import Page
 from gateway.storage.records import Document
+from gateway.storage.schema import digest, label_sources, labels, reviews
+from gateway.storage.statements import announce, upsert
 
 MAX_LABELS = 20_000
 MAX_CHARACTERS = 8_000_000  # of all together
@@ -20,53 +24,86 @@ class LabelStore:
         self._database = database
 
     async def all(self) -> list[Label]:
-        """Oldest first."""
-        rows = await self._database.select("SELECT id, text, is_ad FROM labels ORDER BY id")
-        return [Label(label_id, text, bool(is_ad)) for label_id, text, is_ad in rows]
+        """Return every label, oldest first."""
+        query = select(labels.c.id, labels.c.text, labels.c.is_ad).order_by(labels.c.id)
+        return await self._database.read(lambda db: [Label(*row) for row in db.execute(query)], [])
 
     async def page(self, page: Page) -> list[Document]:
-        statement = f"SELECT id, text, is_ad, created FROM labels WHERE {page.clause}"
-        return [_document(*row) for row in await self._database.select(statement, *page.values)]
+        rows = await self._database.rows(page.of(select(labels), labels.c.id))
+        return [_document(row._asdict()) for row in rows]
 
-    async def add(self, texts: dict[str, bool]) -> list[Document]:
-        """All of them, or none."""
-        ids, now = new_ids("label_", len(texts)), time.time()
-        rows = [(new, text, texts[text], now) for new, text in zip(ids, texts, strict=True)]
+    async def add(self, texts: dict[str, bool], review_ids: Mapping[str, str]) -> list[Document]:
+        """Add all of them, or none. `review_ids` has the reviews that texts were named by."""
 
-        def work(connection: sqlite3.Connection) -> None:
-            connection.executemany(
-                "REPLACE INTO labels (id, text, is_ad, created, digest) VALUES (?, ?, ?, ?, ?)",
-                [(*row, digest(row[1])) for row in rows],
+        def work(connection: Connection) -> list[Document]:
+            announce(connection, labels)
+            ids, now = new_ids("label_", len(texts)), time.time()
+            rows: list[dict[str, Any]] = [
+                {
+                    "id": new,
+                    "digest": digest(text),
+                    "created": now,
+                    "is_ad": texts[text],
+                    "size": len(text),
+                    "text": text,
+                }
+                for new, text in zip(ids, texts, strict=True)
+            ]
+            sources = _sources(connection, texts, review_ids)
+            statement = upsert(connection, labels)
+            later = {name: statement.excluded[name] for name in ("id", "created", "is_ad")}
+            connection.execute(
+                statement.on_conflict_do_update(index_elements=["digest"], set_=later), rows
             )
-            totals = connection.execute("SELECT count(*), total(length(text)) FROM labels")
-            count, characters = totals.fetchone()
-            if count > MAX_LABELS or characters > MAX_CHARACTERS:
-                limit = f"{MAX_LABELS:,} labels or {MAX_CHARACTERS:,} characters"
-                advice = "Export them, train on the file, and delete them here"
-                raise invalid("data", f"This would pass the limit of {limit}. {advice}")
+            if sources:
+                connection.execute(upsert(connection, label_sources), sources)
+            _check_limits(*connection.execute(select(func.count(), func.sum(labels.c.size))).one())
+            return list(map(_document, rows))
 
-        await self._database.run(work)
-        return [_document(*row) for row in rows]
+        _check_limits(len(texts), 0)
+        return await self._database.write(work, patient=True) if texts else []
 
     async def delete(self, ids: list[str]) -> None:
-        """All of them, or none."""
+        """Delete all of them, or none."""
 
-        def work(connection: sqlite3.Connection) -> None:
-            for label_id in dict.fromkeys(ids):
-                if not connection.execute("DELETE FROM labels WHERE id = ?", [label_id]).rowcount:
-                    message = f"No label has the id {label_id[:256]!r}."
-                    raise GatewayError(message, 404, code="not_found")
+        def work(connection: Connection) -> None:
+            announce(connection, labels)
+            gone = delete(labels).where(labels.c.id.in_(ids)).returning(labels.c.id)
+            if absent := set(ids) - set(connection.scalars(gone)):
+                message = f"No label has the id {min(absent, key=ids.index)[:256]!r}."
+                raise GatewayError(message, 404, code="not_found")
 
-        await self._database.run(work)
-        await self._database.flush_log()
+        await self._database.write(work)
+        await self._database.scrub()
 
 
-def _document(label_id: str, text: str, is_ad: bool, created: float) -> Document:
-    label = "ad" if is_ad else "normal"
+def _sources(
+    connection: Connection, texts: dict[str, bool], review_ids: Mapping[str, str]
+) -> list[dict[str, Any]]:
+    """Find whose reviews the new texts come from: the one named, or else all with that text."""
+    named = {digest(text): review_ids.get(text) for text in texts}
+    unlabelled = reviews.c.digest.not_in(select(labels.c.digest))
+    query = select(*reviews.c["id", "digest", "key", "user"])
+    found = connection.execute(query.where(reviews.c.digest.in_(list(named)), unlabelled))
+    return [
+        {"digest": row.digest, "key": row.key, "user": digest(row.user)}
+        for row in found
+        if named[row.digest] in (None, row.id)
+    ]
+
+
+def _check_limits(count: int, characters: int) -> None:
+    if count > MAX_LABELS or characters > MAX_CHARACTERS:
+        limit = f"{MAX_LABELS:,} labels or {MAX_CHARACTERS:,} characters"
+        advice = "Export them, train on the file, and delete them here"
+        raise invalid("data", f"This would pass the limit of {limit}. {advice}")
+
+
+def _document(row: Mapping[str, Any]) -> Document:
     return {
-        "id": label_id,
+        "id": row["id"],
         "object": "label",
-        "created": int(created),
-        "text": text,
-        "label": label,
+        "created": int(row["created"]),
+        "text": row["text"],
+        "label": "ad" if row["is_ad"] else "normal",
     }

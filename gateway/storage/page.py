@@ -1,6 +1,11 @@
 """A page of rows whose ids sort by age."""
 
 from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from sqlalchemy import ColumnElement, Select
+
+Query = TypeVar("Query", bound=Select[*tuple[Any, ...]])
 
 
 @dataclass(frozen=True)
@@ -9,12 +14,12 @@ class Page:
     limit: int
     newest_first: bool
 
-    @property
-    def clause(self) -> str:
-        """Ends a WHERE, and takes `values`. It finds one more than the limit, if there is one."""
-        beyond, order = ("<", "DESC") if self.newest_first else (">", "ASC")
-        return f"{f'id {beyond} ?' if self.after else 'true'} ORDER BY id {order} LIMIT ?"
+    def ordered(self, query: Query, ids: ColumnElement[str]) -> Query:
+        """Sort the query, and begin it after the cursor."""
+        if self.after:
+            query = query.where(ids < self.after if self.newest_first else ids > self.after)
+        return query.order_by(ids.desc() if self.newest_first else ids)
 
-    @property
-    def values(self) -> list[str | int]:
-        return [self.after, self.limit + 1] if self.after else [self.limit + 1]
+    def of(self, query: Query, ids: ColumnElement[str]) -> Query:
+        """Narrow the query to the page, and one more row if there is one."""
+        return self.ordered(query, ids).limit(self.limit + 1)

@@ -1,38 +1,30 @@
 """Texts that are kept for the operator to look at, within a bound on their age and size."""
 
 import json
-import sqlite3
-import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Row, delete, func, select
 
 from gateway.errors import GatewayError
 from gateway.storage import terms
-from gateway.storage.database import Database
+from gateway.storage.database import Database, counting
 from gateway.storage.ids import new_ids
-from gateway.storage.moderation import digest
 from gateway.storage.page import Page
 from gateway.storage.records import Document
+from gateway.storage.schema import digest, labels, reviews
 from gateway.storage.scores import EDGES, bin_of
+from gateway.storage.statements import upsert
 
-MAX_BYTES = 32 * 2**20  # past it, the oldest go
+MAX_BYTES = 32 * 2**20
 ROW_BYTES = 600  # what a row and its indexes take besides its text
+SHARES = 512  # users who hold less than one such part of the room count as equals
 
-_FIELDS = [
-    "id",
-    "created",
-    "verdict",
-    "score",
-    "model",
-    "stages",
-    "key",
-    "user",
-    "truncated",
-    "text",
-]
-_LABEL = "(SELECT is_ad FROM labels WHERE labels.digest = reviews.digest)"
-_LABEL_ID = "(SELECT id FROM labels WHERE labels.digest = reviews.digest)"
-_IS_AD = {"none": None, "normal": 0, "ad": 1}
+_SHOWN = "id", "created", "verdict", "score", "model", "stages", "key", "user", "truncated", "text"
+_IS_AD = {"none": None, "normal": False, "ad": True}
+_SAME_TEXT = labels.c.digest == reviews.c.digest
 
 
 @dataclass(frozen=True)
@@ -47,6 +39,7 @@ class Review:
     """A fingerprint."""
     user: str
     expires: float
+    created: float
 
 
 @dataclass(frozen=True)
@@ -59,121 +52,125 @@ class ReviewFilter:
     score_from: float | None = None
     score_below: float | None = None
 
-    def conditions(self) -> dict[str, object]:
-        """Pieces of a WHERE, each with its one value. The cheapest come first."""
-        given = {
-            "verdict = ?": self.verdict,
-            "user = ?": self.user,
-            "score >= ?": self.score_from,
-            "score < ?": self.score_below,
-        }
-        found: dict[str, object] = {sql: value for sql, value in given.items() if value is not None}
+    def conditions(self) -> Iterator[ColumnElement[bool]]:
+        """Yield all but the search, since the two databases fold case differently."""
+        if self.verdict is not None:
+            yield reviews.c.verdict == self.verdict
+        if self.user is not None:
+            yield reviews.c.user == self.user
+        if self.score_from is not None:
+            yield reviews.c.score >= self.score_from
+        if self.score_below is not None:
+            yield reviews.c.score < self.score_below
         if self.label:
-            found[f"{_LABEL} IS ?"] = _IS_AD[self.label]
-        if self.search:
-            found["contains(CAST(text AS BLOB), ?)"] = self.search.casefold().encode()
-        return found
+            yield labels.c.is_ad.is_(_IS_AD[self.label])
 
 
 class ReviewStore:
     def __init__(self, database: Database, days: Callable[[], float | None]) -> None:
         self._database, self._days = database, days
 
-    async def add(self, reviews: list[Review]) -> None:
-        """A text that one user sends again is kept once, with its latest score."""
+    async def add(self, added: list[Review]) -> None:
+        """A text that one user repeats keeps its first id and term, and takes its latest score."""
 
-        def work(connection: sqlite3.Connection) -> bool:
-            for review_id, review in zip(new_ids("review_", len(reviews)), reviews, strict=True):
-                _insert(connection, review_id, review)
+        def work(connection: Connection) -> bool:
+            rows = map(_row, new_ids("review_", len(added)), added)
+            distinct = {(row["digest"], row["key"], row["user"]): row for row in rows}
+            statement = upsert(connection, reviews)
+            later = {n: statement.excluded[n] for n in ("verdict", "score", "model", "stages")}
+            statement = statement.on_conflict_do_update(
+                index_elements=["digest", "key", "user"], set_=later
+            )
+            connection.execute(statement, [distinct[each] for each in sorted(distinct)])
             return _trim(connection)
 
-        if await self._database.run(work):
-            await self._database.flush_log()
+        if await self._database.write(work):
+            await self._database.scrub()
 
     async def page(self, page: Page, wanted: ReviewFilter) -> list[Document]:
-        conditions = {terms.LIVE: time.time(), **wanted.conditions()}
-        statement = (
-            f"SELECT {', '.join(_FIELDS)}, {_LABEL}, {_LABEL_ID} FROM reviews "
-            f"WHERE {' AND '.join(conditions)} AND {page.clause}"
-        )
+        query = select(*reviews.c[_SHOWN], labels.c.is_ad, labels.c.id.label("label_id"))
+        query = query.outerjoin(labels, _SAME_TEXT)
+        query = query.where(terms.is_live(reviews), *wanted.conditions())
+        search = (wanted.search or "").casefold()
 
-        def work(connection: sqlite3.Connection) -> list[tuple[object, ...]]:
-            connection.create_function("contains", 2, _contains)
-            return connection.execute(statement, [*conditions.values(), *page.values]).fetchall()
+        def work(connection: Connection) -> list[Document]:
+            ordered = page.ordered(query, reviews.c.id).execution_options(yield_per=128)
+            with connection.execute(ordered) as rows:
+                found = (row for row in rows if search in row.text.casefold())
+                return list(map(_document, islice(found, page.limit + 1)))
 
-        rows = await self._database.run(work) if self._database.path.exists() else []
-        names = [*_FIELDS, "label", "label_id"]
-        return [_document(dict(zip(names, row, strict=True))) for row in rows]
+        return await self._database.read(work, [], owner="admin")
 
     async def labelled(self, model: str) -> dict[str, list[int]]:
-        """For each label, how many kept texts are in each bin of scores.
+        """Count, for each label, the kept texts in each bin of scores.
 
         A score that came from a label could only agree with it, so it is left out.
         """
-        rows = await self._database.select(
-            "SELECT is_ad, max(score) FROM labels CROSS JOIN reviews USING (digest) "
-            f"""WHERE {terms.LIVE} AND model = ? AND NOT instr(stages, '"labels"') """
-            "GROUP BY labels.digest",
-            time.time(),
-            model,
-        )
+        query = select(labels.c.is_ad, func.max(reviews.c.score)).join(reviews, _SAME_TEXT)
+        query = query.where(terms.is_live(reviews), reviews.c.model == model)
+        query = query.where(~reviews.c.stages.contains('"labels"'))
         counts = {"ad": [0] * len(EDGES), "normal": [0] * len(EDGES)}
-        for is_ad, score in rows:
+        for is_ad, score in await self._database.rows(query.group_by(labels.c.digest)):
             counts["ad" if is_ad else "normal"][bin_of(score)] += 1
         return counts
 
     async def text(self, review_id: str, param: str) -> str:
-        statement = f"SELECT text FROM reviews WHERE id = ? AND {terms.LIVE}"
-        for (text,) in await self._database.select(statement, review_id, time.time()):
-            return str(text)
-        raise GatewayError(f"No review has the id {review_id!r}.", 404, param, "not_found")
+        query = select(reviews.c.text).where(reviews.c.id == review_id, terms.is_live(reviews))
+        if rows := await self._database.rows(query):
+            return str(rows[0].text)
+        raise _not_found(review_id, param)
+
+    async def delete(self, review_id: str) -> None:
+        if not await self._database.write(counting(delete(reviews).filter_by(id=review_id))):
+            raise _not_found(review_id, None)
+        await self._database.scrub()
 
     async def expire(self) -> None:
         if days := self._days():
-            await terms.adopt(self._database, "reviews", days)
-        await terms.delete_expired(self._database, "reviews")
+            await terms.adopt(self._database, reviews, days)
+        await terms.delete_expired(self._database, reviews)
 
 
-def _contains(text: bytes, folded: bytes) -> bool:
-    """SQLite folds the case of ASCII alone, and ends a text at a NUL."""
-    return folded.decode() in text.decode().casefold()
+def _not_found(review_id: str, param: str | None) -> GatewayError:
+    return GatewayError(f"No review has the id {review_id[:256]!r}.", 404, param, "not_found")
 
 
-def _insert(connection: sqlite3.Connection, review_id: str, review: Review) -> None:
-    """A repeat keeps its first id, which the operator may be about to label, and its first term."""
-    row = vars(review) | {
+def _row(review_id: str, review: Review) -> dict[str, Any]:
+    return vars(review) | {
         "id": review_id,
-        "created": time.time(),
         "stages": json.dumps(review.stages),
         "digest": digest(review.text),
-        "size": ROW_BYTES + len(review.text.encode()) + 2 * len(review.user.encode()),
+        "size": ROW_BYTES + len(review.text.encode()) + 3 * len(review.user.encode()),
     }
-    connection.execute(
-        f"INSERT INTO reviews ({', '.join(row)}) VALUES ({', '.join(f':{name}' for name in row)}) "
-        "ON CONFLICT (digest, key, user) DO UPDATE SET "
-        "verdict = :verdict, score = :score, model = :model, stages = :stages",
-        row,
-    )
 
 
-def _trim(connection: sqlite3.Connection) -> bool:
-    """It frees a tenth more than it must, so that it seldom has to."""
-    (size,) = connection.execute("SELECT total(size) FROM reviews").fetchone()
-    if size <= MAX_BYTES:
+def _trim(connection: Connection) -> bool:
+    """Past the bound, delete the oldest texts of whoever holds the most. Return whether any went.
+
+    It frees a tenth more than it must, so that it seldom has to.
+    """
+    if connection.execute(select(func.sum(reviews.c.size))).scalar_one() <= MAX_BYTES:
         return False
-    newer = "SELECT id, sum(size) OVER (ORDER BY id DESC) AS newer FROM reviews"
-    statement = f"DELETE FROM reviews WHERE id IN (SELECT id FROM ({newer}) WHERE newer > ?)"
-    connection.execute(statement, [0.9 * MAX_BYTES])
+    own = func.sum(reviews.c.size).over(
+        partition_by=[reviews.c.user, reviews.c.key], order_by=reviews.c.id.desc()
+    )
+    depths = select(
+        reviews.c.id, reviews.c.size, (own * SHARES // MAX_BYTES).label("depth")
+    ).subquery()
+    ahead = func.sum(depths.c.size).over(order_by=[depths.c.depth, depths.c.id.desc()])
+    ranked = select(depths.c.id, ahead.label("ahead")).subquery()
+    surplus = select(ranked.c.id).where(ranked.c.ahead > MAX_BYTES * 9 // 10)
+    connection.execute(delete(reviews).where(reviews.c.id.in_(surplus)))
     return True
 
 
-def _document(row: Document) -> Document:
-    return row | {
+def _document(row: Row[*tuple[Any, ...]]) -> Document:
+    document = row._asdict()
+    is_ad = document.pop("is_ad")
+    return document | {
         "object": "review",
-        "created": int(row["created"]),
-        "stages": json.loads(row["stages"]),
-        "key": row["key"] or None,
-        "user": row["user"] or None,
-        "truncated": bool(row["truncated"]),
-        "label": {None: None, 0: "normal", 1: "ad"}[row["label"]],
+        "created": int(row.created),
+        "stages": json.loads(row.stages),
+        "user": row.user or None,
+        "label": {None: None, False: "normal", True: "ad"}[is_ad],
     }

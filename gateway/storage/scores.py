@@ -1,27 +1,17 @@
-"""The file of how many requests got each score, by day. It holds no text."""
+"""How many requests got each score, by day. It holds no text."""
 
-import sqlite3
 from bisect import bisect_right
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from sqlalchemy import Connection, func, select
+
 from gateway.storage import terms
 from gateway.storage.database import Database
+from gateway.storage.schema import scores
+from gateway.storage.statements import greatest, upsert
 from gateway.storage.terms import DAY_SECONDS
 
-FILE_NAME = "scores.sqlite3"
-MIGRATIONS = [
-    """
-    CREATE TABLE scores (
-        created REAL NOT NULL, model TEXT NOT NULL, bin INTEGER NOT NULL, count INTEGER NOT NULL,
-        UNIQUE (created, model, bin)
-    );
-    """,
-    """
-    ALTER TABLE scores ADD COLUMN expires REAL;
-    CREATE INDEX scores_by_expiry ON scores (expires);
-    """,
-]
 EDGES = [hundredths / 100 for hundredths in range(101)]
 """Where each bin begins. The last holds the scores of exactly 1."""
 
@@ -50,31 +40,41 @@ class ScoreStore:
     async def add(self, counts: Mapping[tuple[int, float, str, int], int]) -> None:
         """By day, days to keep, model and bin. A day's term begins at its end."""
         rows = [
-            (day, day + (1 + days) * DAY_SECONDS, model, index, count)
-            for (day, days, model, index), count in counts.items()
+            {
+                "created": day,
+                "expires": day + (1 + days) * DAY_SECONDS,
+                "model": model,
+                "bin": index,
+                "count": count,
+            }
+            for (day, days, model, index), count in sorted(counts.items())
         ]
 
-        def work(connection: sqlite3.Connection) -> None:
-            connection.executemany(
-                "INSERT INTO scores (created, expires, model, bin, count) VALUES (?, ?, ?, ?, ?) "
-                "ON CONFLICT (created, model, bin) DO UPDATE SET count = count + excluded.count, "
-                "expires = max(coalesce(expires, 0), excluded.expires)",
+        def work(connection: Connection) -> None:
+            statement = upsert(connection, scores)
+            added = {
+                "count": scores.c["count"] + statement.excluded["count"],
+                "expires": greatest(scores.c.expires, statement.excluded.expires),
+            }
+            connection.execute(
+                statement.on_conflict_do_update(
+                    index_elements=list(scores.primary_key), set_=added
+                ),
                 rows,
             )
 
-        await self._database.run(work)
+        await self._database.write(work, durable=False, patient=True)
 
     async def histogram(self, model: str) -> Histogram:
-        rows = await self._database.select(
-            "SELECT bin, sum(count), min(created) FROM scores WHERE model = ? GROUP BY bin", model
-        )
+        query = select(scores.c.bin, func.sum(scores.c["count"]), func.min(scores.c.created))
+        rows = await self._database.rows(query.filter_by(model=model).group_by(scores.c.bin))
         counts = [0] * len(EDGES)
         for index, count, _ in rows:
-            counts[index] = count
+            counts[index] = int(count)
         return Histogram(counts, min((int(day) for *_, day in rows), default=None))
 
     async def expire(self, days: float | None) -> None:
         """`days` is for the counts that have no term yet."""
         if days:
-            await terms.adopt(self._database, "scores", 1 + days)
-        await terms.delete_expired(self._database, "scores")
+            await terms.adopt(self._database, scores, 1 + days)
+        await terms.delete_expired(self._database, scores)

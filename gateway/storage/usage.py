@@ -1,67 +1,91 @@
-"""The file of daily counts, so that quotas survive a restart. It holds fingerprints, not names."""
+"""The history of use, by day, key, end user and model."""
 
-import sqlite3
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from sqlalchemy import BigInteger, ColumnElement, Connection, delete, func, literal, select, tuple_
 
 from gateway.storage.database import Database
+from gateway.storage.records import Document
+from gateway.storage.schema import usage
+from gateway.storage.statements import upsert
 
-FILE_NAME = "usage.sqlite3"
-MIGRATIONS = [
-    """
-    CREATE TABLE usage (
-        day INTEGER NOT NULL, key TEXT NOT NULL, user TEXT NOT NULL,
-        requests INTEGER NOT NULL, tokens INTEGER NOT NULL, flagged INTEGER NOT NULL,
-        PRIMARY KEY (day, key, user)
-    ) WITHOUT ROWID;
-    """,
-]
-
-AccountId = tuple[str, str]
-"""The fingerprints of a key and of one of its users. The key's own total has an empty user."""
+COUNTS = "requests", "tokens", "flagged", "refused"
+KEPT_DAYS = 90
+EXPORTED_ROWS = 2000  # at a time
 
 
-@dataclass(slots=True)
-class Counts:
-    requests: int = 0
-    tokens: int = 0
-    flagged: int = 0
+class Place(NamedTuple):
+    """Where a request is counted. `key` is a fingerprint."""
 
-    def __add__(self, other: "Counts") -> "Counts":
-        return Counts(
-            self.requests + other.requests, self.tokens + other.tokens, self.flagged + other.flagged
-        )
+    day: int
+    key: str
+    user_fingerprint: str
+    model: str
+    user: str | None
+
+
+@dataclass(frozen=True)
+class UsageFilter:
+    days: range
+    key: str | None = None
+    user: str | None = None
+    model: str | None = None
+
+    def conditions(self) -> list[ColumnElement[bool]]:
+        given = {"key": self.key, "user": self.user, "model": self.model}
+        equal = [usage.c[name] == value for name, value in given.items() if value is not None]
+        return [usage.c.day >= self.days.start, usage.c.day < self.days.stop, *equal]
 
 
 class UsageStore:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    async def read(self, day: int) -> dict[AccountId, Counts]:
-        """Lightest first."""
-        rows = await self._database.select(
-            "SELECT key, user, requests, tokens, flagged FROM usage WHERE day = ? ORDER BY tokens",
-            day,
-        )
-        return {(key, user): Counts(*counts) for key, user, *counts in rows}
-
-    async def write(self, day: int, changed: Mapping[AccountId, Counts | None]) -> None:
-        """Add these counts to other servers'. None deletes an account. Earlier days go too."""
-        gone = [(day, *account) for account, counts in changed.items() if not counts]
-        rows = [
-            (day, key, user, counts.requests, counts.tokens, counts.flagged)
-            for (key, user), counts in changed.items()
-            if counts
-        ]
-
-        def work(connection: sqlite3.Connection) -> None:
-            connection.execute("DELETE FROM usage WHERE day < ?", [day])
-            connection.executemany("DELETE FROM usage WHERE day = ? AND key = ? AND user = ?", gone)
-            connection.executemany(
-                "INSERT INTO usage VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET "
-                "requests = requests + excluded.requests, tokens = tokens + excluded.tokens, "
-                "flagged = flagged + excluded.flagged",
+    async def add(self, counts: Mapping[Place, Counter[str]]) -> None:
+        def work(connection: Connection) -> None:
+            places = sorted(counts, key=lambda place: place[:4])  # or two replicas could deadlock
+            rows = [each._asdict() | {n: counts[each][n] for n in COUNTS} for each in places]
+            statement = upsert(connection, usage)
+            added: dict[str, Any] = {n: usage.c[n] + statement.excluded[n] for n in COUNTS}
+            added["user"] = statement.excluded.user
+            connection.execute(
+                statement.on_conflict_do_update(index_elements=list(usage.primary_key), set_=added),
                 rows,
             )
 
-        await self._database.run(work)
+        await self._database.write(work, durable=False, patient=True)
+
+    async def totals(self, wanted: UsageFilter, by: str) -> list[Document]:
+        """Sum the counts for each day, key or model."""
+        query = select(usage.c[by], *_sums()).where(*wanted.conditions())
+        rows = await self._database.rows(query.group_by(by).order_by(by), owner="admin")
+        return [row._asdict() for row in rows]
+
+    async def heaviest_users(
+        self, wanted: UsageFilter, order_by: str, limit: int
+    ) -> list[Document]:
+        who, sums = [usage.c.key, usage.c.user_fingerprint], _sums()
+        query = select(*who, func.max(usage.c.user).label("user"), *sums).group_by(*who)
+        query = query.where(*wanted.conditions(), usage.c.user_fingerprint != "")
+        query = query.order_by(sums[COUNTS.index(order_by)].desc(), *who).limit(limit)
+        return [row._asdict() for row in await self._database.rows(query, owner="admin")]
+
+    async def export(self, wanted: UsageFilter) -> AsyncIterator[list[Document]]:
+        """Yield every row, oldest first, some at a time."""
+        key = list(usage.primary_key)
+        query = select(usage).order_by(*key).limit(EXPORTED_ROWS)
+        start, *others = wanted.conditions()
+        while rows := await self._database.rows(query.where(start, *others), owner="admin"):
+            yield [row._asdict() for row in rows]
+            last = (literal(rows[-1]._mapping[column], column.type) for column in key)
+            start = tuple_(*key) > tuple_(*last)
+
+    async def expire(self, today: int) -> None:
+        await self._database.change_rows(delete(usage), usage.c.day <= today - KEPT_DAYS)
+
+
+def _sums() -> list[ColumnElement[int]]:
+    return [func.sum(usage.c[name]).cast(BigInteger).label(name) for name in COUNTS]

@@ -23,7 +23,7 @@ def test_a_new_route_is_screened_unasked(tmp_path, tiny_gguf):
 
     @app.post("/ask")
     async def ask(text: str, http: Request):
-        entry = await pipeline.model_for(None, "chat")
+        entry = await pipeline.model_for(http, None, "chat")
         request = ChatRequest(id="1", messages=[Message("user", text)], max_tokens=2)
         async with pipeline.generate(http, entry, request, Options()) as answer:
             return [event async for event in answer.events][-1].completion_tokens

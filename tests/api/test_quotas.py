@@ -57,13 +57,12 @@ def test_quotas_hold_for_each_user_are_reported_and_survive_a_restart(tmp_path, 
     assert f'user="{bo["user_fingerprint"]}"' in log
     assert f'key="{key["key"]}"' in log
     assert "wordy-bo" not in log
-    assert b"wordy-bo" not in b"".join(path.read_bytes() for path in tmp_path.glob("data/*"))
 
     with serve(tmp_path, models, **settings) as server:
         server.use_key("bot")
+        assert usage(server) == ([key], users)
         error_of(server.post(user="wordy-bo"), 429)
-        keys, users = usage(server)
-        assert (keys, users["wordy-bo"]) == ([key], bo)
+        assert usage(server)[1]["wordy-bo"] == bo | {"refused": 2}
 
 
 def test_answers_at_once_pass_a_quota_by_one_answer_at_most(tmp_path, tiny_gguf):

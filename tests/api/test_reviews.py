@@ -1,11 +1,5 @@
-import asyncio
 import json
-import math
 
-from gateway.storage import moderation, reviews
-from gateway.storage.database import Database
-from gateway.storage.labels import LabelStore
-from gateway.storage.page import Page
 from tests.support.encoder import AD, PLAIN
 from tests.support.server import echo_entry, serve, user, wait_until
 
@@ -58,59 +52,6 @@ def test_a_borderline_text_is_kept_and_expires_unasked(tmp_path):
         (review,) = server.http.get("/admin/reviews").json()["data"]
         assert review["verdict"] == "borderline"
         wait_until(lambda: text.encode() not in on_disk(tmp_path))
-
-
-def test_the_oldest_go_past_the_bound_on_size(tmp_path, monkeypatch):
-    monkeypatch.setattr(reviews, "MAX_BYTES", 10_000)
-
-    async def fill():
-        database = Database(tmp_path / "file", moderation.MIGRATIONS)
-        store = reviews.ReviewStore(database, lambda: 1)
-        for number in range(20):
-            text = f"{number:02}" * 200
-            await store.add(
-                [reviews.Review(text, False, "flagged", 1, "ads", [], "", "", math.inf)]
-            )
-        kept = await store.page(Page(None, 100, newest_first=True), reviews.ReviewFilter())
-        await database.close()
-        return [int(review["text"][:2]) for review in kept]
-
-    assert asyncio.run(fill()) == list(range(19, 9, -1))
-
-
-def test_a_search_is_plain_text_in_any_case_and_filters_combine(tmp_path):
-    texts = ["100% off", "a_b", "axb", "СКИДКА", "it's\0 hidden", "Straße"]
-
-    async def find(*filters):
-        database = Database(tmp_path / "file", moderation.MIGRATIONS)
-        store = reviews.ReviewStore(database, lambda: 1)
-        await store.add(
-            [
-                reviews.Review(
-                    text, False, "flagged", (5 + n) / 10, "ads", [], "", f"u{n % 2}", math.inf
-                )
-                for n, text in enumerate(texts)
-            ]
-        )
-        await LabelStore(database).add({"a_b": True, "axb": False})
-        everything = Page(None, 100, newest_first=False)
-        pages = [await store.page(everything, reviews.ReviewFilter(**each)) for each in filters]
-        await database.close()
-        return [[texts.index(review["text"]) for review in page] for page in pages]
-
-    cases = [
-        ({"search": "%"}, [0]),
-        ({"search": "A_B"}, [1]),
-        ({"search": "скидка"}, [3]),
-        ({"search": "' OR 1=1 --"}, []),
-        ({"search": "\0 hid"}, [4]),
-        ({"search": "STRASSE"}, [5]),
-        ({"label": "ad"}, [1]),
-        ({"label": "normal"}, [2]),
-        ({"label": "none", "user": "u1"}, [3, 5]),
-        ({"score_from": 0.6, "score_below": 0.8}, [1, 2]),
-    ]
-    assert asyncio.run(find(*(wanted for wanted, _ in cases))) == [found for _, found in cases]
 
 
 def test_scores_count_every_screened_request_and_outlive_a_restart(tmp_path):

@@ -128,11 +128,11 @@ def test_a_chain_of_format_1_goes_on_past_the_limit_on_items(bot):
         previous = rows[-1][0] if rows else first["id"]
         answer = first | {"id": f"resp_{index:032x}", "previous_response_id": previous}
         rows.append((answer["id"], json.dumps(answer).encode(), json.dumps(user("So?")).encode()))
-    path = Path(os.environ["GATEWAY_DATA_DIR"], "gateway.sqlite3")
+    path = Path(os.environ["GATEWAY_DATA_DIR"], "store.sqlite3")
     with closing(sqlite3.connect(path)) as database, database:
         database.executemany(
-            "INSERT INTO records (id, kind, owner, created, model, metadata, answer, input) "
-            "VALUES (?, 'response', '', unixepoch(), 'a', '{}', ?, ?)",
+            "INSERT INTO records (id, kind, owner, user, created, model, metadata, answer, input) "
+            "VALUES (?, 'response', '', '', unixepoch(), 'a', '{}', ?, ?)",
             rows,
         )
     answer = respond(input="And?", previous_response_id=rows[-1][0])
@@ -147,7 +147,7 @@ def test_a_chain_outlives_its_expired_responses_and_says_so(bot):
         return bot.http.post("/v1/responses", json={"input": "And?"} | body).json()
 
     def set_expiry(seconds):
-        path = Path(os.environ["GATEWAY_DATA_DIR"], "gateway.sqlite3")
+        path = Path(os.environ["GATEWAY_DATA_DIR"], "store.sqlite3")
         with closing(sqlite3.connect(path)) as database, database:
             database.execute("UPDATE records SET expires = ? WHERE id = ?", [seconds, first])
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import gateway
 from tests.release.pins import ENGINES, FIXTURES
-from tests.support.server import serve
+from tests.support.server import bearer, serve
 
 POEM = "So much depends\nupon a red wheel barrow"
 WITNESS = {"id": "witness", "engine": "witness", "source": "unused"}
@@ -54,10 +54,6 @@ def serve_everything(folder, keys=()):
     for name, entry in CLASSIFIERS.items():
         models.append({"id": name, "engine": "classifier", "threads": 1, **entry})
     return serve_on(folder, models, keys)
-
-
-def bearer(key):
-    return {"authorization": f"Bearer {key}"} if key else {}
 
 
 def ask(server, path, body=None, key=None):

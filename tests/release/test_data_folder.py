@@ -21,7 +21,7 @@ THEN = pinned("data_folder", "cc2551d")
 def test_every_database_and_classifier_reads_as_it_did(tmp_path):
     unpack(RELEASES["cc2551d"] / "data.tar.xz", tmp_path)
     with closing(sqlite3.connect(tmp_path / "usage.sqlite3")) as usage, usage:
-        usage.execute("UPDATE usage SET day = ?", [time.time() // 86_400])  # only today's is kept
+        usage.execute("UPDATE usage SET day = ?", [time.time() // 86_400])
     with serve_operated(tmp_path) as server:
         now = {path: ask(server, path, key=KEYS[0]) for path in THEN["reads"]}
         assert losses(THEN["reads"], now) == []

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from tests.release.pins import losses, pinned
-from tests.release.servers import KEYS, ask, bearer, recap
-from tests.support.server import error_of
+from tests.release.servers import KEYS, ask, recap
+from tests.support.server import bearer, error_of
 
 THEN = pinned("store")
 

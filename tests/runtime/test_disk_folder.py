@@ -7,6 +7,7 @@ import pytest
 from gateway.runtime.kv.disk.files import write_block
 from gateway.runtime.kv.disk.folder import EVERYTHING, PrefixFolder
 from gateway.runtime.kv.tier import Block, block_name
+from gateway.runtime.sequence import Origin
 
 NOW = time.time()
 ROOT = Block("root")
@@ -20,7 +21,7 @@ def folder(tmp_path):
 def write(folder, token, parent=ROOT, *, model="a", left=1000, unused=0, conversation=""):
     block = Block(block_name(parent.name, parent.end, [token]), parent, parent.end, [token])
     data = memoryview(bytes(1000))
-    write_block(folder.path / model, block, data, expires=NOW + left, conversation=conversation)
+    write_block(folder.path / model, block, data, expires=NOW + left, origin=Origin(conversation))
     os.utime(folder.path / model / block.name, (NOW - unused, NOW - unused))
     return block
 
@@ -44,7 +45,7 @@ def test_only_our_own_files_are_ever_deleted(folder):
         ours.with_name(name).write_bytes(content)
         os.utime(ours.with_name(name), (0, 0))
     folder.sweep(max_bytes=0)
-    folder.erase(EVERYTHING)
+    folder.erase({EVERYTHING: time.time()})
     assert names(folder) == set(foreign)
 
 
@@ -62,9 +63,9 @@ def test_erasing_takes_a_conversation_and_what_goes_on_from_it(folder):
     shared = write(folder, 1)
     write(folder, 3, write(folder, 2, shared, conversation="gone"), conversation="later")
     other = write(folder, 4, shared, conversation="other")
-    assert folder.erase("gone") == 2
+    assert folder.erase({"gone": time.time()}) == 2
     assert names(folder) == {shared.name, other.name}
-    assert folder.erased_at("gone") > NOW > folder.erased_at("other")
+    assert folder.erased_at(["gone"]) > NOW > folder.erased_at(["other"])
 
 
 def test_a_size_counts_while_its_server_runs(folder):
@@ -72,3 +73,12 @@ def test_a_size_counts_while_its_server_runs(folder):
         with folder.claim_size(900):
             assert folder.claimed_size() == 900
         assert folder.claimed_size() == 10
+
+
+def test_an_erasure_that_is_replayed_at_a_restart_spares_later_files(folder):
+    erasure = {EVERYTHING: time.time()}
+    write(folder, 1)
+    assert folder.erase(erasure) == 1
+    write(folder, 2)
+    assert folder.erase(erasure) == 0
+    assert folder.erase({EVERYTHING: time.time() + 1}) == 1

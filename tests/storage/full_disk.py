@@ -1,24 +1,25 @@
-"""Stories of a full disk. Each runs in a process of its own: `full_disk.py STORY FOLDER`."""
+"""Stories of a full disk. Each runs in a process of its own, given its name and a folder."""
 
 import asyncio
 import resource
 import sys
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
-from unittest.mock import AsyncMock
+
+import sqlalchemy
 
 from gateway.errors import GatewayError
-from gateway.storage.database import Database
+from gateway.storage.database import Database, counting
 from gateway.storage.page import Page
-from gateway.storage.records import MIGRATIONS, Records, Store
+from tests.support.store import records_of
 
-AGE = "UPDATE records SET expires = 0 WHERE id LIKE 'old%'"
+AGE = counting(sqlalchemy.text("UPDATE records SET expires = 0 WHERE id LIKE 'old%'"))
 
 
 @asynccontextmanager
 async def opened(folder):
-    database = Database(folder / "gateway.sqlite3", MIGRATIONS)
-    yield Records(Store(database, lambda: None, AsyncMock()), "", "completion")
+    database = Database(folder)
+    yield records_of(database)
     await database.close()
 
 
@@ -51,13 +52,13 @@ def is_on_disk(folder, text):
 
 async def delete(folder):
     async with opened(folder) as records:
-        await add(records, "large", "secret" * 200_000)
-        await records.store.database.flush_log()
+        await add(records, "large", "private" * 200_000)
+        await records.store.database.scrub()
         fill(folder)
         assert (await add_until_refused(records)).status == 507
         fill(folder)
         await records.delete("large")
-        assert not is_on_disk(folder, b"secret")
+        assert not is_on_disk(folder, b"private")
         await add(records, "next", "n" * 50_000)
         assert "next" in await names(records)
 
@@ -77,8 +78,8 @@ async def expire(folder):
     async with opened(folder) as records:
         for name in ["kept", *(f"old{index}" for index in range(20))]:
             await add(records, name, name[:3] * 30_000)
-            await records.store.database.flush_log()
-        await records.store.query(AGE)
+            await records.store.database.scrub()
+        await records.store.database.write(AGE)
     async with opened(folder) as records:
         fill(folder)
         await records.store.expire()
@@ -91,7 +92,7 @@ async def no_writes(folder):
     async with opened(folder) as records:
         for name in ("kept", "old"):
             await add(records, name, name)
-        await records.store.query(AGE)
+        await records.store.database.write(AGE)
         resource.setrlimit(resource.RLIMIT_FSIZE, (0, resource.RLIM_INFINITY))
         assert await names(records) == ["kept"]
         assert (await add_until_refused(records)).code == "storage_failed"

@@ -7,11 +7,13 @@ from pathlib import Path
 
 import pytest
 
-STORIES = [sys.executable, Path(__file__).with_name("full_disk.py")]
+STORIES = [sys.executable, "-m", "tests.storage.full_disk"]
 
 
 def run(command):
-    return subprocess.run(command, capture_output=True, text=True, timeout=60)
+    return subprocess.run(
+        command, capture_output=True, text=True, timeout=60, cwd=Path(__file__).parents[2]
+    )
 
 
 @pytest.fixture

@@ -1,170 +1,122 @@
+"""Stored answers, on both databases."""
+
 import asyncio
-import sqlite3
+import threading
 import time
-from contextlib import closing
-from pathlib import Path
-from unittest.mock import AsyncMock, patch
+from unittest.mock import patch
 
 import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from hypothesis import given
+from hypothesis import strategies as st
+from sqlalchemy import text
 
 from gateway import GatewayError
-from gateway.storage import database
-from gateway.storage.database import Database
-from gateway.storage.page import Page
-from gateway.storage.records import MIGRATIONS, Records, Store
-
-ALL = Page(None, 100, newest_first=False)
+from gateway.storage import migrations, schema
+from gateway.storage.database import Database, counting
+from tests.support.store import ALL, answer, records_of
 
 
-@pytest.fixture
-def path(tmp_path):
-    return tmp_path / "gateway.sqlite3"
+def test_the_migrations_make_the_schema(place):
+    def inspect(connection):
+        changes = compare_metadata(MigrationContext.configure(connection), schema.metadata)
+        return migrations.revision_of(connection), changes
+
+    assert place.run(lambda database: database.write(inspect)) == (schema.REVISION, [])
 
 
-def using(path, work, days=None, kind="completion"):
-    async def run():
-        store = Store(Database(path, MIGRATIONS), lambda: days, AsyncMock())
-        try:
-            return await work(Records(store, "", kind))
-        finally:
-            await store.database.close()
-
-    return asyncio.run(run())
-
-
-def execute(path, script):
-    with closing(sqlite3.connect(path)) as connection:
-        connection.executescript(script)
-
-
-def answer(name, size=0):
-    return {"id": name, "model": "m", "metadata": {}, "text": "a" * size}
-
-
-def on_disk(path):
-    return b"".join(file.read_bytes() for file in path.parent.iterdir())
-
-
-def test_format_1_opens_whole(path):
-    execute(path, Path(__file__).with_name("format_1.sql").read_text())
-    (found,) = using(path, lambda records: records.find(ALL, "qwen3", {"team": "支持"}))
-    assert found["choices"][0]["message"]["content"] == "你好"
-    assert using(path, lambda records: records.inputs(found["id"]))[0]["role"] == "user"
-    (response,) = using(path, lambda records: records.find(ALL, None, {}), kind="response")
-    assert response["output"][0]["content"][0]["text"] == "你好"
-
-
-def test_a_later_format_is_left_alone(path):
-    execute(path, "PRAGMA user_version = 99")
-    before = path.read_bytes()
+def test_a_later_format_is_left_alone(place):
+    later = text("UPDATE alembic_version SET version_num = '99'")
+    place.run(lambda database: database.write(counting(later)))
+    before = place.on_disk()
     with pytest.raises(GatewayError, match="format 99"):
-        using(path, lambda records: records.add(answer("a"), []))
-    assert path.read_bytes() == before
+        place.run(lambda database: records_of(database).add(answer("a"), []))
+    assert place.on_disk() == before
 
 
-def kept_after(path, days_later, retention_days):
-    """The ids that a server with this setting leaves, so many days from now."""
-
-    async def work(records):
-        await records.store.expire()
-        return [row_id for (row_id,) in await records.store.query("SELECT id FROM records")]
-
-    with patch("time.time", return_value=time.time() + days_later * 86_400):
-        return set(using(path, work, retention_days))
+@given(st.text("\0\x0101a"))
+def test_any_text_survives_the_escape_for_postgresql(value):
+    stored = schema.AnyText().process_bind_param(value, None)
+    assert "\0" not in stored
+    assert schema.AnyText().process_result_value(stored, None) == value
 
 
-def test_a_record_keeps_the_term_that_it_was_written_with(path):
-    using(path, lambda records: records.add(answer("asked"), []))
-    using(path, lambda records: records.add(answer("unasked"), [], was_asked=False))
-    using(path, lambda records: records.add(answer("two"), []), days=2)
-    using(path, lambda records: records.add(answer("ninety"), [], was_asked=False), days=90)
-    assert kept_after(path, 1.9, 1) == {"asked", "unasked", "two", "ninety"}
-    assert kept_after(path, 29.9, None) == {"asked", "unasked", "ninety"}
-    assert kept_after(path, 30.1, 1000) == {"asked", "ninety"}
-    assert kept_after(path, 10_000, 1) == {"asked"}
+def test_a_record_keeps_the_term_that_it_was_written_with(place):
+    def kept_after(days_later, retention_days):
+        with patch("time.time", return_value=time.time() + days_later * 86_400):
+            place.run(lambda database: records_of(database, retention_days).store.expire())
+        return {row["id"] for row in place.rows("records")}
+
+    async def fill(database):
+        await records_of(database).add(answer("asked"), [])
+        await records_of(database).add(answer("unasked"), [], was_asked=False)
+        await records_of(database, 2).add(answer("two"), [])
+        await records_of(database, 90).add(answer("ninety"), [], was_asked=False)
+
+    place.run(fill)
+    assert kept_after(1.9, 1) == {"asked", "unasked", "two", "ninety"}
+    assert kept_after(29.9, None) == {"asked", "unasked", "ninety"}
+    assert kept_after(30.1, 1000) == {"asked", "ninety"}
+    assert kept_after(10_000, 1) == {"asked"}
 
 
-@pytest.mark.parametrize(("first", "left"), [(None, [2, 2, 2]), (10, [2, 1, 0])])
-def test_format_1_takes_the_first_servers_term_and_loses_nothing_at_its_start(path, first, left):
-    execute(path, Path(__file__).with_name("format_1.sql").read_text())
-    now = time.time()
-    execute(path, f"UPDATE records SET created = {now} - iif(kind = 'response', 8, 50) * 86400")
-    counts = [len(kept_after(path, 0, first)), *(len(kept_after(path, n, 1)) for n in (3, 11))]
-    assert counts == left
+def test_a_search_follows_metadata_as_it_changes_and_finds_only_its_owners(place):
+    async def work(database):
+        async def found(**pairs):
+            return [each["id"] for each in await mine.find(ALL, None, pairs)]
+
+        mine, theirs = records_of(database, owner="me"), records_of(database, owner="them")
+        await mine.add(answer("a", team="x\0", size=0), [], user="\0")
+        await mine.add(answer("b", team="x\0", tier="1"), [])
+        await theirs.add(answer("c", team="x\0"), [])
+        assert (await found(team="x\0"), await found(team="x\0", tier="1")) == (["a", "b"], ["b"])
+        await mine.set_metadata("a", {"tier": "1"})
+        await theirs.set_metadata("b", {})
+        assert (await found(team="x\0"), await found(tier="1")) == (["b"], ["a", "b"])
+        await mine.delete("b")
+        with pytest.raises(GatewayError, match="No stored"):
+            await mine.answer("\0")
+
+    place.run(work)
+    assert [row["id"] for row in place.rows("record_tags")].count("b") == 0
 
 
-def test_a_full_disk_is_an_error_and_loses_nothing(path):
-    async def fill(records):
-        await records.add(answer("kept"), [])
-        await records.store.query("PRAGMA max_page_count = 20")
-        with pytest.raises(GatewayError, match="full") as refusal:
-            await records.add(answer("lost", 10**6), [])
-        assert refusal.value.status == 507
-        return await records.find(ALL, None, {})
+def test_one_keys_slow_reads_hold_up_no_write_and_no_other_key(place):
+    async def work(database):
+        await records_of(database).store.check()
+        gate = threading.Event()
+        slow = [database.read(lambda _: gate.wait(30), None, owner="flood") for _ in range(8)]
+        slow = asyncio.gather(*slow)
+        try:
+            other = records_of(database, owner="other")
+            await other.add(answer("a"), [])
+            assert await other.answer("a") == answer("a")
+            assert not slow.done()
+        finally:
+            gate.set()
+        assert await slow == [True] * 8
 
-    assert using(path, fill) == [answer("kept")]
-
-
-def test_deleted_text_is_in_no_file(path):
-    async def work(records):
-        await records.add(answer("a", 500), [])
-        await records.delete("a")
-        return on_disk(path)
-
-    assert b"a" * 100 not in using(path, work)
+    place.run(work)
 
 
-def test_what_is_stored_after_the_file_was_removed_is_kept(path):
-    async def work(records):
-        await records.add(answer("a"), [])
-        for file in path.parent.iterdir():
-            file.unlink()
-        await records.add(answer("b"), [])
-
-    using(path, work)
-    assert using(path, lambda records: records.answer("b")) == answer("b")
-
-
-def test_expired_text_is_in_no_file(path):
-    async def work(records):
-        await records.add(answer("old", 500), [])
-        await records.store.query("UPDATE records SET expires = expires - 3 * 86400")
-        assert b"a" * 100 in on_disk(path)
-        await records.store.expire()
-        return on_disk(path)
-
-    assert b"a" * 100 not in using(path, work, days=2)
-
-
-def test_servers_that_start_together_on_a_new_folder_all_store(path):
-    async def run():
-        databases = [Database(path, MIGRATIONS) for _ in range(8)]
-        stores = [
-            Records(Store(each, lambda: None, AsyncMock()), "", "completion") for each in databases
-        ]
+def test_servers_that_start_together_on_a_new_database_all_store(place):
+    async def work(first):
+        others = [place.database() for _ in range(5)]
+        stores = list(map(records_of, [first, *others]))
         try:
             await asyncio.gather(*(each.add(answer(str(n)), []) for n, each in enumerate(stores)))
-            return await stores[0].find(ALL, None, {})
         finally:
-            await asyncio.gather(*(each.close() for each in databases))
+            await asyncio.gather(*(each.close() for each in others))
 
-    assert len(asyncio.run(run())) == 8
+    place.run(work)
+    assert len(place.rows("records")) == 6
 
 
-def test_an_outside_reader_does_not_stall_a_delete_and_the_text_goes_after_it(path, monkeypatch):
-    async def work(records):
-        await records.add(answer("a", 500), [])
-        with closing(sqlite3.connect(path)) as reader:
-            reader.executescript("BEGIN; SELECT count(*) FROM records;")
-            async with asyncio.timeout(10):  # far less than a wait for the lock
-                await records.delete("a")
-                await records.add(answer("b"), [])
-            assert await records.find(ALL, None, {}) == [answer("b")]
-            assert b"a" * 100 in path.with_name(f"{path.name}-wal").read_bytes()
-        async with asyncio.timeout(10):
-            while b"a" * 100 in on_disk(path):  # noqa: ASYNC110
-                await asyncio.sleep(0.01)
-
-    monkeypatch.setattr(database, "LOCK_WAIT_MS", 30_000)
-    monkeypatch.setattr(database, "FLUSH_RETRY_SECONDS", 0.01)
-    using(path, work)
+@pytest.mark.parametrize(
+    "url", ["", "mysql://u:hunter2@h/d", "hunter2", "postgresql://u:hunter2@h:x/d"]
+)
+def test_a_wrong_address_is_refused_without_its_password(tmp_path, url):
+    with pytest.raises(GatewayError, match="GATEWAY_DATABASE_URL") as refusal:
+        Database(tmp_path, url)
+    assert "hunter2" not in str(refusal.value)

@@ -11,7 +11,7 @@ import sys
 import gateway.cli
 
 FORKS = multiprocessing.get_context("forkserver")
-FORKS.set_forkserver_preload(["gateway.cli", "gateway.api.server"])
+FORKS.set_forkserver_preload(["gateway.cli", "gateway.api.server", "alembic.command"])
 
 
 class ForkedCommand:

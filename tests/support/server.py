@@ -22,6 +22,10 @@ def user(content):
     return [{"role": "user", "content": content}]
 
 
+def bearer(key):
+    return {"authorization": f"Bearer {key}"} if key else {}
+
+
 def wait_until(condition, seconds=30):
     deadline = time.monotonic() + seconds
     while not (result := condition()):

@@ -9,6 +9,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from gateway.api.core.services import Services
 from gateway.api.core.visit import visit
+from gateway.errors import GatewayError
 
 
 def routes(services: Services) -> APIRouter:
@@ -23,7 +24,10 @@ def routes(services: Services) -> APIRouter:
         return {"status": services.status, **details}
 
     @router.get("/metrics", response_class=PlainTextResponse)
-    async def metrics() -> Response:
+    async def metrics(http: Request) -> Response:
+        if (key := visit(http.scope).key).name and "metrics" not in key.settings.permissions:
+            message = 'A named key needs the permission "metrics" for this route.'
+            raise GatewayError(message, 403, code="admin_key_required")
         return Response(generate_latest(services.metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
     return router

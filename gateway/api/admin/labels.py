@@ -9,7 +9,7 @@ from typing_extensions import TypedDict
 
 from gateway.api.admin.guard import admin_router
 from gateway.api.core.bodies import Name, WireModel
-from gateway.api.core.paging import Deleted, ListPage, Paging
+from gateway.api.core.paging import Deleted, ListPage, NewestFirst
 from gateway.api.core.services import Services
 from gateway.api.core.transport.body import FileRoute
 from gateway.api.core.transport.json_response import JsonResponse
@@ -40,10 +40,6 @@ class LabelReference(WireModel):
 
 class LabelReferences(WireModel):
     data: list[LabelReference] = Field(min_length=1, max_length=MAX_LABELS, fail_fast=True)
-
-
-class LabelListing(Paging):
-    order: Literal["asc", "desc"] = "desc"
 
 
 class StoredLabel(TypedDict):
@@ -85,11 +81,11 @@ def routes(services: Services) -> APIRouter:
             raise invalid(f"{param}.text", "It is empty")
         return text, is_ad
 
-    async def add(rows: list[tuple[str, bool]]) -> list[Document]:
+    async def add(rows: list[tuple[str, bool]], review_ids: dict[str, str]) -> list[Document]:
         texts = dict(rows)
         if both := next((text for text, is_ad in rows if texts[text] != is_ad), None):
             raise invalid("data", f"The text {both[:80]!r} is labelled both ad and normal")
-        return await moderator.add_labels(texts)
+        return await moderator.add_labels(texts, review_ids)
 
     async def delete(ids: list[str]) -> list[Deleted]:
         await moderator.delete_labels(ids)
@@ -98,10 +94,11 @@ def routes(services: Services) -> APIRouter:
     @router.post("/labels", response_model=AddedLabels)
     async def add_labels(body: NewLabels) -> JsonResponse:
         rows = [await read(label, f"data[{index}]") for index, label in enumerate(body.data)]
-        return JsonResponse({"object": "list", "data": await add(rows)})
+        named = {text: each.id for (text, _), each in zip(rows, body.data, strict=True) if each.id}
+        return JsonResponse({"object": "list", "data": await add(rows, named)})
 
     @router.get("/labels", response_model=ListPage[StoredLabel])
-    async def list_labels(query: Annotated[LabelListing, Query()]) -> JsonResponse:
+    async def list_labels(query: Annotated[NewestFirst, Query()]) -> JsonResponse:
         return JsonResponse(query.page(await moderator.labels.page(query.rows)))
 
     @router.delete("/labels")
@@ -130,7 +127,7 @@ def routes(services: Services) -> APIRouter:
         dataset = await asyncio.to_thread(
             parse_examples, content, "The file", is_json=is_json, encoding=encoding
         )
-        added = await add([(_storable(each.text), each.is_ad) for each in dataset.examples])
+        added = await add([(_storable(each.text), each.is_ad) for each in dataset.examples], {})
         return {"imported": len(added), "skipped": dataset.skipped}
 
     router.add_api_route(

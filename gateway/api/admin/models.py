@@ -101,21 +101,33 @@ def routes(services: Services) -> APIRouter:
         }
 
     def administered(model_id: str, http: Request) -> ModelEntry:
-        if not visit(http.scope).admin:
-            message = "Only the admin key may load and unload models."
+        if not visit(http.scope).manages_models:
+            message = (
+                'Only the admin key, or one with the permission "models", may load and unload.'
+            )
             raise GatewayError(message, 403, code="admin_key_required")
-        return manager.config.entry(model_id)
+        return usable(model_id, http)
+
+    def usable(model_id: str, http: Request) -> ModelEntry:
+        entry = manager.config.entry(model_id)
+        visit(http.scope).key.check_model(entry.id)
+        return entry
 
     @router.get("/models")
-    async def list_models() -> Models:
-        entries = manager.config.models
+    async def list_models(http: Request) -> Models:
+        key = visit(http.scope).key
+        entries = [entry for entry in manager.config.models if key.may_use(entry.id)]
         details = await manager.catalogue.describe(entries)
         data = list(map(model, entries, details))
-        return {"object": "list", "data": data, "default_model": manager.config.default_model}
+        return {
+            "object": "list",
+            "data": data,
+            "default_model": key.narrowed(manager.config).default_model,
+        }
 
     @router.get("/models/{model_id:path}")
-    async def retrieve_model(model_id: str) -> ModelCard:
-        entry = manager.config.entry(model_id)
+    async def retrieve_model(model_id: str, http: Request) -> ModelCard:
+        entry = usable(model_id, http)
         return model(entry, *await manager.catalogue.describe([entry]))
 
     @router.post("/models/{model_id:path}/load")
@@ -134,15 +146,16 @@ def routes(services: Services) -> APIRouter:
     @router.post("/models/{model_id:path}/unload")
     async def unload_model(model_id: str, http: Request) -> ModelCard:
         await manager.unload(administered(model_id, http))
-        return await retrieve_model(model_id)
+        return await retrieve_model(model_id, http)
 
     @router.get("/engines")
     async def list_engines() -> Engines:
         return {"engines": msgspec.to_builtins(list((await manager.catalogue.engines()).values()))}
 
     @router.get("/sessions")
-    async def list_sessions() -> Sessions:
-        data = [_describe_session(session) for session in manager.sessions if session.resident]
+    async def list_sessions(http: Request) -> Sessions:
+        shown = [each for each in manager.sessions if visit(http.scope).key.may_use(each.entry.id)]
+        data = [_describe_session(session) for session in shown if session.resident]
         return {"object": "list", "data": data}
 
     return router

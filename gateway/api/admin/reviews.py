@@ -1,5 +1,6 @@
-"""GET /admin/reviews, and the pre-filter's scores at /admin/scores."""
+"""The routes under /admin/reviews, and the pre-filter's scores at /admin/scores."""
 
+from contextlib import suppress
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query
@@ -8,9 +9,10 @@ from typing_extensions import TypedDict
 
 from gateway.api.admin.guard import admin_router
 from gateway.api.core.bodies import WireModel
-from gateway.api.core.paging import ListPage, Paging
+from gateway.api.core.paging import Deleted, ListPage, NewestFirst, Paging
 from gateway.api.core.services import Services
 from gateway.api.core.transport.json_response import JsonResponse
+from gateway.errors import GatewayError
 from gateway.moderation.reading import MAX_TEXT_CHARACTERS
 from gateway.moderation.review import kept_from
 from gateway.moderation.teaching import OPERATOR
@@ -20,8 +22,7 @@ from gateway.storage.reviews import ReviewFilter
 ReviewVerdict = Literal["blocked", "flagged", "borderline"]
 
 
-class ReviewListing(Paging):
-    order: Literal["asc", "desc"] = "desc"
+class ReviewListing(NewestFirst):
     verdict: ReviewVerdict | None = None
     label: Literal["ad", "normal", "none"] | None = None
     user: str | None = Field(None, max_length=1024)
@@ -82,15 +83,25 @@ def routes(services: Services) -> APIRouter:
 
     @router.get("/reviews", response_model=ListPage[KeptText])
     async def list_reviews(query: Annotated[ReviewListing, Query()]) -> JsonResponse:
-        await log.flush()
-        return JsonResponse(query.page(await log.reviews.page(query.rows, query.wanted)))
+        with suppress(GatewayError):  # a full disk can still be read
+            await log.flush()
+        rows = await log.reviews.page(query.rows, query.wanted)
+        named = [row | {"key": services.keys.label(row["key"])} for row in rows]
+        return JsonResponse(query.page(named))
+
+    @router.delete("/reviews/{review_id}")
+    async def delete_review(review_id: str) -> Deleted:
+        """A label that was made from it stays."""
+        await log.reviews.delete(review_id)
+        return {"object": "review.deleted", "id": review_id, "deleted": True}
 
     @router.get("/scores")
     async def count_scores() -> Scores:
         """Histograms of the requests that the pre-filter screened, and of labelled reviews."""
         if not (policy := services.config.moderation):
             return {"prefilter": None}
-        await log.flush()
+        with suppress(GatewayError):  # a full disk can still be read
+            await log.flush()
         screened = await log.scores.histogram(policy.model)
         return {
             "prefilter": {

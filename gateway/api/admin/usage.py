@@ -1,25 +1,61 @@
 """GET /admin/usage and GET /admin/traffic."""
 
-import heapq
-import time
-from datetime import UTC, datetime
+import csv
+import io
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from datetime import UTC, date, datetime, timedelta
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Query, Response
+from fastapi.responses import StreamingResponse
+from pydantic import BaseModel, Field
 from typing_extensions import TypedDict
 
+from gateway.access.keys import Keys
 from gateway.api.admin.guard import admin_router
 from gateway.api.core.services import Services
 from gateway.api.core.traffic import INTERVAL_SECONDS, INTERVALS, Interval
+from gateway.api.core.transport.json_response import JsonResponse
 from gateway.config.settings import RateLimits
-from gateway.quotas.ledger import Account
+from gateway.errors import GatewayError
+from gateway.moderation.dataset import as_plain_cell
+from gateway.storage.records import Document
+from gateway.storage.usage import COUNTS, KEPT_DAYS, UsageFilter
+
+FIRST_DAY = date(1970, 1, 1)
 
 
-class KeyUsage(TypedDict):
-    key: str | None
+class UsageQuery(BaseModel):
+    day: date | None = Field(None, ge=FIRST_DAY, description="In UTC. The default is today.")
+    days: int = Field(
+        1, ge=1, le=KEPT_DAYS, description="So many days, of which `day` is the last."
+    )
+    key: str | None = Field(None, max_length=64, description="A name or a fingerprint.")
+    user: str | None = Field(None, max_length=1024)
+    model: str | None = Field(None, max_length=256)
+    order_by: Literal["tokens", "requests", "flagged", "refused"] = "tokens"
+    limit: int = Field(100, ge=1, le=10_000, description="Of users. The CSV has every row.")
+    format: Literal["json", "csv"] = "json"
+
+
+class Counts(TypedDict):
     requests: int
     tokens: int
     flagged: int
+    refused: int
+
+
+class DayUsage(Counts):
+    day: str
+
+
+class ModelUsage(Counts):
+    model: str | None
+
+
+class KeyUsage(Counts):
+    key: str | None
 
 
 class UserUsage(KeyUsage):
@@ -27,9 +63,11 @@ class UserUsage(KeyUsage):
     user_fingerprint: str
 
 
-class DailyUsage(TypedDict):
+class Usage(TypedDict):
     day: str
     rate_limits: RateLimits
+    days: list[DayUsage]
+    models: list[ModelUsage]
     keys: list[KeyUsage]
     users: list[UserUsage]
     has_more: bool
@@ -44,27 +82,35 @@ class RecentTraffic(TypedDict):
 def routes(services: Services) -> APIRouter:
     router = admin_router(services.keys)
 
-    @router.get("/usage")
-    async def usage(
-        order_by: Literal["tokens", "requests", "flagged"] = "tokens",
-        limit: Annotated[int, Query(ge=1, le=10_000)] = 100,
-    ) -> DailyUsage:
-        """Today's counts: every key, and the heaviest users."""
-        now = time.time()
-        services.ledger.turn_day(now)
-        active = [each for each in services.ledger if each.counts.requests or each.counts.tokens]
-        users = [account for account in active if account.id[1]]
-        heaviest = heapq.nlargest(limit, users, key=lambda each: getattr(each.counts, order_by))
-        return {
-            "day": datetime.fromtimestamp(now, UTC).date().isoformat(),
-            "rate_limits": services.config.rate_limits,
-            "keys": [_counts(account) for account in active if not account.id[1]],
-            "users": [
-                {**_counts(each), "user": each.name, "user_fingerprint": each.id[1]}
-                for each in heaviest
-            ],
-            "has_more": len(users) > limit,
-        }
+    @router.get("/usage", response_model=Usage)
+    async def usage(query: Annotated[UsageQuery, Query()]) -> Response:
+        """The counts of each day, model and key, and of the heaviest users."""
+        keys, store = services.keys, services.history.store
+        day = query.day or datetime.now(UTC).date()
+        end = (day - FIRST_DAY).days + 1
+        key = None if query.key is None else keys.fingerprint(query.key)
+        wanted = UsageFilter(range(end - query.days, end), key, query.user, query.model)
+        with suppress(GatewayError):  # a full disk can still be read
+            await services.history.flush()
+        if query.format == "csv":
+            batches = store.export(wanted)
+            first: list[Document] = await anext(
+                batches, []
+            )  # so that a failure is still an HTTP error
+            headers = {"content-disposition": f'attachment; filename="usage-{day}.csv"'}
+            return StreamingResponse(_csv(first, batches, keys), 200, headers, "text/csv")
+        users = await store.heaviest_users(wanted, query.order_by, query.limit + 1)
+        return JsonResponse(
+            {
+                "day": day.isoformat(),
+                "rate_limits": services.config.rate_limits.model_dump(),
+                "days": _named(await store.totals(wanted, "day"), keys),
+                "models": _named(await store.totals(wanted, "model"), keys),
+                "keys": _named(await store.totals(wanted, "key"), keys),
+                "users": _named(users[: query.limit], keys),
+                "has_more": len(users) > query.limit,
+            }
+        )
 
     @router.get("/traffic")
     async def traffic() -> RecentTraffic:
@@ -78,11 +124,29 @@ def routes(services: Services) -> APIRouter:
     return router
 
 
-def _counts(account: Account) -> KeyUsage:
-    counts = account.counts
-    return {
-        "key": account.id[0] or None,
-        "requests": counts.requests,
-        "tokens": counts.tokens,
-        "flagged": counts.flagged,
-    }
+def _named(rows: list[Document], keys: Keys) -> list[Document]:
+    """Give days as dates, and keys by their names."""
+    for row in rows:
+        if "day" in row:
+            row["day"] = (FIRST_DAY + timedelta(row["day"])).isoformat()
+        if "key" in row:
+            row["key"] = keys.label(row["key"])
+        if "model" in row:
+            row["model"] = row["model"] or None  # earlier releases did not note it
+    return rows
+
+
+async def _csv(
+    rows: list[Document], more: AsyncIterator[list[Document]], keys: Keys
+) -> AsyncIterator[str]:
+    columns = ["day", "key", "user", "user_fingerprint", "model", *COUNTS]
+    yield f"\ufeff{','.join(columns)}\r\n"  # without the mark, Excel garbles Chinese
+    while rows:
+        text = io.StringIO()
+        # Every text is quoted, so that no spreadsheet splits an id at a semicolon or a tab.
+        writer = csv.DictWriter(text, columns, quoting=csv.QUOTE_NONNUMERIC)
+        writer.writerows(
+            row | {"user": as_plain_cell(row["user"] or "")} for row in _named(rows, keys)
+        )
+        yield text.getvalue()
+        rows = await anext(more, [])

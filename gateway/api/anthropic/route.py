@@ -25,7 +25,7 @@ def routes(pipeline: Pipeline) -> APIRouter:
 
     @router.post(PATH, response_model=AnswerMessage)
     async def create_message(body: MessagesBody, http: Request) -> Response:
-        entry = await pipeline.model_for(body.model, "chat")
+        entry = await pipeline.model_for(http, body.model, "chat")
         request, options = await off_loop(
             http, lambda: body.translate(new_id("msg_"), entry.defaults)
         )
@@ -37,7 +37,7 @@ def routes(pipeline: Pipeline) -> APIRouter:
 
     @router.post(f"{PATH}/count_tokens")
     async def count_message_tokens(body: PromptBody, http: Request) -> TokenCount:
-        entry = await pipeline.model_for(body.model, "chat")
+        entry = await pipeline.model_for(http, body.model, "chat")
         chat, options = await off_loop(http, lambda: body.translate(new_id(""), entry.defaults))
         request = TokenizeRequest(id=chat.id, source=chat)
         answer = await pipeline.ask(http, entry, request, options, Tokenized)

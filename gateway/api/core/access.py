@@ -10,6 +10,7 @@ from starlette.datastructures import Headers
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from gateway.access.keys import Key, Keys
 from gateway.api.core.services import Services
 from gateway.api.core.transport.errors import error_response
 from gateway.api.core.visit import visit
@@ -30,6 +31,8 @@ class Access:
         app = self._app
         if scope["type"] == "http":
             try:
+                if not self._services.keys.is_loaded:  # an app that is mounted has no lifespan
+                    await self._services.open_store()
                 self._admit(scope, Headers(scope=scope))
             except GatewayError as error:
                 app = error_response(error)
@@ -37,25 +40,36 @@ class Access:
 
     def _admit(self, scope: Scope, headers: Headers) -> None:
         keys, this = self._services.keys, visit(scope)
-        scheme, _, bearer = headers.get("authorization", "").encode("latin-1").partition(b" ")
-        caller, admin = keys.identify(bearer if scheme.lower() == b"bearer" else b"")
-        if not caller:  # Anthropic's clients may send both, and a placeholder in either
-            caller, admin = keys.identify(headers.get("x-api-key", "").encode("latin-1"))
-        this.trusted = bool(caller) or not keys.required
-        this.admin = admin or (this.trusted and not keys.admin_required)
         path = scope["path"].removeprefix(scope.get("root_path", ""))
+        is_public = path == "/health" or self._is_public(path)
+        try:
+            key = self._identify(headers)
+        except GatewayError:
+            if not is_public:
+                raise
+            key = None
+        is_admin = bool(key and key.is_admin)
+        this.trusted = bool(key) or not keys.required
+        this.is_operator = is_admin or not (keys.required or keys.admin_required)
+        if key and key.name:
+            this.manages_models = "models" in key.settings.permissions
+        else:
+            this.manages_models = is_admin or not keys.admin_required
         if not keys.required:
-            if not (self._services.allow_unauthenticated or admin):
+            if not (self._services.allow_unauthenticated or is_admin):
                 _refuse_proxied(headers, scope)
             _refuse_foreign(headers, self._services.config)
-        elif caller:
-            this.caller = caller
-        elif path != "/health" and not self._is_public(path):
-            message = (
-                "This server needs a valid API key, "
-                "sent as `Authorization: Bearer KEY` or `x-api-key: KEY`."
-            )
-            raise GatewayError(message, 401, code="invalid_api_key")
+        elif key:
+            this.key = key
+        elif not is_public:
+            raise _without_key(keys)
+
+    def _identify(self, headers: Headers) -> Key | None:
+        keys = self._services.keys
+        scheme, _, bearer = headers.get("authorization", "").encode("latin-1").partition(b" ")
+        key = keys.identify(bearer) if scheme.lower() == b"bearer" else None
+        # Anthropic's clients may send both, and a placeholder in either.
+        return key or keys.identify(headers.get("x-api-key", "").encode("latin-1"))
 
 
 class Cors(CORSMiddleware):
@@ -74,6 +88,17 @@ class Cors(CORSMiddleware):
 
     def is_allowed_origin(self, origin: str) -> bool:
         return _is_listed(origin, self._services.config)
+
+
+def _without_key(keys: Keys) -> GatewayError:
+    if not keys.is_loaded:
+        message = "This key cannot be checked until the server has reached its database."
+        return GatewayError(message, 503, code="storage_failed", retry_after=5)
+    message = (
+        "This server needs a valid API key, "
+        "sent as `Authorization: Bearer KEY` or `x-api-key: KEY`."
+    )
+    return GatewayError(message, 401, code="invalid_api_key")
 
 
 def _is_listed(origin: str, config: Config) -> bool:

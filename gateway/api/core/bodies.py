@@ -73,7 +73,7 @@ class RequestBody(WireModel):
     @field_validator("safety_identifier", "user")
     @classmethod
     def _shorten(cls, value: Any) -> str:
-        return _identifier(value)
+        return end_user_id(value)
 
     @property
     def end_user(self) -> str:
@@ -87,7 +87,7 @@ def _is_whole(number: float) -> bool:
     return number.is_integer() and abs(number) <= 2**53
 
 
-def _identifier(value: Any) -> str:
+def end_user_id(value: Any) -> str:
     """Return a user id, which may be a number, as text. A long one is cut and ends in a hash."""
     text = str(value) if type(value) in (str, int) else ""
     if len(text) <= MAX_IDENTIFIER:

@@ -1,44 +1,65 @@
 """What one request uses: for its quotas, the metrics and its line in the log."""
 
 import time
+from collections import Counter
+from typing import Self
 
+from gateway.access.demand import Demand
+from gateway.access.limits import allowances, headers
+from gateway.access.settings import overridden
+from gateway.access.standings import Standing
 from gateway.api.core.answers import Events, Stopwatch
 from gateway.api.core.services import Services
 from gateway.api.core.visit import Visit
+from gateway.config.settings import RateLimits
 from gateway.errors import GatewayError
 from gateway.moderation.verdicts import Unscored, Verdict
 from gateway.neutral.caller import Caller
 from gateway.neutral.events import Embedded, Ending, Finished, Ranked
-from gateway.quotas.limits import allowances, headers, take_request
-from gateway.quotas.reservations import Demand
 
 
 class Meter:
+    """It is entered for the length of the request. Leaving it counts the request in the history."""
+
     def __init__(self, services: Services, visit: Visit, caller: Caller, model: str) -> None:
-        self._services, self._notes, self._model = services, visit.notes, model
-        self._headers = visit.headers
-        self._charged = self._reserved = 0
+        self._services, self._visit, self._caller, self._model = services, visit, caller, model
+        self._notes = visit.notes
+        self._counts: Counter[str] = Counter()
         self._demand = Demand()
         self.stopwatch = Stopwatch()
+        self.standing = services.standings.of(caller)
+        limits = _limits(services.config.rate_limits, visit.key.settings.rate_limits, self.standing)
+        self._claim = services.quotas.claim(caller, limits)
         self._notes["model"] = model
         if caller.user:
             self._notes["user"] = caller.user_fingerprint
-        self._accounts = services.ledger.accounts(caller, time.time())
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        self._services.quotas.shrink(self._claim, 0)
+        if isinstance(error, GatewayError) and (
+            error.status in (403, 429) or error.flagged is not None
+        ):
+            self._counts["refused"] += 1
+        if self._counts:
+            self._services.history.add(
+                self._caller, self._model, self._visit.received, self._counts
+            )
 
     async def admit(self, demand: Demand) -> None:
-        """Count the request and reserve its tokens until `release`, or refuse it."""
-        await self._services.reservations.wait_for_room(self._accounts, demand)
-        now, limits = time.time(), self._services.config.rate_limits
-        refusal = take_request(self._accounts, limits, now)
-        self._headers |= headers(allowances(self._accounts, limits, now))
-        if refusal:
-            raise refusal
-        self._services.ledger.add(self._accounts, requests=1)
+        """Count the request and reserve its tokens, or refuse it."""
+        self._visit.key.check_model(self._model)
+        if self.standing.ban:
+            raise self.standing.ban
+        claim = self._claim
+        try:
+            await self._services.quotas.admit(claim, demand)
+        finally:
+            self._visit.headers |= headers(allowances(claim.accounts, claim.limits, time.time()))
+        self._counts["requests"] += 1
         self._demand = demand
-        self._reserve(demand.tokens, wake=False)
-
-    def release(self) -> None:
-        self._reserve(0, wake=True)
 
     def note_backend(self, backend: str) -> None:
         self._notes["backend"] = backend
@@ -47,30 +68,29 @@ class Meter:
         if isinstance(outcome, Verdict):
             self._notes |= {"verdict": outcome.name, "score": round(max(outcome.scores), 3)}
             flagged = sum(score >= outcome.policy.threshold for score in outcome.scores)
-            self._services.ledger.add(self._accounts, flagged=flagged)
+            self._counts["flagged"] += flagged
         elif outcome:
             self._notes["verdict"] = "unscored"
 
     def charge_prompts(self, tokens: int) -> None:
         self.charge(tokens)
-        self._reserve(self._demand.tokens - self._demand.prompts, wake=True)
+        self._services.quotas.shrink(self._claim, self._demand.tokens - self._demand.prompts)
 
     def charge(self, tokens: int) -> None:
         """As they are computed, since a client may leave before the totals."""
-        self._charged += tokens
-        self._services.ledger.add(self._accounts, tokens=tokens)
-        self._reserve(max(self._reserved - tokens, 0), wake=False)
+        self._counts["tokens"] += tokens
+        self._claim.charge(tokens)
 
     def note_ending(self, ending: Ending) -> None:
         self._services.metrics.count(ending, self._model, self._notes["backend"])
         if isinstance(ending, Embedded | Ranked):
             self._notes["prompt_tokens"] = ending.prompt_tokens
-            self.charge(ending.prompt_tokens - self._charged)
+            self.charge(ending.prompt_tokens - self._counts["tokens"])
         elif isinstance(ending, Finished):
             for name in ("prompt_tokens", "cached_tokens", "completion_tokens"):
                 self._notes[name] = getattr(ending, name)
-            self.charge(ending.prompt_tokens + ending.completion_tokens - self._charged)
-        self.release()
+            self.charge(ending.prompt_tokens + ending.completion_tokens - self._counts["tokens"])
+        self._services.quotas.shrink(self._claim, 0)
 
     async def observe(self, events: Events) -> Events:
         metrics, labels = self._services.metrics, (self._model, self._notes["backend"])
@@ -91,6 +111,11 @@ class Meter:
             self._notes["error"] = error.code
             raise
 
-    def _reserve(self, tokens: int, *, wake: bool) -> None:
-        self._services.reservations.change(self._accounts, tokens - self._reserved, wake=wake)
-        self._reserved = tokens
+
+def _limits(server: RateLimits, of_key: RateLimits | None, standing: Standing) -> RateLimits:
+    """A user's own limits come before their key's, and a key's before the server's."""
+    if not (of_key or standing.quota):
+        return server
+    of_key = of_key or RateLimits()
+    user = overridden(overridden(server.user, of_key.user), standing.quota)
+    return RateLimits(key=overridden(server.key, of_key.key), user=user)

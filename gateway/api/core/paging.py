@@ -54,3 +54,7 @@ class Paging(BaseModel):
         if self.after not in ids:
             raise invalid("after", "No item in this list has that id")
         return self.page(items[ids.index(self.after) :])
+
+
+class NewestFirst(Paging):
+    order: Literal["asc", "desc"] = "desc"

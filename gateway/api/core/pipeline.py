@@ -5,7 +5,7 @@ It screens every request that it takes. A route gets no session, so it has no wa
 
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
-from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TypeVar
@@ -13,6 +13,7 @@ from typing import TypeVar
 from fastapi import Request as HttpRequest
 from msgspec.structs import replace
 
+from gateway.access.demand import Demand
 from gateway.api.core.answers import Answered, Answering, Envelope
 from gateway.api.core.defaults import asks_truncation, with_defaults, with_sampling
 from gateway.api.core.images import ImageReader
@@ -30,7 +31,7 @@ from gateway.config.settings import Config, Moderation
 from gateway.config.traits import engine_traits
 from gateway.errors import GatewayError
 from gateway.moderation.reading import UserInput, speakers, user_input, without_names
-from gateway.moderation.verdicts import AskedPolicy, Unscored, Verdict, policies
+from gateway.moderation.verdicts import AskedPolicy, Unscored, Verdict, never_blocking, policies
 from gateway.neutral.caller import Caller
 from gateway.neutral.events import Detokenized, Ending, Finished
 from gateway.neutral.requests import (
@@ -41,7 +42,6 @@ from gateway.neutral.requests import (
     TextRequest,
     TokenizeRequest,
 )
-from gateway.quotas.reservations import Demand
 from gateway.sessions.session import Session
 from gateway.storage.ids import new_id
 
@@ -82,8 +82,14 @@ class Pipeline:
     def config(self) -> Config:
         return self._services.config
 
-    async def model_for(self, model_id: str | None, capability: str) -> ModelEntry:
-        return await self._services.manager.catalogue.model_for(self.config, model_id, capability)
+    async def model_for(
+        self, http: HttpRequest, model_id: str | None, capability: str
+    ) -> ModelEntry:
+        """Return the named model, or else the first suitable one that the caller's key may use."""
+        config = (
+            self.config if model_id is not None else visit(http.scope).key.narrowed(self.config)
+        )
+        return await self._services.manager.catalogue.model_for(config, model_id, capability)
 
     def context_of(self, entry: ModelEntry) -> int | None:
         return self._services.manager.catalogue.known(entry).context
@@ -102,7 +108,7 @@ class Pipeline:
         """Enter once the engine has accepted the request. Leaving early cancels it."""
         passage = _Passage(self._services, http, entry, options)
         async with while_connected(http), AsyncExitStack() as claims:
-            claims.callback(passage.meter.release)
+            claims.enter_context(passage.meter)
             async with passage.to_session(request) as (admitted, session, origin):
                 assert isinstance(admitted, ChatRequest | TextRequest)
                 admitted = with_sampling(admitted, entry, session.details)
@@ -136,8 +142,7 @@ class Pipeline:
     ) -> Answered[Result]:
         """Run a request that is answered in one event."""
         passage = _Passage(self._services, http, entry, options)
-        with ExitStack() as claims:
-            claims.callback(passage.meter.release)
+        with passage.meter:
             async with (
                 while_connected(http),
                 passage.to_session(request) as (admitted, session, origin),
@@ -151,11 +156,14 @@ class Pipeline:
         self, http: HttpRequest, entry: ModelEntry, texts: list[str], options: Options
     ) -> Answered[Verdict]:
         passage = _Passage(self._services, http, entry, options)
-        await passage.meter.admit(Demand())
         policy = Moderation(model=entry.id, threshold=self.config.threshold)
-        async with while_connected(http), passage.session() as (session, origin):
-            verdict = await self._services.moderator.judge(session, policy, texts, passage.caller)
-        passage.meter.note_verdict(verdict)
+        with passage.meter as meter:
+            await meter.admit(Demand())
+            async with while_connected(http), passage.session() as (session, origin):
+                verdict = await self._services.moderator.judge(
+                    session, policy, texts, passage.caller
+                )
+            meter.note_verdict(verdict)
         return Answered(verdict, origin, None, passage.meter.stopwatch)
 
 
@@ -219,7 +227,10 @@ class _Passage:
 
     async def _screened(self, request: Request) -> Request:
         """Refuse an ad, and return any other request without the speakers' names that are ads."""
-        applying = policies(self._services.config, self._options.moderation)
+        of_key = self._visit.key.settings.moderation
+        applying = policies(self._services.config, self._options.moderation, of_key)
+        if self.meter.standing.is_trusted:
+            applying = never_blocking(applying)
         if not applying or not (given := user_input(request)):
             return request
         given.check_lengths(self._context)

@@ -2,32 +2,34 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Coroutine
 from contextlib import AsyncExitStack, suppress
 from typing import Literal
 
-from gateway.api.core.keys import Keys
+from gateway.access.history import History
+from gateway.access.keys import Keys
+from gateway.access.quotas import Quotas
+from gateway.access.standings import Standings
 from gateway.api.core.metrics import Metrics
 from gateway.api.core.traffic import Traffic
 from gateway.config.entry import ModelEntry
-from gateway.config.folders import data_folder
 from gateway.config.settings import Config, Moderation
 from gateway.engines.registry import check_engines
 from gateway.errors import GatewayError
 from gateway.moderation.moderator import Moderator
 from gateway.moderation.review import ReviewLog
-from gateway.quotas.keeper import LedgerKeeper
-from gateway.quotas.ledger import Ledger
-from gateway.quotas.reservations import Reservations
 from gateway.sessions.manager import SessionManager
 from gateway.sessions.session import Session
-from gateway.storage import moderation, records, scores, usage
+from gateway.storage import released, schema
+from gateway.storage.accounts import AccountStore
 from gateway.storage.database import Database
+from gateway.storage.erasures import Erasures
+from gateway.storage.keys import KeyStore
 from gateway.storage.labels import LabelStore
-from gateway.storage.records import Store
-from gateway.storage.reviews import ReviewStore
-
-EXPIRY_SECONDS, EXPIRY_RETRY_SECONDS = 1, 60
+from gateway.storage.people import PeopleStore
+from gateway.storage.records import AnswerStore
+from gateway.storage.upkeep import Upkeep
+from gateway.storage.usage import UsageStore
 
 logger = logging.getLogger(__name__)
 
@@ -35,26 +37,33 @@ logger = logging.getLogger(__name__)
 class Services:
     def __init__(self, config: Config, *, allow_unauthenticated: bool = False) -> None:
         check_engines(config)
-        self.keys = Keys()
         self.allow_unauthenticated = allow_unauthenticated
         self.manager = SessionManager(config)
-        self._answers = Database(data_folder() / records.FILE_NAME, records.MIGRATIONS)
-        self._moderation = Database(data_folder() / moderation.FILE_NAME, moderation.MIGRATIONS)
-        self._usage = Database(data_folder() / usage.FILE_NAME, usage.MIGRATIONS)
-        self._scores = Database(data_folder() / scores.FILE_NAME, scores.MIGRATIONS)
-        self.ledger = Ledger()
-        self.reservations = Reservations(lambda: self.config)
-        self._keeper = LedgerKeeper(self.ledger, usage.UsageStore(self._usage))
-        self.store = Store(
-            self._answers, lambda: self.config.retention_days, self.manager.disk_cache.erase
+        self._database = database = Database.from_environment()
+        self._erasures = erasures = Erasures(database, self.manager.erase)
+        self.keys = Keys(KeyStore(database))
+        self.standings = Standings(PeopleStore(database))
+        self.quotas = Quotas(AccountStore(database), lambda: self.config)
+        self.history = History(UsageStore(database), erasures)
+        self.store = AnswerStore(database, lambda: self.config.retention_days, erasures)
+        log = ReviewLog(database, erasures, lambda: self.config.review_days)
+        self.moderator = Moderator(self.manager, LabelStore(database), log)
+        self._upkeep = Upkeep(
+            database,
+            followers={
+                schema.keys: self.keys.reload,
+                schema.standings: self.standings.reload,
+                schema.labels: self.moderator.refresh,
+                schema.erasures: erasures.carry_out,
+            },
+            writers=[self.quotas, self.history, log],
+            expiring=[self.store, log, self.history, self.quotas, self.standings.store, erasures],
         )
-        reviews = ReviewStore(self._moderation, lambda: self.config.review_days)
-        log = ReviewLog(reviews, scores.ScoreStore(self._scores), lambda: self.config.review_days)
-        self.moderator = Moderator(self.manager, LabelStore(self._moderation), log)
         self.metrics = Metrics(self.manager, self.moderator)
         self.traffic = Traffic(self.metrics.registry)
         self.status: Literal["starting", "ok", "draining"] = "starting"
         self.in_flight = 0
+        self._follows_store = False
         self._tasks: set[asyncio.Task[None]] = set()
         self._reconfiguring = asyncio.Lock()
 
@@ -62,15 +71,29 @@ class Services:
     def config(self) -> Config:
         return self.manager.config
 
+    async def open_store(self) -> None:
+        """Read the keys, bans and labels, and follow them from now on. A second call only waits."""
+        async with self._reconfiguring:
+            if self._follows_store:
+                return
+            try:
+                await self._upkeep.load()
+            except GatewayError:
+                # Without its labels a filter would be wrong, and without any key nobody gets in.
+                if self.config.moderation or not (self.keys.exist or self.keys.is_loaded):
+                    raise
+            finally:
+                self._follows_store = True
+                self.in_background(self._upkeep.run_forever())
+        if self.config.moderation and released.MODERATION in self._database.unimported:
+            raise self._database.unimported[released.MODERATION]
+
     async def start(self) -> None:
         """A pre-filter that cannot load stops the start."""
-        await self._keeper.restore()
+        await self.open_store()
         await self.reconfigure(self.config)
-        self.in_background(self._keeper.write_forever())
         self.in_background(self.manager.sweep_forever())
         self.in_background(self.manager.disk_cache.sweep_forever())
-        for expire in (self.store.expire, self.moderator.log.maintain):
-            self.in_background(_expire_forever(expire))
         self.in_background(self.traffic.sample_forever())
 
     async def reconfigure(self, config: Config) -> None:
@@ -81,7 +104,7 @@ class Services:
             if config.moderation:
                 prefilter = self.manager.use(config.classifier(None), patient=True)
                 _check_lists(config.moderation, await stack.enter_async_context(prefilter))
-            await self.moderator.refresh(config)
+            await self.moderator.use_lists(config.moderation)
             self.manager.reconfigure(config)
         self.manager.catalogue.forget_missing()
         self.in_background(self._preload())
@@ -92,6 +115,16 @@ class Services:
                 pass
         except GatewayError as error:
             logger.error("%s was not preloaded. %s", entry.id, error)
+
+    async def erase_user(self, user: str) -> dict[str, int]:
+        """Erase a person's text and id, and count the rows. Other replicas' caches follow."""
+        for unwritten in (self.history, self.moderator.log):
+            with suppress(GatewayError):  # a full disk must not stop an erasure
+                await unwritten.flush()
+        counts = await self.standings.store.erase(user)
+        await self._erasures.carry_out()
+        await self.moderator.refresh()
+        return counts
 
     async def drain(self) -> None:
         """Refuse new requests, and wait for those in flight."""
@@ -105,10 +138,8 @@ class Services:
         for task in self._tasks:
             task.cancel()
         await self.manager.close()
-        await self.moderator.log.flush()
-        await self._keeper.write()
-        for database in (self._answers, self._moderation, self._usage, self._scores):
-            await database.close()
+        await self._upkeep.close()
+        await self._database.close()
 
     def in_background(self, work: Coroutine[None, None, None]) -> None:
         self._tasks.add(task := asyncio.create_task(work))
@@ -119,16 +150,6 @@ class Services:
             await self.load(entry)
         if self.status == "starting":
             self.status = "ok"
-
-
-async def _expire_forever(expire: Callable[[], Awaitable[None]]) -> None:
-    while True:
-        try:
-            await expire()
-        except (GatewayError, OSError) as error:
-            logger.error("What has expired was not deleted. %s", error)
-            await asyncio.sleep(EXPIRY_RETRY_SECONDS)
-        await asyncio.sleep(EXPIRY_SECONDS)
 
 
 def _check_lists(policy: Moderation, session: Session) -> None:

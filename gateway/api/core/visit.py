@@ -10,11 +10,11 @@ from typing import Any
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from gateway.access.keys import Key
 from gateway.api.core.services import Services
 from gateway.api.core.transport.errors import error_response
 from gateway.errors import GatewayError, stopping
 from gateway.logs import without_message
-from gateway.neutral.caller import Caller
 
 REQUEST_ID = re.compile(r"[\w.:-]{1,128}", re.ASCII)
 MAX_LOGGED_PATH = 200
@@ -26,15 +26,20 @@ logger = logging.getLogger("gateway.request")
 
 @dataclass
 class Visit:
-    caller: str = ""
-    """A hash of its key. Empty on a server that has no keys."""
+    key: Key = field(default_factory=Key)
     trusted: bool = False
-    admin: bool = False
+    manages_models: bool = False
+    is_operator: bool = False
+    """Whether it may use /admin."""
     received: float = field(default_factory=time.time)
     notes: dict[str, Any] = field(default_factory=dict)
     """For the log. Never a key, nor any text of a body or a query."""
     headers: dict[str, str] = field(default_factory=dict)
     """For the response, whichever way it ends."""
+
+    @property
+    def caller(self) -> str:
+        return self.key.owner
 
 
 def visit(scope: Scope) -> Visit:
@@ -80,7 +85,7 @@ class Visits:
         notes, route = visit(scope).notes, getattr(scope.get("route"), "path_format", "other")
         if status == 200 and route in POLLED and _is_poll(scope):
             return
-        if key := Caller(visit(scope).caller).key_fingerprint:
+        if key := visit(scope).key.label:
             notes["key"] = key
         if status == 404:
             notes["path"] = scope["path"][:MAX_LOGGED_PATH]  # it shows what a client expects
@@ -94,4 +99,4 @@ class Visits:
 
 def _is_poll(scope: Scope) -> bool:
     """An open console asks every few seconds, which would bury the log's other lines."""
-    return visit(scope).admin and "x-gateway-poll" in Headers(scope=scope)
+    return visit(scope).is_operator and "x-gateway-poll" in Headers(scope=scope)

@@ -124,7 +124,7 @@ def routes(pipeline: Pipeline) -> APIRouter:
 
     @router.post("/v1/completions", response_model=TextCompletion)
     async def create_completion(body: CompletionRequest, http: Request) -> Response:
-        entry = await pipeline.model_for(body.model, "completion")
+        entry = await pipeline.model_for(http, body.model, "completion")
         request, logprobs = body.to_request(entry.defaults.max_tokens), body.logprobs is not None
         options = body.options(messages="prompt")
         async with pipeline.generate(http, entry, request, options) as answer:

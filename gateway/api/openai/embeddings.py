@@ -55,7 +55,7 @@ def routes(pipeline: Pipeline) -> APIRouter:
 
     @router.post("/v1/embeddings", response_model=Embeddings)
     async def create_embeddings(body: EmbeddingRequest, http: Request) -> Response:
-        entry = await pipeline.model_for(body.model, "embedding")
+        entry = await pipeline.model_for(http, body.model, "embedding")
         if not (entry.token_ids or isinstance(body.input[0], str)):
             raise invalid("input", FOREIGN_TOKENS)
         request = EmbedRequest(

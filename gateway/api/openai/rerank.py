@@ -80,7 +80,7 @@ def routes(pipeline: Pipeline) -> APIRouter:
     @router.post("/rerank", include_in_schema=False)  # vLLM's and llama-server's clients
     @router.post("/v1/reranking", include_in_schema=False)
     async def rerank(body: RerankBody, http: Request) -> Response:
-        entry = await pipeline.model_for(body.model, "rerank")
+        entry = await pipeline.model_for(http, body.model, "rerank")
         request = RerankRequest(
             id=new_id("rerank-"),
             query=body.query,

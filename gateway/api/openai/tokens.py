@@ -72,7 +72,7 @@ def routes(pipeline: Pipeline) -> APIRouter:
 
     @router.post("/tokenize")
     async def tokenize(body: TokenizeBody, http: Request) -> Tokens:
-        entry = await pipeline.model_for(body.model, "chat")
+        entry = await pipeline.model_for(http, body.model, "chat")
         source = await off_loop(http, body.source)
         request = TokenizeRequest(id=new_id(""), source=source, framed=body.add_special_tokens)
         answer = await pipeline.ask(http, entry, request, body.options(), Tokenized)
@@ -86,7 +86,7 @@ def routes(pipeline: Pipeline) -> APIRouter:
 
     @router.post("/detokenize")
     async def detokenize(body: DetokenizeBody, http: Request) -> Spelled:
-        entry = await pipeline.model_for(body.model, "chat")
+        entry = await pipeline.model_for(http, body.model, "chat")
         request = DetokenizeRequest(id=new_id(""), token_lists=[body.tokens])
         answer = await pipeline.ask(http, entry, request, body.options(), Detokenized)
         return {"prompt": answer.result.texts[0], **answer.origin}
@@ -94,7 +94,7 @@ def routes(pipeline: Pipeline) -> APIRouter:
     @router.get("/tokenizer_info")
     async def tokenizer_info(http: Request, model: Name | None = None) -> dict[str, Any]:
         """The special tokens and the chat template, named as in a tokenizer_config.json."""
-        entry = await pipeline.model_for(model, "chat")
+        entry = await pipeline.model_for(http, model, "chat")
         # It proves that the model shows its tokens, and loads it if nothing is known of it yet.
         request = TokenizeRequest(id=new_id(""), source="")
         answer = await pipeline.ask(http, entry, request, Options(), Tokenized)

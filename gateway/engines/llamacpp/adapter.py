@@ -152,6 +152,10 @@ class LlamaCppAdapter(Adapter[Request, Job]):
         if isinstance(self._runner, Generator):
             self._runner.set_cache_limits(limits)
 
+    def forget(self, people: set[str]) -> None:
+        if isinstance(self._runner, Generator):
+            self._runner.forget(people)
+
     def occupancy(self) -> Occupancy:
         return self._runner.occupancy()
 

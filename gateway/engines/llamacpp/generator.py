@@ -105,6 +105,9 @@ class Generator:
         if self._cacheable:
             self._cache.stores = stores_for(limits, self._cacheable, self._cache.stores)
 
+    def forget(self, people: set[str]) -> None:
+        self._loop.forget(people)
+
     def occupancy(self) -> Occupancy:
         cache = self._cache
         used = {store.is_persistent: store.tier.used for store in cache.stores}

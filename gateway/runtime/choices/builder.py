@@ -17,6 +17,7 @@ from gateway.chat.prompt.raw_text import (
     spelled,
 )
 from gateway.chat.vocabulary import Vocabulary
+from gateway.neutral.caller import person
 from gateway.neutral.events import Logprob, TokenLogprobs
 from gateway.neutral.requests import ChatRequest, GenerationRequest, Text, TextRequest
 from gateway.runtime.choices.choice import Choice, TextChoice
@@ -104,7 +105,9 @@ class GenerationBuilder:
         predicted = vocabulary.encode(request.prediction[: 8 * room], continuing=True)
         context, prediction = as_characters(tokens), as_characters(predicted)
         last_message = range(*[0, 0, *sorted(set(checkpoints))][-2:])
-        origin = Origin(request.conversation, request.received, last_message)
+        origin = Origin(
+            request.conversation, request.received, person(request.end_user), last_message
+        )
         for index in range(request.choices):
             sampler = Sampler(
                 request.sampling,

@@ -4,7 +4,7 @@ It has no clock and does no I/O of its own: the model and the stores are given t
 """
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from itertools import islice
 
@@ -54,6 +54,7 @@ class KvCache:
         self._pool = KvPool(cells, slots, model.edit)
         self._spiller = Spiller(model, self._pool, recurrent=recurrent)
         self._slots: dict[Sequence, int] = {}
+        self._forgotten: set[Sequence] = set()
         self._restoring: dict[Sequence, deque[StoredPiece]] = {}
 
     @property
@@ -149,6 +150,17 @@ class KvCache:
         if will_return and self._saves_states and not unloaded:
             self._spiller.save_state(slot)
         self._pool.release(slot, keep=self._sharing and not (self._recurrent and unloaded))
+        if sequence in self._forgotten:
+            self._forgotten.remove(sequence)
+            self.forget({sequence.origin.person})
+
+    def forget(self, people: Container[str]) -> None:
+        """Free all that these people have cached. Their running answers go on, and are not kept."""
+        for slot in [slot for slot in self._pool.idle if self._spiller.person(slot) in people]:
+            self._pool.discard(slot)
+        for store in self.stores:
+            store.forget(people)
+        self._forgotten |= {each for each in self._slots if each.origin.person in people}
 
     def restore(self) -> dict[Sequence, bool]:
         """Load a few of the blocks that sequences wait for, and return those that wait no more.

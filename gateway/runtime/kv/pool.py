@@ -99,6 +99,10 @@ class KvPool:
         if not (keep and self.length(slot)):
             self._clear(slot)
 
+    def discard(self, slot: int) -> None:
+        """Free an idle slot's cells, with no copy to a tier."""
+        self._clear(slot)
+
     def extend(self, slot: int, tokens: list[int]) -> None:
         """Record new cells, dropping the least recently used leaves to make room."""
         tip = self._tips[slot]

@@ -28,6 +28,9 @@ class Spiller:
         """Note that the slot has gone to a new sequence."""
         self._origins[slot], self._offered[slot] = origin, {}
 
+    def person(self, slot: int) -> str:
+        return self._origins[slot].person
+
     def spill_ahead(self, running: Mapping[int, int], most: int) -> int:
         """Copy about `most` cells to each store, and count them. `running` has slots' lengths."""
         copied = 0

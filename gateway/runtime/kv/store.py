@@ -1,6 +1,7 @@
 """Where a cache tier keeps its blocks' data. A new kind of tier is a subclass of `BlockStore`."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Container
 
 from gateway.runtime.kv.tier import Block, Tier
 from gateway.runtime.sequence import Origin
@@ -42,6 +43,10 @@ class BlockStore(ABC):
         for removed in self.tier.remove(block):
             self.drop(removed)
 
+    def forget(self, people: Container[str]) -> None:
+        """Drop these people's blocks. The server itself deletes those of a store on disk."""
+        return
+
     def prefetch(self, blocks: list[Block]) -> None:
         """Start to read these blocks, and stop reading any others."""
         return
@@ -68,12 +73,18 @@ class MemoryStore(BlockStore):
     def __init__(self, tier: Tier) -> None:
         super().__init__(tier)
         self._data: dict[Block, memoryview] = {}
+        self._people: dict[Block, str] = {}
 
     def put(self, block: Block, data: memoryview, origin: Origin) -> None:
         self._data[block] = data
+        self._people[block] = origin.person
 
     def get(self, block: Block) -> memoryview | None:
         return self._data.get(block)
 
     def drop(self, block: Block) -> None:
-        del self._data[block]
+        del self._data[block], self._people[block]
+
+    def forget(self, people: Container[str]) -> None:
+        for block in [block for block, person in self._people.items() if person in people]:
+            self.lose(block)

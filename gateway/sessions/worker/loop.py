@@ -165,6 +165,8 @@ class Worker:
                 self._cancel(adapter, request_id)
             case Cancel(request_id):
                 preparer.cancel(request_id)
+            case protocol.Forget(people):
+                adapter.forget(people)
             case CacheLimits():
                 adapter.set_cache_limits(message)
             case _ if isinstance(message, Request):

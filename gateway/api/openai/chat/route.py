@@ -18,24 +18,24 @@ from gateway.api.openai.chat.request import ChatCompletionRequest
 from gateway.api.openai.chat.stored import ID_PREFIX, completions_of
 from gateway.neutral.events import Delta, Finished
 from gateway.storage.ids import new_id
-from gateway.storage.records import Document, Records, Store
+from gateway.storage.records import AnswerStore, Document, Records
 
 Keep = Callable[[Document], Awaitable[None]]
 
 
-def routes(pipeline: Pipeline, store: Store) -> APIRouter:
+def routes(pipeline: Pipeline, store: AnswerStore) -> APIRouter:
     router = APIRouter(route_class=JsonRoute)
 
     @router.post("/v1/chat/completions", response_model=ChatCompletion)
     async def create_chat_completion(body: ChatCompletionRequest, http: Request) -> Response:
-        entry = await pipeline.model_for(body.model, "chat")
+        entry = await pipeline.model_for(http, body.model, "chat")
         request = await off_loop(http, lambda: body.to_request(new_id(ID_PREFIX)))
         keep: Keep | None = None
         if body.store:
             messages = await off_loop(
                 http, lambda: [each.model_dump(exclude_defaults=True) for each in body.messages]
             )
-            keep = partial(_store, completions_of(store, http), messages, body.metadata)
+            keep = partial(_store, completions_of(store, http), messages, body)
             await store.check()
         async with pipeline.generate(http, entry, request, body.options()) as answer:
             if not body.stream:
@@ -55,10 +55,10 @@ def routes(pipeline: Pipeline, store: Store) -> APIRouter:
 
 
 async def _store(
-    records: Records, messages: list[Document], metadata: dict[str, str], whole: Document
+    records: Records, messages: list[Document], body: ChatCompletionRequest, whole: Document
 ) -> None:
-    whole["metadata"] = metadata
-    await records.add(whole, messages)
+    whole["metadata"] = body.metadata
+    await records.add(whole, messages, user=body.end_user)
 
 
 async def _storing(answer: Answering, logprobs: bool, keep: Keep) -> Events:

@@ -15,7 +15,7 @@ from gateway.api.openai.chat.completion import ChatCompletion
 from gateway.api.openai.wire.generation import MAX_METADATA_PAIRS, Metadata
 from gateway.errors import invalid
 from gateway.storage import ids
-from gateway.storage.records import Document, Records, Store
+from gateway.storage.records import AnswerStore, Document, Records
 
 ID_PREFIX = "chatcmpl-"
 
@@ -33,11 +33,11 @@ class Update(WireModel):
         return body  # here, null clears it
 
 
-def completions_of(store: Store, http: Request) -> Records:
-    return Records(store, visit(http.scope).caller, "completion")
+def completions_of(store: AnswerStore, http: Request) -> Records:
+    return Records(store, visit(http.scope).caller, "completion", visit(http.scope).received)
 
 
-def routes(store: Store) -> APIRouter:
+def routes(store: AnswerStore) -> APIRouter:
     router = APIRouter(prefix="/v1/chat/completions", route_class=JsonRoute)
 
     @router.get("", response_model=ListPage[ChatCompletion])
@@ -63,7 +63,9 @@ def routes(store: Store) -> APIRouter:
 
     @router.delete("/{completion_id}")
     async def delete_completion(completion_id: str, http: Request) -> Deleted:
-        await completions_of(store, http).delete(completion_id)
+        await completions_of(store, http).delete(
+            completion_id, any_owner=visit(http.scope).is_operator
+        )
         return {"object": "chat.completion.deleted", "id": completion_id, "deleted": True}
 
     @router.get("/{completion_id}/messages", response_model=ListPage[Document])

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query, Request, Response
 
 from gateway.api.core.answers import Answering
 from gateway.api.core.defaults import asks_truncation
-from gateway.api.core.paging import Deleted, ListPage, Paging
+from gateway.api.core.paging import Deleted, ListPage, NewestFirst
 from gateway.api.core.pipeline import Pipeline
 from gateway.api.core.provenance import Provenance
 from gateway.api.core.transport.body import JsonRoute
@@ -27,7 +27,7 @@ from gateway.errors import GatewayError, unsupported
 from gateway.neutral.events import Delta, Tokenized
 from gateway.neutral.requests import TokenizeRequest
 from gateway.storage.ids import new_id
-from gateway.storage.records import Document, Link, Records, Store
+from gateway.storage.records import AnswerStore, Document, Link, Records
 
 
 class InputTokens(Provenance):
@@ -35,15 +35,11 @@ class InputTokens(Provenance):
     input_tokens: int
 
 
-class NewestFirst(Paging):
-    order: Literal["asc", "desc"] = "desc"
-
-
-def routes(pipeline: Pipeline, store: Store) -> APIRouter:
+def routes(pipeline: Pipeline, store: AnswerStore) -> APIRouter:
     router = APIRouter(prefix="/v1/responses", route_class=JsonRoute)
 
     def responses_of(http: Request) -> Records:
-        return Records(store, visit(http.scope).caller, "response")
+        return Records(store, visit(http.scope).caller, "response", visit(http.scope).received)
 
     async def read_chain(
         history: History, body: ResponseRequest, entry: ModelEntry, response_id: str
@@ -56,13 +52,14 @@ def routes(pipeline: Pipeline, store: Store) -> APIRouter:
 
     @router.post("", response_model=ResponseObject)
     async def create_response(body: ResponseRequest, http: Request) -> Response:
-        entry, records = await pipeline.model_for(body.model, "chat"), responses_of(http)
+        entry, records = await pipeline.model_for(http, body.model, "chat"), responses_of(http)
         history, response_id = History(records, intake_of(http)), new_id(ID_PREFIX)
         own = await history.own_items(body.input)
         chain = await read_chain(history, body, entry, response_id)
         request = await off_loop(http, lambda: body.to_request(response_id, chain, own))
         if body.store:
             await store.check()
+            visit(http.scope).headers["x-response-id"] = response_id  # a proxy follows chains by it
         was_asked = "store" in body.model_fields_set
 
         async def keep(response: ResponseObject) -> None:
@@ -70,7 +67,9 @@ def routes(pipeline: Pipeline, store: Store) -> APIRouter:
                 inputs = await off_loop(
                     http, lambda: [each.item.model_dump(exclude_defaults=True) for each in own]
                 )
-                await records.add(dict(response), inputs, chain.link, was_asked=was_asked)
+                await records.add(
+                    dict(response), inputs, chain.link, user=body.end_user, was_asked=was_asked
+                )
 
         async with pipeline.generate(http, entry, request, body.options()) as answer:
             response = await off_loop(http, lambda: begun(body, answer))
@@ -85,7 +84,7 @@ def routes(pipeline: Pipeline, store: Store) -> APIRouter:
 
     @router.post("/input_tokens")
     async def count_input_tokens(body: ResponseRequest, http: Request) -> InputTokens:
-        entry = await pipeline.model_for(body.model, "chat")
+        entry = await pipeline.model_for(http, body.model, "chat")
         history, chain = History(responses_of(http), intake_of(http)), Chain([], Link(""))
         own = await history.own_items(body.input)
         if body.previous_response_id is not None:
@@ -112,7 +111,7 @@ def routes(pipeline: Pipeline, store: Store) -> APIRouter:
 
     @router.delete("/{response_id}")
     async def delete_response(response_id: str, http: Request) -> Deleted:
-        await responses_of(http).delete(response_id)
+        await responses_of(http).delete(response_id, any_owner=visit(http.scope).is_operator)
         return {"id": response_id, "object": "response", "deleted": True}
 
     return router

@@ -16,10 +16,11 @@ from gateway.runtime.kv.disk.headers import (
     read_header,
 )
 from gateway.runtime.kv.tier import Block, block_name
+from gateway.runtime.sequence import Origin
 
 
 def write_block(
-    folder: Path, block: Block, data: memoryview, *, expires: float, conversation: str
+    folder: Path, block: Block, data: memoryview, *, expires: float, origin: Origin
 ) -> None:
     """Write a block's file, readable only by its owner. The checksum reveals a torn write."""
     assert block.parent
@@ -31,7 +32,8 @@ def write_block(
         size=len(data),
         checksum=_checksum(block, data),
         expires=expires,
-        conversation=conversation,
+        conversation=origin.conversation,
+        person=origin.person,
     )
     folder.parent.mkdir(0o700, parents=True, exist_ok=True)
     folder.mkdir(0o700, exist_ok=True)
@@ -45,10 +47,12 @@ def write_block(
         Path(unfinished).unlink(missing_ok=True)
 
 
-def write_reference(folder: Path, block: Block, *, expires: float, conversation: str) -> None:
-    """Note that a conversation's text is in this block, whichever request wrote it."""
-    header = BlockHeader(2, block.name, block.start, [], 0, 0, expires, conversation)
-    name = REFERENCE + block_name(block.name + conversation, 0, [])
+def write_reference(folder: Path, block: Block, *, expires: float, origin: Origin) -> None:
+    """Note that this origin's text is in the block, whichever request wrote it."""
+    header = BlockHeader(
+        2, block.name, block.start, [], 0, 0, expires, origin.conversation, origin.person
+    )
+    name = REFERENCE + block_name(block.name + "".join(origin.subjects), 0, [])
     (folder / name).touch(0o600)
     (folder / name).write_bytes(msgspec.json.encode(header) + b"\n")
 

@@ -9,13 +9,15 @@ import hashlib
 import math
 import os
 import time
+from collections.abc import Container, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
 from gateway.runtime.kv.disk.headers import MAX_AGE_SECONDS, REFERENCE, BlockFile, list_blocks
 
-EVERYTHING = "*"  # in place of a conversation
+EVERYTHING = "*"  # in place of a conversation or a person
+CLOCK_ROUNDING = 1e-6
 
 
 class PrefixFolder:
@@ -37,20 +39,32 @@ class PrefixFolder:
                 if mark.stat().st_mtime < now - MAX_AGE_SECONDS:  # no older request is written
                     mark.unlink()
 
-    def erase(self, conversation: str) -> int:
-        """Delete a conversation's files and those that go on from them, and count them.
+    def erase(self, subjects: Mapping[str, float]) -> int:
+        """Delete the files of conversations or people, and those that go on from them. Count them.
 
-        The mark comes first. A worker that still holds the text looks for it after each write.
+        Each comes with the time of its erasure. Its mark is made first: a worker that still holds
+        the text looks for that after each write. The mark is filled once the files are gone, so
+        that no server carries out the same erasure again.
         """
-        mark, now = self._erasure_mark(conversation), time.time()
+        due = {name: moment for name, moment in subjects.items() if not self._is_done(name, moment)}
+        if not due:
+            return 0
         self._marks.mkdir(0o700, parents=True, exist_ok=True)
-        mark.touch()
-        os.utime(mark, (now, now))  # the file system's own clock lags
-        return self.delete_files_of(conversation)
+        self._mark(due, done=False)
+        count = self.delete_files_of(due)
+        self._mark(due, done=True)
+        return count
 
-    def delete_files_of(self, conversation: str) -> int:
+    def delete_files_of(self, subjects: Container[str]) -> int:
         files = sorted(self._files(), key=lambda file: file.header.start)
-        own = [file for file in files if conversation in (EVERYTHING, file.header.conversation)]
+        own = [
+            file
+            for file in files
+            if any(
+                each in subjects
+                for each in (EVERYTHING, file.header.conversation, file.header.person)
+            )
+        ]
         going = {file.path for file in own}
         going |= {file.parent for file in own if file.path.name.startswith(REFERENCE)}
         erased = 0
@@ -61,10 +75,10 @@ class PrefixFolder:
                 erased += 1
         return erased
 
-    def erased_at(self, conversation: str) -> float:
-        """Return when the conversation was last erased, or 0."""
+    def erased_at(self, subjects: list[str]) -> float:
+        """Return when any of these was last erased, or 0."""
         times = [0.0]
-        for name in (conversation, EVERYTHING):
+        for name in (*subjects, EVERYTHING):
             with suppress(OSError):
                 times.append(self._erasure_mark(name).stat().st_mtime)
         return max(times)
@@ -87,8 +101,22 @@ class PrefixFolder:
                     sizes.append(int(mark.name.removeprefix("size-")))
         return max(sizes)
 
+    def _is_done(self, subject: str, moment: float) -> bool:
+        try:
+            mark = self._erasure_mark(subject).stat()
+        except FileNotFoundError:
+            return False
+        return mark.st_size > 0 and mark.st_mtime > moment - CLOCK_ROUNDING
+
+    def _mark(self, subjects: Mapping[str, float], *, done: bool) -> None:
+        for subject, moment in subjects.items():
+            mark, latest = self._erasure_mark(subject), max(moment, self.erased_at([subject]))
+            with mark.open("a") as file:
+                file.truncate(1 if done else 0)  # it takes no room, even on a full disk
+            os.utime(mark, (latest, latest))
+
     def _files(self) -> list[BlockFile]:
         return list_blocks(self.path.glob("*/*"))
 
-    def _erasure_mark(self, conversation: str) -> Path:
-        return self._marks / f"erased-{hashlib.sha256(conversation.encode()).hexdigest()[:32]}"
+    def _erasure_mark(self, subject: str) -> Path:
+        return self._marks / f"erased-{hashlib.sha256(subject.encode()).hexdigest()[:32]}"

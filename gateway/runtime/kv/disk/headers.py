@@ -28,6 +28,7 @@ class BlockHeader(msgspec.Struct, frozen=True):
     expires: float | None = None
     """None in format 1."""
     conversation: str = ""
+    person: str = ""
 
     @property
     def name(self) -> str:

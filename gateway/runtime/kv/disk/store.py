@@ -60,7 +60,7 @@ class DiskStore(BlockStore):
         super().touch(block, origin)
         path = list(block.path())
         self._thread.submit(self._touch, path)
-        if origin.conversation and (first := _first_with(origin.last_message, path[::-1])):
+        if origin.subjects and (first := _first_with(origin.last_message, path[::-1])):
             self._thread.submit(self._refer, first, origin)
 
     def prefetch(self, blocks: list[Block]) -> None:
@@ -118,9 +118,7 @@ class DiskStore(BlockStore):
             self._sweep(size)
         self._room -= size
         try:
-            write_block(
-                self._folder, block, data, expires=expires, conversation=origin.conversation
-            )
+            write_block(self._folder, block, data, expires=expires, origin=origin)
             if not self._may_keep(origin):  # it was erased during the write
                 (self._folder / block.name).unlink(missing_ok=True)
                 self._lost.put(block)
@@ -131,14 +129,16 @@ class DiskStore(BlockStore):
 
     def _refer(self, block: Block, origin: Origin) -> None:
         """Link a block to the conversation, since an earlier try may have written the same text."""
-        expires, conversation = time.time() + self.limits.max_age, origin.conversation
         with suppress(OSError):
-            write_reference(self._folder, block, expires=expires, conversation=conversation)
-            if origin.received <= self._root.erased_at(conversation):
-                self._root.delete_files_of(conversation)
+            expires = time.time() + self.limits.max_age
+            write_reference(self._folder, block, expires=expires, origin=origin)
+            if erased := [
+                s for s in origin.subjects if origin.received <= self._root.erased_at([s])
+            ]:
+                self._root.delete_files_of(erased)
 
     def _may_keep(self, origin: Origin) -> bool:
-        return origin.received > max(self.limits.since, self._root.erased_at(origin.conversation))
+        return origin.received > max(self.limits.since, self._root.erased_at(origin.subjects))
 
     def _sweep(self, needed: int) -> None:
         self._room = max(needed, self.limits.size * SLACK)

@@ -4,11 +4,14 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
+from gateway.access.ledger import DAY_SECONDS, Account
 from gateway.config.settings import Quota, RateLimits
 from gateway.errors import GatewayError
-from gateway.quotas.ledger import DAY_SECONDS, Account
 
 MINUTE_SECONDS = 60
+# Each replica may take a minute's requests before it learns that it must give them back. More rest
+# than this means that the clock was set back.
+MOST_REST_SECONDS = 10 * MINUTE_SECONDS
 CLOCK_ROUNDING = 0.001  # sums of timestamps are not exact
 
 
@@ -37,22 +40,11 @@ def refusal(accounts: list[Account], limits: RateLimits, now: float) -> GatewayE
     return None
 
 
-def take_request(accounts: list[Account], limits: RateLimits, now: float) -> GatewayError | None:
-    """The refusal, if there is one. A refused request uses nothing up."""
-    if error := refusal(accounts, limits, now):
-        return error
-    for account, _, quota in _quotas(accounts, limits):
-        if quota.requests_per_minute:
-            interval = MINUTE_SECONDS / quota.requests_per_minute
-            account.rested_at = now + _rest_needed(account, now) + interval
-    return None
-
-
 def tokens_left(accounts: list[Account], limits: RateLimits, *, reserved: bool) -> float:
     """Of today's, for whichever account has fewer. With `reserved`, those count as spent."""
     left = [
-        quota.tokens_per_day - account.counts.tokens - (account.reserved if reserved else 0)
-        for account, _, quota in _quotas(accounts, limits)
+        quota.tokens_per_day - account.tokens - (account.reserved if reserved else 0)
+        for account, _, quota in quotas_of(accounts, limits)
         if quota.tokens_per_day
     ]
     return min(left, default=math.inf)
@@ -61,7 +53,7 @@ def tokens_left(accounts: list[Account], limits: RateLimits, *, reserved: bool) 
 def allowances(accounts: list[Account], limits: RateLimits, now: float) -> list[Allowance]:
     """A minute's requests may come at once, and are earned back evenly (the GCRA algorithm)."""
     found = []
-    for account, holder, quota in _quotas(accounts, limits):
+    for account, holder, quota in quotas_of(accounts, limits):
         if limit := quota.requests_per_minute:
             interval, rest = MINUTE_SECONDS / limit, _rest_needed(account, now)
             remaining = int((MINUTE_SECONDS - rest + CLOCK_ROUNDING) / interval)
@@ -69,7 +61,7 @@ def allowances(accounts: list[Account], limits: RateLimits, now: float) -> list[
             found.append(Allowance(holder, "requests", limit, min(remaining, limit), rest, wait))
         if limit := quota.tokens_per_day:
             remaining, midnight = (
-                max(limit - account.counts.tokens, 0),
+                max(limit - account.tokens, 0),
                 DAY_SECONDS - now % DAY_SECONDS,
             )
             found.append(Allowance(holder, "tokens", limit, remaining, midnight, midnight))
@@ -86,13 +78,13 @@ def headers(found: list[Allowance]) -> dict[str, str]:
     return result
 
 
-def _quotas(accounts: list[Account], limits: RateLimits) -> list[tuple[Account, str, Quota]]:
+def quotas_of(accounts: list[Account], limits: RateLimits) -> list[tuple[Account, str, Quota]]:
     return list(zip(accounts, ["key", "user"], [limits.key, limits.user], strict=False))
 
 
 def _rest_needed(account: Account, now: float) -> float:
-    account.rested_at = min(account.rested_at, now + MINUTE_SECONDS)  # if the clock was set back
-    return max(account.rested_at - now, 0)
+    account.rested_at = min(account.rested_at, now + MOST_REST_SECONDS)
+    return min(max(account.rested_at - now, 0), MINUTE_SECONDS)
 
 
 def _duration(seconds: int) -> str:
