@@ -6,7 +6,7 @@ from importlib.metadata import version
 
 from fastapi import FastAPI
 
-from gateway.api.admin import answers, health, labels, models, reviews, usage, users
+from gateway.api.admin import answers, health, keys, labels, models, reviews, usage, users
 from gateway.api.anthropic import route as messages
 from gateway.api.anthropic.errors import MessagesErrors
 from gateway.api.core.access import Access, Cors
@@ -56,6 +56,7 @@ def build_app(services: Services) -> FastAPI:
         labels.routes(services),
         reviews.routes(services),
         usage.routes(services),
+        keys.routes(services),
         users.routes(services),
         answers.routes(services),
         health.routes(services),

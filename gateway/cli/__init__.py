@@ -4,7 +4,7 @@ import argparse
 import sys
 from importlib.metadata import version
 
-from gateway.cli import bench, doctor, models, moderation, serve, store
+from gateway.cli import bench, doctor, keys, models, moderation, serve, store
 from gateway.errors import GatewayError
 from gateway.startup import begin_startup
 
@@ -14,7 +14,7 @@ def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser("gateway", description="An OpenAI-compatible chat server.")
     parser.add_argument("--version", action="version", version=version("gateway"))
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (serve, models, doctor, store, moderation, bench):
+    for module in (serve, models, doctor, keys, store, moderation, bench):
         module.register(commands)
     arguments = parser.parse_args(argv)
     try:

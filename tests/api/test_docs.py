@@ -6,6 +6,7 @@ from playwright.sync_api import expect
 from tests.support.browser import chromium, open_page
 from tests.support.retrieval_models import add_modules, make_encoder
 from tests.support.server import serve
+from tests.support.store import Place
 
 OWN_KIND = {"/v1/embeddings", "/v1/rerank", "/predict", "/v1/moderations", "/admin/scores"}
 
@@ -13,10 +14,11 @@ OWN_KIND = {"/v1/embeddings", "/v1/rerank", "/predict", "/v1/moderations", "/adm
 @pytest.fixture(scope="module")
 def lone(tmp_path_factory, tiny_gguf):
     models = [{"id": "only", "source": tiny_gguf, "threads": 1}]
+    folder = tmp_path_factory.mktemp("docs")
     with serve(
-        tmp_path_factory.mktemp("docs"),
+        folder,
         models,
-        env={"GATEWAY_ADMIN_KEY": "key", "GATEWAY_API_KEY": "other"},
+        env={"GATEWAY_ADMIN_KEY": "key", "GATEWAY_API_KEY": "other"} | Place(folder).env,
     ) as server:
         server.use_key("key")
         yield server
@@ -32,7 +34,11 @@ def examples(server):
 
 
 def test_every_example_runs_on_a_server_with_one_chat_model(lone):
-    ids = {"model_id": "only", "completion_id": lone.chat(store=True, max_tokens=1)["id"]}
+    ids = {
+        "model_id": "only",
+        "name": "my-bot",
+        "completion_id": lone.chat(store=True, max_tokens=1)["id"],
+    }
     for path, body in examples(lone):
         if path not in OWN_KIND:
             response = lone.http.post(path.format(**ids), **body)

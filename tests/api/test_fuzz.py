@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 from tests.support.server import serve
+from tests.support.store import Place
 
 EXAMPLES = os.environ.get("GATEWAY_TEST_FUZZ_EXAMPLES", "15")
 
@@ -24,7 +25,9 @@ def test_no_request_gets_a_500(tmp_path, tiny_hybrid, tiny_gguf):
         "def map_body(context, body):\n"
         "    return body | {'model': None} if isinstance(body, dict) else body\n"
     )
-    with serve(tmp_path, models, moderation={"model": "ads"}) as server:
+    keys = {"GATEWAY_API_KEY": "other", "GATEWAY_ADMIN_KEY": "key"} | Place(tmp_path).env
+    with serve(tmp_path, models, env=keys, moderation={"model": "ads"}) as server:
+        server.use_key("key")
         command = [
             Path(sys.executable).with_name("schemathesis"),
             "run",
@@ -32,6 +35,7 @@ def test_no_request_gets_a_500(tmp_path, tiny_hybrid, tiny_gguf):
         ]
         command += ["--checks=not_a_server_error", "--phases=fuzzing", "--seed=1", "-n", EXAMPLES]
         command += ["--suppress-health-check=all", "--request-timeout=120"]
+        command += ["--header=Authorization: Bearer key"]
         env = os.environ | {"SCHEMATHESIS_HOOKS": "hooks"}
         result = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
         assert result.returncode == 0, result.stdout + result.stderr

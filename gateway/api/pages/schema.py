@@ -28,6 +28,10 @@ BODIES: dict[str, dict[str, Any]] = {
     "/v1/moderations": {"input": AD},
     "/v1/models/{model_id}/load": {},
     "/admin/scores": {"text": AD},
+    "/admin/keys": {"name": "my-bot", "rate_limits": {"key": {"requests_per_minute": 600}}},
+    "/admin/keys/{name}/rotate": {"grace_seconds": 3600},
+    "/admin/users": {"user": "spammer-42", "standing": "banned"},
+    "/admin/users/erase": {"user": "someone-who-asked"},
     "/admin/labels": {"data": [{"text": AD, "label": "ad"}]},
 }
 FILES = {"/admin/labels/import": f"text,label\n{AD},ad\n"}
