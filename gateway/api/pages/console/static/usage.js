@@ -27,7 +27,7 @@ export async function refreshUsage() {
 }
 
 function fill(table, holder, accounts, nameOf, quota) {
-  const head = [holder, "Requests", "Flagged", "Tokens"].map((text) => element("th", { scope: "col" }, text));
+  const head = [holder, "Requests", "Flagged", "Refused", "Tokens"].map((text) => element("th", { scope: "col" }, text));
   const rows = accounts.map((account) =>
     element(
       "tr",
@@ -35,6 +35,7 @@ function fill(table, holder, accounts, nameOf, quota) {
       element("th", { scope: "row" }, ...nameOf(account)),
       element("td", {}, number(account.requests)),
       element("td", { className: account.flagged ? "error" : "quiet" }, number(account.flagged)),
+      element("td", { className: account.refused ? "error" : "quiet" }, number(account.refused)),
       element("td", {}, tokens(account.tokens, quota.tokens_per_day)),
     ),
   );
