@@ -74,7 +74,9 @@ def running(command: list[str], **environment: str) -> Iterator[Served]:
 
 
 @contextmanager
-def gateway(models: list[dict[str, Any]], **settings: Any) -> Iterator[Served]:
+def gateway(
+    models: list[dict[str, Any]], environment: dict[str, str] | None = None, **settings: Any
+) -> Iterator[Served]:
     with tempfile.TemporaryDirectory() as folder:
         config = Path(folder, "models.json")
         config.write_text(json.dumps({"version": 1, "models": models, **settings}))
@@ -83,5 +85,8 @@ def gateway(models: list[dict[str, Any]], **settings: Any) -> Iterator[Served]:
             # While its encoder downloads, a classifier answers with the quicker n-grams alone.
             if model.get("engine") == "classifier":
                 subprocess.run([*program, "pull", model["id"], *options], check=True)
-        with running([*program, "serve", *options], GATEWAY_DATA_DIR=folder) as served:
+        # An empty store, whatever database this shell names.
+        os.environ.pop("GATEWAY_DATABASE_URL", None)
+        variables = {"GATEWAY_DATA_DIR": folder, **(environment or {})}
+        with running([*program, "serve", *options], **variables) as served:
             yield served
