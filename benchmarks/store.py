@@ -27,7 +27,7 @@ from gateway.storage.ids import new_id
 ADS = {"id": "ads", "engine": "classifier", "source": "builtin:ads"}
 ADMIN = {"authorization": "Bearer admin"}
 AMPLE = {"requests_per_minute": 10**8, "tokens_per_day": 10**14}
-REQUESTS, USERS, USAGE_ROWS, ANSWERS, LABELS = 1000, 200, 10**6, 200_000, 19_000
+REQUESTS, USERS, USAGE_ROWS, ANSWERS, LABELS = 500, 200, 10**6, 200_000, 19_000
 
 Body = dict[str, Any]
 
@@ -81,7 +81,7 @@ def add_answers(connection: Connection) -> None:
         "expires": 1e12,
         "model": "m",
     }
-    row |= {"metadata": '{"team": "a"}', "answer": b"{}" + b" " * 500, "input": b"[]"}
+    row |= {"metadata": '{"team": "a"}', "answer": b'{"id": "a"}' + b" " * 500, "input": b"[]"}
     ids = [new_id("chatcmpl-") for _ in range(ANSWERS)]
     connection.execute(insert(schema.records), [row | {"id": each} for each in ids])
     tags = [tag for each in ids for tag in schema.tag_rows(each, "", {"team": "a"})]
@@ -112,19 +112,28 @@ def overhead(postgres: str) -> None:
             for number in range(USERS):
                 ban = {"user": f"spammer {number}", "standing": "banned"}
                 http.post("/admin/users", json=ban, headers=ADMIN).raise_for_status()
-        waits: dict[str, list[float]] = {name: [] for name in clients}
-        chance = Random(0)
-        for number in range(REQUESTS):
-            for name in chance.sample(list(clients), len(clients)):
+        apart, in_a_row = (medians(clients, run) for run in (1, 50))
+    rows = [
+        [name, *(each[name] - each["no keys"] for each in (in_a_row, apart))] for name in clients
+    ]
+    print(f"with no keys: {in_a_row['no keys']:.2f} ms in a row, {apart['no keys']:.2f} ms apart")
+    print(
+        tabulate(
+            rows[1:], ["ms added by a named key and bans on", "in a row", "apart"], floatfmt=".2f"
+        )
+    )
+
+
+def medians(clients: dict[str, httpx2.Client], run: int) -> dict[str, float]:
+    """The servers alternate after each `run` of requests. After one, their CPU caches are cold."""
+    waits: dict[str, list[float]] = {name: [] for name in clients}
+    chance = Random(0)
+    for first in range(0, REQUESTS, run):
+        for name in chance.sample(list(clients), len(clients)):
+            for number in range(first, first + run):
                 body = {"texts": ["Hello"], "user": str(number % USERS)}
                 waits[name].append(milliseconds(clients[name], "/predict", body))
-    plain = statistics.median(waits["no keys"])
-    rows = [
-        [name, m := statistics.median(each), m - plain, m / plain] for name, each in waits.items()
-    ]
-    print(
-        tabulate(rows, ["a named key and bans on", "median ms", "added", "ratio"], floatfmt=".2f")
-    )
+    return {name: statistics.median(each) for name, each in waits.items()}
 
 
 def stalls(model: Body) -> None:

@@ -27,9 +27,8 @@ class Account:
     unsent_rest: float = 0
 
     @property
-    def is_settled(self) -> bool:
-        unsent = self.unsent_tokens or self.unsent_reserved or abs(self.unsent_rest) > 1e-9
-        return not (unsent or self.held)
+    def is_sent(self) -> bool:
+        return not (self.unsent_tokens or self.unsent_reserved or abs(self.unsent_rest) > 1e-9)
 
     def add(self, *, tokens: int = 0, reserved: int = 0, rest: float = 0, now: float = 0) -> None:
         self.tokens += tokens

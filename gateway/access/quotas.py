@@ -10,6 +10,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from weakref import WeakSet
 
 from gateway.access.demand import Demand
 from gateway.access.ledger import DAY_SECONDS, Account, Ledger
@@ -39,12 +40,13 @@ class Claim:
         self.limited = [a for a, q in self._quotas if q.requests_per_minute or q.tokens_per_day]
         self.reserved = 0
 
-    def count_request(self, count: int) -> None:
-        for account, quota in self._quotas:
-            if quota.requests_per_minute:
-                rest = count * MINUTE_SECONDS / quota.requests_per_minute
-                account.add(rest=rest, now=time.time())
-        self._on_change(self.limited)
+    def take(self, demand: Demand) -> None:
+        self._count_requests(1)
+        self.reserve(demand.tokens)
+
+    def give_back(self) -> None:
+        self._count_requests(-1)
+        self.reserve(0)
 
     def reserve(self, tokens: int) -> None:
         for account, quota in self._quotas:
@@ -73,12 +75,19 @@ class Claim:
         free = tokens_left(self.accounts, self.limits, reserved=True)
         return not demand.tokens or demand.before_last_answer < free
 
+    def _count_requests(self, count: int) -> None:
+        for account, quota in self._quotas:
+            if quota.requests_per_minute:
+                rest = count * MINUTE_SECONDS / quota.requests_per_minute
+                account.add(rest=rest, now=time.time())
+
 
 class Quotas:
     def __init__(self, store: AccountStore, config: Callable[[], Config]) -> None:
         self._store, self._config = store, config
         self._ledger = Ledger()
         self._unsent: set[Account] = set()
+        self._stale: WeakSet[Account] = WeakSet()
         self._urgent: set[Account] = set()
         self._next_exchange: asyncio.Task[None] | None = None
         self._exchanging = asyncio.Lock()
@@ -122,8 +131,10 @@ class Quotas:
             self._released.clear()
 
     async def flush(self) -> None:
-        """Send what is unsent, and renew the reservations that are held."""
-        accounts = list(self._unsent)
+        """Send what is unsent, renew the reservations that are held, and read what is stale."""
+        self._unsent = {each for each in self._unsent if each.held or not each.is_sent}
+        accounts = list({*self._unsent, *self._stale})
+        self._stale.clear()
         for start in range(0, len(accounts), BATCH_ACCOUNTS):
             async with self._exchanging:
                 await self._exchange(accounts[start : start + BATCH_ACCOUNTS])
@@ -132,37 +143,42 @@ class Quotas:
         await self._store.expire(int(time.time() // DAY_SECONDS))
 
     async def _try_to_admit(self, claim: Claim, demand: Demand) -> bool:
-        if not claim.has_room(demand):
-            return False
-        claim.count_request(1)
-        claim.reserve(demand.tokens)
+        is_admitted = False
         try:
-            await self._share(claim.limited)
-        finally:  # it is judged by what all the others have taken
-            claim.count_request(-1)
-            claim.reserve(0)
-        if not claim.has_room(demand):
-            return False
-        claim.count_request(1)
-        claim.reserve(demand.tokens)
-        return True
+            if claim.has_room(demand):
+                claim.take(demand)
+                try:
+                    await self._share(claim.limited)
+                finally:  # it is judged by what all the others have taken
+                    claim.give_back()
+                if is_admitted := claim.has_room(demand):
+                    claim.take(demand)
+        finally:
+            if not is_admitted:
+                # What stopped it may be another replica's attempt, which is about to be given back.
+                self._stale.update(claim.limited)
+                if not all(account.is_sent for account in claim.limited):
+                    self._exchange_soon(claim.limited)
+        return is_admitted
 
     def _note_change(self, accounts: list[Account]) -> None:
         if len(self._unsent) < MAX_UNSENT:
             self._unsent.update(accounts)
 
     async def _share(self, accounts: list[Account]) -> None:
-        """Exchange these accounts soon, in one transaction with those of other requests."""
-        self._note_change(accounts)
-        if time.monotonic() < self._trusted_until:
-            self._urgent.update(accounts)
-            self._next_exchange = self._next_exchange or asyncio.create_task(
-                self._exchange_urgent()
-            )
-            await asyncio.wait([self._next_exchange], timeout=PATIENCE_SECONDS)
-        else:
+        if exchange := self._exchange_soon(accounts):
+            await asyncio.wait([exchange], timeout=PATIENCE_SECONDS)
+
+    def _exchange_soon(self, accounts: list[Account]) -> asyncio.Task[None] | None:
+        """Add these to the next transaction, unless the database is failing or slow."""
+        if time.monotonic() > self._trusted_until:
             for account in accounts:
                 account.reserved = account.held
+            self._stale.update(accounts)
+            return None
+        self._urgent.update(accounts)
+        self._next_exchange = self._next_exchange or asyncio.create_task(self._exchange_urgent())
+        return self._next_exchange
 
     async def _exchange_urgent(self) -> None:
         async with self._exchanging:
@@ -185,5 +201,3 @@ class Quotas:
         for account_id, account in by_id.items():
             if account.id == account_id:  # else midnight has passed
                 account.settle(sent[account_id], totals[account_id])
-            if account.is_settled:
-                self._unsent.discard(account)

@@ -28,7 +28,7 @@ def take_request(accounts, limits, now):
     """Return the refusal, if there is one."""
     if not (error := refusal(accounts, limits, now)):
         with patch("time.time", return_value=now):
-            Claim(accounts, limits, lambda _: None).count_request(1)
+            Claim(accounts, limits, lambda _: None).take(Demand())
     return error
 
 
