@@ -61,18 +61,13 @@ class Keys:
         self._names: dict[str, str] = {}
         self._by_secret: dict[str, tuple[Key, float]] = {}
         self._loading = asyncio.Lock()
-        self.is_loaded = False
-        self.exist = bool(self._from_variable)
+        self.required = bool(self._from_variable)
         """Whether the server has a key, or has ever had a named one."""
         self.admin_required = bool(self._admins)
 
-    @property
-    def required(self) -> bool:
-        return self.exist or not self.is_loaded
-
     async def reload(self) -> None:
         async with self._loading:
-            self.exist |= await self._store.has_had_any()
+            self.required |= await self._store.has_had_any()
             self._index(await self._store.all())
 
     def identify(self, secret: bytes) -> Key | None:
@@ -150,8 +145,7 @@ class Keys:
                 by_secret[each.old_secret_hash] = key, each.old_secret_until
         self._by_secret, self._stored = by_secret, {key.name: key for key in stored}
         self._names = {Caller(key.owner).key_fingerprint: key.name for key in stored}
-        self.exist |= bool(stored)
-        self.is_loaded = True
+        self.required |= bool(stored)
 
 
 def _checked(settings: KeySettings, config: Config) -> dict[str, Any]:

@@ -74,7 +74,7 @@ class _Server(uvicorn.Server):
 
     def _check_exposure(self) -> None:
         host, services = self.config.host, self._services
-        if not (services.keys.exist or services.allow_unauthenticated or _is_loopback(host)):
+        if not (services.keys.required or services.allow_unauthenticated or _is_loopback(host)):
             raise GatewayError(
                 f"Anyone who can reach {host!r} could use this server. Set GATEWAY_API_KEY, "
                 "run `gateway keys create`, or pass --allow-unauthenticated."

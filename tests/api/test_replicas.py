@@ -87,15 +87,11 @@ def test_in_an_outage_known_keys_chat_and_nothing_is_lost(postgres, tmp_path):
             assert "hunter2" not in error_of(server.post(store=True, stream=True), 503)
             assert server.http.get("/health").is_success
 
-            env = place.env | {"GATEWAY_API_KEY": "spare"}
-            with serve(tmp_path, models, env=env) as restarted:
-                assert restarted.http.get("/v1/sessions", headers=bearer("spare")).is_success
-                error_of(restarted.http.get("/v1/sessions"), 503, code="storage_failed")
             with (
-                pytest.raises(AssertionError, match="The database postgresql://"),
-                serve(tmp_path, models, env=place.env),
+                pytest.raises(AssertionError, match="gateway: The database postgresql://"),
+                serve(tmp_path, models, env=place.env | {"GATEWAY_API_KEY": "perhaps revoked"}),
             ):
-                pass  # it might have keys, so it must not start as an open server
+                pass
         wait_until(lambda: server.post(store=True).is_success)
         wait_until(lambda: admin(server, "usage?user=ann", "GET")["users"])
         assert admin(server, "usage?user=ann", "GET")["users"][0]["requests"] == 2

@@ -10,7 +10,7 @@ from starlette.datastructures import Headers
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from gateway.access.keys import Key, Keys
+from gateway.access.keys import Key
 from gateway.api.core.services import Services
 from gateway.api.core.transport.errors import error_response
 from gateway.api.core.visit import visit
@@ -31,7 +31,7 @@ class Access:
         app = self._app
         if scope["type"] == "http":
             try:
-                if not self._services.keys.is_loaded:  # an app that is mounted has no lifespan
+                if not self._services.has_opened_store:  # an app that is mounted has no lifespan
                     await self._services.open_store()
                 self._admit(scope, Headers(scope=scope))
             except GatewayError as error:
@@ -62,7 +62,11 @@ class Access:
         elif key:
             this.key = key
         elif not is_public:
-            raise _without_key(keys)
+            message = (
+                "This server needs a valid API key, "
+                "sent as `Authorization: Bearer KEY` or `x-api-key: KEY`."
+            )
+            raise GatewayError(message, 401, code="invalid_api_key")
 
     def _identify(self, headers: Headers) -> Key | None:
         keys = self._services.keys
@@ -88,17 +92,6 @@ class Cors(CORSMiddleware):
 
     def is_allowed_origin(self, origin: str) -> bool:
         return _is_listed(origin, self._services.config)
-
-
-def _without_key(keys: Keys) -> GatewayError:
-    if not keys.is_loaded:
-        message = "This key cannot be checked until the server has reached its database."
-        return GatewayError(message, 503, code="storage_failed", retry_after=5)
-    message = (
-        "This server needs a valid API key, "
-        "sent as `Authorization: Bearer KEY` or `x-api-key: KEY`."
-    )
-    return GatewayError(message, 401, code="invalid_api_key")
 
 
 def _is_listed(origin: str, config: Config) -> bool:

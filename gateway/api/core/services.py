@@ -63,7 +63,7 @@ class Services:
         self.traffic = Traffic(self.metrics.registry)
         self.status: Literal["starting", "ok", "draining"] = "starting"
         self.in_flight = 0
-        self._follows_store = False
+        self.has_opened_store = False
         self._tasks: set[asyncio.Task[None]] = set()
         self._reconfiguring = asyncio.Lock()
 
@@ -72,21 +72,17 @@ class Services:
         return self.manager.config
 
     async def open_store(self) -> None:
-        """Read the keys, bans and labels, and follow them from now on. A second call only waits."""
+        """Read the keys, bans and labels, and follow them from now on. A second call only waits.
+
+        A failure stops the start, since only the database knows which keys have been revoked.
+        """
         async with self._reconfiguring:
-            if self._follows_store:
-                return
-            try:
+            if not self.has_opened_store:
                 await self._upkeep.load()
-            except GatewayError:
-                # Without its labels a filter would be wrong, and without any key nobody gets in.
-                if self.config.moderation or not (self.keys.exist or self.keys.is_loaded):
-                    raise
-            finally:
-                self._follows_store = True
+                if self.config.moderation and released.MODERATION in self._database.unimported:
+                    raise self._database.unimported[released.MODERATION]
+                self.has_opened_store = True
                 self.in_background(self._upkeep.run_forever())
-        if self.config.moderation and released.MODERATION in self._database.unimported:
-            raise self._database.unimported[released.MODERATION]
 
     async def start(self) -> None:
         """A pre-filter that cannot load stops the start."""
