@@ -56,7 +56,7 @@ class Keys:
     def __init__(self, store: KeyStore) -> None:
         self._store = store
         self._admins = _hashes_in("GATEWAY_ADMIN_KEY")
-        self._from_variable = _hashes_in("GATEWAY_API_KEY")
+        self._from_variable = self._unnamed = _hashes_in("GATEWAY_API_KEY")
         self._stored: dict[str, StoredKey] = {}
         self._names: dict[str, str] = {}
         self._by_secret: dict[str, tuple[Key, float]] = {}
@@ -82,8 +82,7 @@ class Keys:
                     f"This key expired at {iso_time(end)}.", 401, code="invalid_api_key"
                 )
             return key
-        is_adopted = Caller(hashed).key_fingerprint in self._names
-        return Key(hashed) if hashed in self._from_variable and not is_adopted else None
+        return Key(hashed) if hashed in self._unnamed else None
 
     def label(self, fingerprint: str) -> str | None:
         """Return a key's name, or else its fingerprint. It is None for no key."""
@@ -145,12 +144,15 @@ class Keys:
                 by_secret[each.old_secret_hash] = key, each.old_secret_until
         self._by_secret, self._stored = by_secret, {key.name: key for key in stored}
         self._names = {Caller(key.owner).key_fingerprint: key.name for key in stored}
+        self._unnamed = self._from_variable.difference(*(key.hashes for key in stored))
         self.required |= bool(stored)
 
 
 def _checked(settings: KeySettings, config: Config) -> dict[str, Any]:
     """Return the settings that were given, with each model as its id."""
     given = settings.model_dump(exclude_unset=True, include=set(KeySettings.model_fields))
+    if settings.moderation in ("score", "block") and not config.moderation:
+        raise invalid("moderation", "models.json has no `moderation`, so nothing would be screened")
     if settings.models:
         try:
             given["models"] = list(dict.fromkeys(config.entry(each).id for each in settings.models))

@@ -26,7 +26,13 @@ class StoredKey:
     """None once it has been revoked."""
     old_secret_hash: str | None
     old_secret_until: float | None
+    hashes: list[str]
+    """Of every secret that it has had. One that is also in a variable follows this key's rules."""
     settings: dict[str, Any]
+
+    def with_secret(self, secret_hash: str | None) -> dict[str, Any]:
+        hashes = [*self.hashes, secret_hash] if secret_hash else self.hashes
+        return {"secret_hash": secret_hash, "hashes": json.dumps(hashes)}
 
 
 class KeyStore:
@@ -52,7 +58,7 @@ class KeyStore:
             if same and (same.secret_hash or adopted):
                 raise GatewayError(f"The name {name!r} is in use.", 409, "name", "name_in_use")
             for key in known:
-                if secret_hash in (key.owner, key.secret_hash, key.old_secret_hash):
+                if secret_hash in key.hashes:
                     message = f"That secret already belongs to the key {key.name!r}."
                     raise GatewayError(message, 409, "adopt", "name_in_use")
             row = {
@@ -61,11 +67,14 @@ class KeyStore:
                 "created": time.time(),
             }
             if same:
-                connection.execute(update(keys).filter_by(name=name).values(row))
+                connection.execute(
+                    update(keys).filter_by(name=name).values(row | same.with_secret(secret_hash))
+                )
             elif len(known) >= MAX_KEYS:
                 raise invalid("name", f"There are already {MAX_KEYS:,} names. Reuse a revoked one")
             else:
-                connection.execute(insert(keys).values(name=name, owner=secret_hash, **row))
+                row |= {"name": name, "owner": secret_hash, "hashes": json.dumps([secret_hash])}
+                connection.execute(insert(keys).values(row))
 
         await self._database.write(work)
 
@@ -78,8 +87,7 @@ class KeyStore:
         """Give the key another secret, or revoke it with None."""
 
         def values(key: StoredKey) -> dict[str, Any]:
-            return {
-                "secret_hash": secret_hash,
+            return key.with_secret(secret_hash) | {
                 "old_secret_hash": key.secret_hash if grace_seconds else None,
                 "old_secret_until": time.time() + grace_seconds if grace_seconds else None,
             }
@@ -102,4 +110,6 @@ def no_such_key(name: str, param: str | None = None) -> GatewayError:
 
 
 def _stored(row: Row[*tuple[Any, ...]]) -> StoredKey:
-    return StoredKey(**row._asdict() | {"settings": json.loads(row.settings)})
+    return StoredKey(
+        **row._asdict() | {"settings": json.loads(row.settings), "hashes": json.loads(row.hashes)}
+    )

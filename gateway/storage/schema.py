@@ -159,6 +159,7 @@ keys = Table(
     Column("secret_hash", AnyText),
     Column("old_secret_hash", AnyText),
     Column("old_secret_until", Double),
+    Column("hashes", AnyText, nullable=False),
     Column("settings", AnyText, nullable=False),
 )
 # Found by a digest of the id, so that a ban outlives the erasure of `user`.

@@ -6,6 +6,9 @@ import time
 import openai
 import pytest
 
+from gateway.access.keys import Keys
+from gateway.access.settings import KeySettings
+from gateway.storage.keys import KeyStore
 from tests.support.encoder import AD
 from tests.support.server import HELLO, bearer, echo_entry, error_of, serve, user, wait_until
 from tests.support.store import Place
@@ -205,6 +208,7 @@ def test_the_command_closes_a_running_server_for_good(tmp_path, capsys, monkeypa
         assert statuses(server, key, 2, user="ann") == [200, 429]
         for arguments, cause in [
             (["bot"], "in use"),
+            (["new", "--moderation", "block"], "nothing would be screened"),
             (["new", "--models", "x"], "'x' does not exist"),
         ]:
             with pytest.raises(SystemExit, match=cause):
@@ -227,3 +231,17 @@ def test_the_command_closes_a_running_server_for_good(tmp_path, capsys, monkeypa
         wait_until(lambda: chat(server, key).status_code == 401)
     with serve(tmp_path, models, env=place.env) as server:
         error_of(server.post(), 401)
+
+
+def test_a_named_keys_secret_gains_nothing_from_being_in_the_variable(tmp_path, monkeypatch):
+    async def rotate(database):
+        keys = Keys(KeyStore(database))
+        await keys.create("bot", KeySettings(), None)
+        return await keys.rotate("bot", 0)
+
+    async def revoke(database):
+        await (keys := Keys(KeyStore(database))).revoke("bot")
+        return keys.identify(secret.encode())
+
+    monkeypatch.setenv("GATEWAY_API_KEY", secret := Place(tmp_path).run(rotate))
+    assert Place(tmp_path).run(revoke) is None

@@ -40,6 +40,7 @@ def upgrade() -> None:
         sa.Column("secret_hash", TEXT),
         sa.Column("old_secret_hash", TEXT),
         sa.Column("old_secret_until", sa.Double()),
+        sa.Column("hashes", TEXT, nullable=False),
         sa.Column("settings", TEXT, nullable=False),
         sa.PrimaryKeyConstraint("name"),
         sa.UniqueConstraint("owner"),
