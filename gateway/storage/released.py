@@ -64,10 +64,16 @@ def _import_file(path: Path, backend: Backend) -> None:
             connection.execute(insert(schema.imports).values(file=mark))
             _READERS[path.name](old, connection)
 
-    with closing(sqlite3.connect(path, isolation_level=None)) as old:
+    with closing(sqlite3.connect(path, timeout=0.1, isolation_level=None)) as old:
         old.row_factory = sqlite3.Row
         if (version := old.execute("PRAGMA user_version").fetchone()[0]) > NEWEST_FORMAT:
             raise ValueError(f"it has the unknown format {version}")
+        try:
+            old.execute("PRAGMA journal_mode = DELETE")  # it also removes the log and its text
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorname != "SQLITE_BUSY":
+                raise
+            raise ValueError("an earlier server is still using it. Stop that first") from None
         if version:  # else it was made, and never written to
             if not old.execute("PRAGMA application_id").fetchone()[0]:
                 old.execute(f"PRAGMA application_id = {1 + secrets.randbits(30)}")

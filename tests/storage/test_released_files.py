@@ -121,3 +121,11 @@ def test_old_rows_take_the_first_servers_term_and_none_is_lost_at_its_start(plac
     aged = f"UPDATE records SET created = {now} - iif(kind = 'response', 8, 50) * 86400"
     execute(place.folder / released.ANSWERS, aged)
     assert [kept_after(0, first), kept_after(3, 1), kept_after(11, 1)] == left
+
+
+def test_a_file_that_an_earlier_server_has_open_waits_for_it_to_stop(place, old):
+    with closing(sqlite3.connect(place.folder / released.ANSWERS)) as server:
+        server.execute("SELECT count(*) FROM records").fetchall()
+        with pytest.raises(SystemExit, match="still using it"):
+            place.command("backup", place.folder / "backup")
+    assert_moved(place, old)
