@@ -2,23 +2,21 @@
 
 import asyncio
 import time
-from collections import Counter, defaultdict
+from collections import Counter
 
 from gateway.access.ledger import DAY_SECONDS
 from gateway.errors import GatewayError
 from gateway.neutral.caller import Caller
-from gateway.storage.erasures import Erasures
-from gateway.storage.usage import Place, UsageStore
+from gateway.storage.usage import Place, Tally, UsageStore
 
 MAX_UNWRITTEN = 200_000  # in an outage. Past it, new users are counted under their key alone
 BATCH_ROWS = 500
 
 
 class History:
-    def __init__(self, store: UsageStore, erasures: Erasures) -> None:
-        self.store, self._erasures = store, erasures
-        self._unwritten: dict[Place, tuple[float, Counter[str]]] = {}
-        """With when the first of those requests came."""
+    def __init__(self, store: UsageStore) -> None:
+        self.store = store
+        self._unwritten: dict[Place, Tally] = {}
         self._writing = asyncio.Lock()
 
     def add(self, caller: Caller, model: str, received: float, counts: Counter[str]) -> None:
@@ -27,14 +25,13 @@ class History:
             day, caller.key_fingerprint, caller.user_fingerprint, model, caller.user or None
         )
         if place not in self._unwritten and len(self._unwritten) >= MAX_UNWRITTEN:
-            place = _without_user(place)
+            place = place.without_user()
         self._add(place, received, counts)
 
     async def flush(self) -> None:
         async with self._writing:
             places = list(self._unwritten)
             for start in range(0, len(places), BATCH_ROWS):
-                await self._erasures.read_new()
                 await self._write(places[start : start + BATCH_ROWS])
 
     async def expire(self) -> None:
@@ -42,21 +39,13 @@ class History:
 
     def _add(self, place: Place, received: float, counts: Counter[str]) -> None:
         first, total = self._unwritten.get(place, (received, Counter()))
-        self._unwritten[place] = min(first, received), total + counts
+        self._unwritten[place] = Tally(min(first, received), total + counts)
 
     async def _write(self, places: list[Place]) -> None:
         taken = {place: self._unwritten.pop(place) for place in places}
-        rows: dict[Place, Counter[str]] = defaultdict(Counter)
-        for place, (received, counts) in taken.items():
-            is_erased = self._erasures.covers(place.user or "", received)
-            rows[_without_user(place) if is_erased else place] += counts
         try:
-            await self.store.add(rows)
+            await self.store.add(taken)
         except GatewayError:
             for place, (received, counts) in taken.items():
                 self._add(place, received, counts)
             raise
-
-
-def _without_user(place: Place) -> Place:
-    return place._replace(user_fingerprint="", user=None)

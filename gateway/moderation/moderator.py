@@ -29,14 +29,19 @@ class Moderator:
         """Screened requests by verdict, and by the classifier's model and backend."""
 
     async def screen(
-        self, policies: list[Moderation], texts: list[str], given: UserInput, caller: Caller
+        self,
+        policies: list[Moderation],
+        texts: list[str],
+        given: UserInput,
+        caller: Caller,
+        received: float,
     ) -> Decision:
         """Decide on a request. `texts` are those of `given`, with any token ids spelled out."""
         if not texts:
             return Decision(Unscored("not_evaluated", "The request has no user message."))
         decision = Decision()
         for policy in policies:
-            latest = await self._apply(policy, texts, given, caller)
+            latest = await self._apply(policy, texts, given, caller, received)
             flagged = isinstance(decision.outcome, Verdict) and decision.outcome.flagged
             if latest.refusal or not flagged:  # a request's own classifier cannot clear a flag
                 decision = latest
@@ -58,11 +63,16 @@ class Moderator:
         return blocked
 
     async def judge(
-        self, session: Session, policy: Moderation, texts: list[str], caller: Caller
+        self,
+        session: Session,
+        policy: Moderation,
+        texts: list[str],
+        caller: Caller,
+        received: float,
     ) -> Verdict:
         """Score the texts, and offer the doubtful ones for review."""
         verdict = Verdict(policy, await self._score(session, texts, caller))
-        self.log.offer(verdict, texts, caller)
+        self.log.offer(verdict, texts, caller, received)
         return verdict
 
     async def score(self, model: str, texts: list[str], caller: Caller) -> Scored:
@@ -99,11 +109,16 @@ class Moderator:
         return await session.ask(request, Scored)
 
     async def _apply(
-        self, policy: Moderation, texts: list[str], given: UserInput, caller: Caller
+        self,
+        policy: Moderation,
+        texts: list[str],
+        given: UserInput,
+        caller: Caller,
+        received: float,
     ) -> Decision:
         try:
             async with self._manager.use(self._manager.config.entry(policy.model)) as session:
-                verdict = await self.judge(session, policy, texts, caller)
+                verdict = await self.judge(session, policy, texts, caller, received)
         except GatewayError as error:
             self.verdicts["unscored", policy.model, ""] += 1
             return _without_score(policy, error)

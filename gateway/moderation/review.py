@@ -10,7 +10,6 @@ from gateway.moderation.reading import MAX_TEXT_CHARACTERS
 from gateway.moderation.verdicts import Verdict
 from gateway.neutral.caller import Caller
 from gateway.storage.database import Database
-from gateway.storage.erasures import Erasures
 from gateway.storage.reviews import Review, ReviewStore
 from gateway.storage.scores import ScoreStore, bin_of, day_of
 from gateway.storage.terms import expiry
@@ -27,11 +26,9 @@ def kept_from(threshold: float) -> float:
 
 
 class ReviewLog:
-    def __init__(
-        self, database: Database, erasures: Erasures, days: Callable[[], float | None]
-    ) -> None:
+    def __init__(self, database: Database, days: Callable[[], float | None]) -> None:
         self.reviews, self.scores = ReviewStore(database, days), ScoreStore(database)
-        self._erasures, self._days = erasures, days
+        self._days = days
         self._unwritten: list[Review] = []
         self._unwritten_of: Counter[tuple[str, str]] = Counter()
         self._counts: Counter[tuple[int, float, str, int]] = Counter()
@@ -43,7 +40,7 @@ class ReviewLog:
             index = bin_of(max(verdict.scores))
             self._counts[day_of(time.time()), days, verdict.policy.model, index] += 1
 
-    def offer(self, verdict: Verdict, texts: list[str], caller: Caller) -> None:
+    def offer(self, verdict: Verdict, texts: list[str], caller: Caller, received: float) -> None:
         if not (days := self._days()):
             return
         threshold, sender = verdict.policy.threshold, (caller.key_fingerprint, caller.user)
@@ -66,7 +63,7 @@ class ReviewLog:
                 key=caller.key_fingerprint,
                 user=caller.user,
                 expires=expiry(days),
-                created=time.time(),
+                created=received,
             )
             self._unwritten.append(review)
             self._unwritten_of[sender] += 1
@@ -75,9 +72,7 @@ class ReviewLog:
         async with self._writing:
             if written := list(self._unwritten):
                 await self.reviews.expire()  # or a repeat would join a row that is about to go
-                await self._erasures.read_new()
-                if kept := [r for r in written if not self._erasures.covers(r.user, r.created)]:
-                    await self.reviews.add(kept)
+                await self.reviews.add(written)
                 del self._unwritten[: len(written)]
                 self._unwritten_of -= Counter((each.key, each.user) for each in written)
             if counts := self._counts.copy():

@@ -29,8 +29,11 @@ class Backend(ABC):
         """Run `work` on one snapshot."""
 
     @abstractmethod
-    def write(self, work: Work[Result], *, durable: bool = True) -> Result:
-        """Run `work` in one transaction. One that is not `durable` may be lost to a power cut."""
+    def write(self, work: Work[Result], *, durable: bool = True, alone: bool = False) -> Result:
+        """Run `work` in one transaction.
+
+        One that is not `durable` may be lost to a power cut. One that is `alone` overlaps no other.
+        """
 
     @abstractmethod
     def status_of(self, error: BaseException) -> int:
@@ -40,10 +43,6 @@ class Backend(ABC):
     def opening(self) -> Iterator[None]:
         """Keep other processes from opening the database meanwhile."""
         yield
-
-    def lock(self, connection: Connection) -> None:
-        """Keep other migrations and restores out until this transaction ends."""
-        return
 
     def scrub(self) -> bool:
         """Take deleted text out of the database's log, and return False to be called again."""

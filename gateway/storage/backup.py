@@ -60,7 +60,6 @@ async def restore(database: Database, path: Path, *, overwrite: bool) -> Counts:
     _check_seal(path)
 
     def copy(target: Connection) -> Counts:
-        database.backend.lock(target)
         filled = [table for table in TABLES if target.execute(select(table).limit(1)).first()]
         if filled and not overwrite:
             names = ", ".join(table.name for table in filled)
@@ -76,7 +75,7 @@ async def restore(database: Database, path: Path, *, overwrite: bool) -> Counts:
                 target.execute(delete(table))
             return {table.name: _copy(table, source, target) for table in TABLES}
 
-    counts = await database.write(copy, patient=True)
+    counts = await database.write(copy, alone=True, patient=True)
     await database.scrub()
     return counts
 

@@ -8,10 +8,11 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Delete, Executable, Row, Update, select, tuple_
+from sqlalchemy import ColumnElement, Delete, Executable, Row, Update, select, tuple_
 from sqlalchemy.exc import DBAPIError
 
 from gateway.config.folders import data_folder
@@ -79,13 +80,19 @@ class Database:
         )
 
     async def write(
-        self, work: Work[Result], *, owner: str = "", durable: bool = True, patient: bool = False
+        self,
+        work: Work[Result],
+        *,
+        owner: str = "",
+        durable: bool = True,
+        alone: bool = False,
+        patient: bool = False,
     ) -> Result:
         """Run `work` in one transaction, twice if the disk is full. Owners share the writers."""
 
         def run() -> Result:
             self._open(create=True)
-            return self.backend.write(work, durable=durable)
+            return self.backend.write(work, durable=durable, alone=alone)
 
         return await self._run(self._writers, owner, run, patient=patient)
 
@@ -167,14 +174,10 @@ class Database:
                 return False
             with backend.opening():
                 if backend.read(migrations.revision_of) != schema.REVISION:
-                    backend.write(self._migrate)
+                    backend.write(partial(migrations.upgrade, name=backend.name), alone=True)
             self.unimported = released.import_files(self._folder, backend)
             self._is_open = True
             return True
-
-    def _migrate(self, connection: Connection) -> None:
-        self.backend.lock(connection)
-        migrations.upgrade(connection, self.backend.name)
 
 
 def counting(statement: Executable) -> Work[int]:

@@ -4,16 +4,14 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 
-from cachetools import TTLCache
 from sqlalchemy import Connection, delete, insert, select
 
-from gateway.neutral.caller import PERSON, person
+from gateway.neutral.caller import person
 from gateway.storage.database import Database
 from gateway.storage.schema import erasures
 from gateway.storage.statements import announce
 
 KEPT_SECONDS = 7 * 86_400  # no cache file lives longer
-REMEMBERED_PEOPLE = 100_000
 
 
 def record_erasure(connection: Connection, subject: str) -> None:
@@ -24,41 +22,32 @@ def record_erasure(connection: Connection, subject: str) -> None:
     )
 
 
+def erased_after(connection: Connection, earliest: float) -> Callable[[str, float], bool]:
+    """Return a test of whether a user was erased after their request came, at `earliest` or later.
+
+    Such a request must leave no trace. Call it in the transaction that would write one.
+    """
+    query = select(erasures).where(erasures.c.created >= earliest).order_by(erasures.c.created)
+    times = {row.subject: row.created for row in connection.execute(query)}
+    return lambda user, received: received <= times.get(person(user), -1)
+
+
 class Erasures:
     def __init__(
         self, database: Database, erase: Callable[[dict[str, float]], Awaitable[None]]
     ) -> None:
         """`erase` is given subjects, each with the time of its erasure."""
         self._database, self._erase = database, erase
-        self._seen = 0
-        self._due: dict[str, float] = {}
-        self._people: TTLCache[str, float] = TTLCache(REMEMBERED_PEOPLE, 86_400)
+        self._done = 0
         self._lock = asyncio.Lock()  # or a flood of deletes would take every thread
-
-    def covers(self, user: str, received: float) -> bool:
-        """Whether this user was erased after a request came, which must then leave no trace."""
-        return bool(self._people) and received <= self._people.get(person(user), 0)
-
-    async def read_new(self) -> None:
-        """Bring `covers` up to date."""
-        new = select(erasures).where(erasures.c.version > self._seen).order_by(erasures.c.version)
-        for row in await self._database.rows(new):
-            if row.version > self._seen:  # another call may have read further meanwhile
-                self._seen, self._due[row.subject] = row.version, row.created
-                if row.subject.startswith(PERSON):
-                    self._people[row.subject] = row.created
 
     async def carry_out(self) -> None:
         """Erase from this server's caches whatever it has not yet erased."""
         async with self._lock:
-            await self.read_new()
-            due, self._due = self._due, {}
-            try:
-                if due:
-                    await self._erase(due)
-            except BaseException:
-                self._due = due | self._due
-                raise
+            new = select(erasures).where(erasures.c.version > self._done)
+            if rows := await self._database.rows(new.order_by(erasures.c.version)):
+                await self._erase({row.subject: row.created for row in rows})
+                self._done = rows[-1].version
 
     async def expire(self) -> None:
         old = erasures.c.created < time.time() - KEPT_SECONDS

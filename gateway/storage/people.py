@@ -80,7 +80,7 @@ class PeopleStore:
                 ).rowcount,
             }
 
-        counts = await self._database.write(work, patient=True)
+        counts = await self._database.write(work, alone=True, patient=True)
         await self._database.scrub()
         return counts
 

@@ -1,6 +1,6 @@
 """PostgreSQL, for replicas on several machines."""
 
-from sqlalchemy import Connection, create_engine, func, make_url, select
+from sqlalchemy import create_engine, make_url
 from sqlalchemy.exc import ArgumentError
 
 from gateway.errors import GatewayError
@@ -36,17 +36,15 @@ class Postgres(Backend):
         with self._engine.connect() as connection:
             return work(connection.execution_options(isolation_level="REPEATABLE READ"))
 
-    def write(self, work: Work[Result], *, durable: bool = True) -> Result:
+    def write(self, work: Work[Result], *, durable: bool = True, alone: bool = False) -> Result:
+        lock = "pg_advisory_xact_lock" if alone else "pg_advisory_xact_lock_shared"
+        hurry = "" if durable else ", set_config('synchronous_commit', 'off', true)"
         with self._engine.begin() as connection:
-            if not durable:
-                connection.exec_driver_sql("SET LOCAL synchronous_commit = off")
+            connection.exec_driver_sql(f"SELECT {lock}({LOCK_ID}){hurry}")
             return work(connection)
 
     def status_of(self, error: BaseException) -> int:
         return 507 if getattr(error, "sqlstate", None) == DISK_FULL else 503
-
-    def lock(self, connection: Connection) -> None:
-        connection.execute(select(func.pg_advisory_xact_lock(LOCK_ID)))
 
     def close(self) -> None:
         self._engine.dispose()

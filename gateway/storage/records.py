@@ -15,7 +15,7 @@ from gateway.errors import GatewayError
 from gateway.neutral.caller import KEY_FINGERPRINT_LENGTH
 from gateway.storage import released, terms
 from gateway.storage.database import Database
-from gateway.storage.erasures import Erasures, record_erasure
+from gateway.storage.erasures import Erasures, erased_after, record_erasure
 from gateway.storage.page import Page
 from gateway.storage.schema import record_tags, records, tag_rows
 
@@ -95,11 +95,11 @@ class Records:
         was_asked: bool = True,
     ) -> None:
         """`was_asked` says whether its request set `store`."""
-        if self.store.erasures.covers(user, self.received):
-            return
         days = self.store.retention_days() or (None if was_asked else UNASKED_DAYS)
 
         def work(connection: Connection) -> None:
+            if user and erased_after(connection, self.received)(user, self.received):
+                return
             row = {
                 "id": answer["id"],
                 "kind": self.kind,

@@ -11,6 +11,7 @@ from sqlalchemy import ColumnElement, Connection, Row, delete, func, select
 from gateway.errors import GatewayError
 from gateway.storage import terms
 from gateway.storage.database import Database, counting
+from gateway.storage.erasures import erased_after
 from gateway.storage.ids import new_ids
 from gateway.storage.page import Page
 from gateway.storage.records import Document
@@ -40,6 +41,7 @@ class Review:
     user: str
     expires: float
     created: float
+    """When its request came."""
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,10 @@ class ReviewStore:
         """A text that one user repeats keeps its first id and term, and takes its latest score."""
 
         def work(connection: Connection) -> bool:
-            rows = map(_row, new_ids("review_", len(added)), added)
+            is_erased = erased_after(connection, min(each.created for each in added))
+            if not (kept := [each for each in added if not is_erased(each.user, each.created)]):
+                return False
+            rows = map(_row, new_ids("review_", len(kept)), kept)
             distinct = {(row["digest"], row["key"], row["user"]): row for row in rows}
             statement = upsert(connection, reviews)
             later = {n: statement.excluded[n] for n in ("verdict", "score", "model", "stages")}

@@ -41,7 +41,7 @@ class Sqlite(Backend):
             _driver(connection).execute("BEGIN")
             return work(connection)
 
-    def write(self, work: Work[Result], *, durable: bool = True) -> Result:
+    def write(self, work: Work[Result], *, durable: bool = True, alone: bool = False) -> Result:
         def transact() -> Result:
             with self._engine.begin() as connection:
                 driver = _driver(connection)

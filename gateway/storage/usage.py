@@ -1,6 +1,6 @@
 """The history of use, by day, key, end user and model."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import BigInteger, ColumnElement, Connection, delete, func, literal, select, tuple_
 
 from gateway.storage.database import Database
+from gateway.storage.erasures import erased_after
 from gateway.storage.records import Document
 from gateway.storage.schema import usage
 from gateway.storage.statements import upsert
@@ -25,6 +26,15 @@ class Place(NamedTuple):
     user_fingerprint: str
     model: str
     user: str | None
+
+    def without_user(self) -> "Place":
+        return self._replace(user_fingerprint="", user=None)
+
+
+class Tally(NamedTuple):
+    received: float
+    """When the first of its requests came."""
+    counts: Counter[str]
 
 
 @dataclass(frozen=True)
@@ -44,8 +54,13 @@ class UsageStore:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    async def add(self, counts: Mapping[Place, Counter[str]]) -> None:
+    async def add(self, tallies: Mapping[Place, Tally]) -> None:
         def work(connection: Connection) -> None:
+            is_erased = erased_after(connection, min(each.received for each in tallies.values()))
+            counts: dict[Place, Counter[str]] = defaultdict(Counter)
+            for place, tally in tallies.items():
+                is_nameless = is_erased(place.user or "", tally.received)
+                counts[place.without_user() if is_nameless else place] += tally.counts
             places = sorted(counts, key=lambda place: place[:4])  # or two replicas could deadlock
             rows = [each._asdict() | {n: counts[each][n] for n in COUNTS} for each in places]
             statement = upsert(connection, usage)

@@ -5,7 +5,7 @@ import time
 from collections import Counter
 from datetime import UTC, datetime, timedelta
 
-from gateway.storage.usage import EXPORTED_ROWS, KEPT_DAYS, Place, UsageStore
+from gateway.storage.usage import EXPORTED_ROWS, KEPT_DAYS, Place, Tally, UsageStore
 from tests.support.server import echo_entry, error_of, serve, wait_until
 
 HOSTILE = '=cmd();"a"\n,你'
@@ -19,7 +19,7 @@ def test_history_by_day_key_user_and_model(place, tmp_path):
     def usage(**query):
         return server.http.get("/admin/usage", params=query).json()
 
-    today, one = int(time.time() // 86_400), Counter(requests=1, tokens=7)
+    today, one = int(time.time() // 86_400), Tally(0, Counter(requests=1, tokens=7))
     earlier = {Place(today - 3, "", f"f{n}", "a", f"u{n}"): one for n in range(EXPORTED_ROWS + 1)}
     earlier |= {Place(today - age, "", "", "a", None): one for age in (KEPT_DAYS - 1, KEPT_DAYS)}
     place.run(lambda database: UsageStore(database).add(earlier))

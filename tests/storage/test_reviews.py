@@ -1,15 +1,18 @@
 """Reviews and labels, on both databases."""
 
 import math
+import time
+from collections import Counter
+from dataclasses import replace
 
 import pytest
 
 from gateway import GatewayError
-from gateway.storage import labels, reviews
+from gateway.storage import labels, reviews, usage
 from gateway.storage.labels import LabelStore
 from gateway.storage.people import PeopleStore
 from gateway.storage.reviews import Review, ReviewFilter, ReviewStore
-from tests.support.store import ALL
+from tests.support.store import ALL, answer, records_of
 
 
 def review(text, user="", score=1):
@@ -102,3 +105,30 @@ def test_erasure_takes_the_labels_that_came_from_that_person_alone(place):
         return left
 
     assert place.run(work) == [["the operator's own", "shared"], ["the operator's own"]]
+
+
+def test_a_request_that_was_running_at_an_erasure_leaves_no_trace(place):
+    async def work(database):
+        async def finish(name, received):
+            records = replace(records_of(database), received=received)
+            await records.add(answer(name), [], user="ann")
+            await ReviewStore(database, lambda: 1).add(
+                [replace(review(name, "ann"), created=received)]
+            )
+            counted = {
+                usage.Place(1, "", name, "m", "ann"): usage.Tally(received, Counter(requests=1))
+            }
+            await usage.UsageStore(database).add(counted)
+
+        before = time.time()
+        await PeopleStore(database).erase("ann")
+        await finish("running", before)
+        await finish("later", time.time())
+
+    place.run(work)
+    assert [row["id"] for row in place.rows("records")] == ["later"]
+    assert [row["text"] for row in place.rows("reviews")] == ["later"]
+    assert [(row["user"], row["requests"]) for row in place.rows("usage")] == [
+        (None, 1),
+        ("ann", 1),
+    ]

@@ -120,3 +120,20 @@ def test_a_wrong_address_is_refused_without_its_password(tmp_path, url):
     with pytest.raises(GatewayError, match="GATEWAY_DATABASE_URL") as refusal:
         Database(tmp_path, url)
     assert "hunter2" not in str(refusal.value)
+
+
+def test_a_write_that_is_alone_keeps_other_servers_out_until_it_ends(place):
+    async def work(database):
+        entered, gate, other = threading.Event(), threading.Event(), place.database()
+        await records_of(other).store.check()
+        first = asyncio.create_task(
+            database.write(lambda _: entered.set() or gate.wait(30), alone=True)
+        )
+        await asyncio.to_thread(entered.wait)
+        second = asyncio.create_task(other.write(lambda _: gate.is_set()))
+        await asyncio.wait([second], timeout=0.2)
+        gate.set()
+        assert await asyncio.gather(first, second) == [True, True]
+        await other.close()
+
+    place.run(work)

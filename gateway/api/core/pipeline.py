@@ -161,7 +161,7 @@ class Pipeline:
             await meter.admit(Demand())
             async with while_connected(http), passage.session() as (session, origin):
                 verdict = await self._services.moderator.judge(
-                    session, policy, texts, passage.caller
+                    session, policy, texts, passage.caller, visit(http.scope).received
                 )
             meter.note_verdict(verdict)
         return Answered(verdict, origin, None, passage.meter.stopwatch)
@@ -237,7 +237,7 @@ class _Passage:
         if given.may_outgrow(self._known_context):
             await self._check_fit(request)
         moderator, texts = self._services.moderator, await self._spelled(given)
-        decision = await moderator.screen(applying, texts, given, self.caller)
+        decision = await moderator.screen(applying, texts, given, self.caller, self._visit.received)
         self.verdict = decision.outcome
         self.meter.note_verdict(decision.outcome)
         if decision.refusal:

@@ -44,9 +44,9 @@ class Services:
         self.keys = Keys(KeyStore(database))
         self.standings = Standings(PeopleStore(database))
         self.quotas = Quotas(AccountStore(database), lambda: self.config)
-        self.history = History(UsageStore(database), erasures)
+        self.history = History(UsageStore(database))
         self.store = AnswerStore(database, lambda: self.config.retention_days, erasures)
-        log = ReviewLog(database, erasures, lambda: self.config.review_days)
+        log = ReviewLog(database, lambda: self.config.review_days)
         self.moderator = Moderator(self.manager, LabelStore(database), log)
         self._upkeep = Upkeep(
             database,
