@@ -56,7 +56,9 @@ class LabelStore:
                 statement.on_conflict_do_update(index_elements=["digest"], set_=later), rows
             )
             if sources:
-                connection.execute(upsert(connection, label_sources), sources)
+                connection.execute(
+                    upsert(connection, label_sources).on_conflict_do_nothing(), sources
+                )
             _check_limits(*connection.execute(select(func.count(), func.sum(labels.c.size))).one())
             return list(map(_document, rows))
 
@@ -80,15 +82,14 @@ class LabelStore:
 def _sources(
     connection: Connection, texts: dict[str, bool], review_ids: Mapping[str, str]
 ) -> list[dict[str, Any]]:
-    """Find whose reviews the new texts come from: the one named, or else all with that text."""
+    """Find whose reviews the texts come from: the one named, or else all of a new text."""
     named = {digest(text): review_ids.get(text) for text in texts}
-    unlabelled = reviews.c.digest.not_in(select(labels.c.digest))
-    query = select(*reviews.c["id", "digest", "key", "user"])
-    found = connection.execute(query.where(reviews.c.digest.in_(list(named)), unlabelled))
+    is_new = reviews.c.digest.not_in(select(labels.c.digest)).label("is_new")
+    query = select(*reviews.c["id", "digest", "key", "user"], is_new)
     return [
         {"digest": row.digest, "key": row.key, "user": digest(row.user)}
-        for row in found
-        if named[row.digest] in (None, row.id)
+        for row in connection.execute(query.where(reviews.c.digest.in_(list(named))))
+        if named[row.digest] == row.id or (row.is_new and not named[row.digest])
     ]
 
 

@@ -96,6 +96,9 @@ def test_erasure_takes_the_labels_that_came_from_that_person_alone(place):
         )
         (named,) = await kept.page(ALL, ReviewFilter(user="ann", search="named"))
         await store.add(dict.fromkeys(texts, True), {"named": named["id"]})
+        await kept.add([review("corrected", "ann"), review("corrected", "bo")])
+        for each in await kept.page(ALL, ReviewFilter(search="corrected")):
+            await store.add({"corrected": each["user"] == "bo"}, {"corrected": each["id"]})
         for each in await kept.page(ALL, ReviewFilter()):
             await kept.delete(each["id"])  # a label outlives its review
         left = []
@@ -104,7 +107,10 @@ def test_erasure_takes_the_labels_that_came_from_that_person_alone(place):
             left.append([label.text for label in await store.all()])
         return left
 
-    assert place.run(work) == [["the operator's own", "shared"], ["the operator's own"]]
+    assert place.run(work) == [
+        ["the operator's own", "shared", "corrected"],
+        ["the operator's own"],
+    ]
 
 
 def test_a_request_that_was_running_at_an_erasure_leaves_no_trace(place):
