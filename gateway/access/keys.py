@@ -67,8 +67,9 @@ class Keys:
 
     async def reload(self) -> None:
         async with self._loading:
-            self.required |= await self._store.has_had_any()
+            has_had_any = await self._store.has_had_any()
             self._index(await self._store.all())
+            self.required |= has_had_any
 
     def identify(self, secret: bytes) -> Key | None:
         """Return the key that has this secret, if any has. One that has expired is refused."""

@@ -119,6 +119,7 @@ def test_one_call_erases_a_person_on_every_replica(tmp_path, place, tiny_gguf, t
         admin("labels", data=[{"id": review["id"], "label": "ad"}])
         admin("users", user="zelda", standing="trusted")
 
+        in_memory = other.metric("gateway_kv_cells", state="cached")
         erased = admin("users/erase", user="zelda")
         assert (erased["answers"], erased["reviews"], erased["labels"]) == (1, 1, 1)
         wait_until(
@@ -129,6 +130,7 @@ def test_one_call_erases_a_person_on_every_replica(tmp_path, place, tiny_gguf, t
         )
         error_of(other.http.get(f"/v1/responses/{stored}"), 404)
         assert other.http.get(f"/v1/responses/{kept}").is_success
+        wait_until(lambda: other.metric("gateway_kv_cells", state="cached") < in_memory - 50)
         asked = other.chat(messages=user(f"zelda zelda{FILLER}"), max_tokens=1, user="probe")
         assert asked["usage"]["prompt_tokens_details"]["cached_tokens"] < 20
     everything = (

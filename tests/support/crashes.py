@@ -11,8 +11,8 @@ from gateway.storage.database import Database
 
 def open_until_killed(folder, url, moment):
     def die_after(function):
-        def wrapped(*arguments):
-            function(*arguments)
+        def wrapped(*arguments, **options):
+            function(*arguments, **options)
             os.kill(os.getpid(), signal.SIGKILL)
 
         return wrapped
