@@ -6,6 +6,7 @@ come back. It also reserves tokens, so that a quota is passed by one answer at m
 
 import asyncio
 import math
+import random
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -22,6 +23,7 @@ from gateway.storage.accounts import AccountStore
 
 PATIENCE_SECONDS = 0.5  # after that, a request is judged by what this server knows
 POLL_SECONDS = 0.25  # while it waits for other servers' reservations
+RETRY_SECONDS = 0.05
 BATCH_ACCOUNTS = 50
 MAX_UNSENT = 200_000
 
@@ -143,23 +145,28 @@ class Quotas:
         await self._store.expire(int(time.time() // DAY_SECONDS))
 
     async def _try_to_admit(self, claim: Claim, demand: Demand) -> bool:
-        is_admitted = False
-        try:
-            if claim.has_room(demand):
-                claim.take(demand)
-                try:
-                    await self._share(claim.limited)
-                finally:  # it is judged by what all the others have taken
-                    claim.give_back()
-                if is_admitted := claim.has_room(demand):
+        while self._has_room(claim, demand):
+            claim.take(demand)
+            try:
+                await self._share(claim.limited)
+            finally:  # it is judged by what all the others have taken
+                claim.give_back()
+            with suppress(GatewayError):
+                if claim.has_room(demand):
                     claim.take(demand)
-        finally:
-            if not is_admitted:
-                # What stopped it may be another replica's attempt, which is about to be given back.
-                self._stale.update(claim.limited)
-                if not all(account.is_sent for account in claim.limited):
-                    self._exchange_soon(claim.limited)
-        return is_admitted
+                    return True
+            # What stopped it may be another replica's attempt, which is being given back too.
+            self._exchange_soon(claim.limited)
+            await asyncio.sleep(RETRY_SECONDS * random.uniform(1, 2))
+            await self._share(claim.limited)
+        return False
+
+    def _has_room(self, claim: Claim, demand: Demand) -> bool:
+        try:
+            return claim.has_room(demand)
+        except GatewayError:
+            self._stale.update(claim.limited)  # so that no old total goes on refusing
+            raise
 
     def _note_change(self, accounts: list[Account]) -> None:
         if len(self._unsent) < MAX_UNSENT:

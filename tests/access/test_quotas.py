@@ -99,12 +99,22 @@ async def spend(server, caller, limits, tokens=0):
 
 
 def test_a_burst_on_three_replicas_gets_one_allowance_of_requests(place):
+    async def after(seconds, request):
+        await asyncio.sleep(seconds)
+        return await request
+
     async def burst():
         limits = RateLimits(user=Quota(requests_per_minute=5))
         async with replicas(place, 3) as servers:
-            return await asyncio.gather(*(spend(each, ANN, limits) for each in servers * 20))
+            for seed in range(5):
+                chance, caller = Random(seed), Caller("key", str(seed))
+                asked = [spend(each, caller, limits) for each in servers * 20]
+                admitted = await asyncio.gather(
+                    *(after(chance.random() / 100, each) for each in asked)
+                )
+                assert sum(admitted) == 5
 
-    assert sum(asyncio.run(burst())) == 5
+    asyncio.run(burst())
 
 
 def test_three_replicas_pass_a_quota_of_tokens_by_one_answer_at_most(place):
