@@ -25,6 +25,7 @@ from gateway.storage.sqlite import Sqlite
 
 FILE_NAME = "store.sqlite3"
 READERS = 4
+OURSELVES = "server"  # the owner of work that is no key's
 BATCH_ROWS = 1000  # in one transaction
 SCRUB_RETRY_SECONDS = 1.0
 LOG_SECONDS = 60  # between two lines about one outage
@@ -54,14 +55,16 @@ class Database:
 
     async def open(self) -> bool:
         """Open it, however long a migration takes, and return whether there is one."""
-        return await self._run(self._writers, "", lambda: self._open(create=False), patient=True)
+        return await self._run(
+            self._writers, OURSELVES, lambda: self._open(create=False), patient=True
+        )
 
     async def read(
         self,
         work: Work[Result],
         empty: Result,
         *,
-        owner: str = "",
+        owner: str = OURSELVES,
         create: bool = False,
         patient: bool = False,
     ) -> Result:
@@ -73,7 +76,7 @@ class Database:
         return await self._run(self._readers, owner, run, patient=patient)
 
     async def rows(
-        self, statement: Executable, *, owner: str = ""
+        self, statement: Executable, *, owner: str = OURSELVES
     ) -> Sequence[Row[*tuple[Any, ...]]]:
         return await self.read(
             lambda connection: connection.execute(statement).all(), [], owner=owner
@@ -83,7 +86,7 @@ class Database:
         self,
         work: Work[Result],
         *,
-        owner: str = "",
+        owner: str = OURSELVES,
         durable: bool = True,
         alone: bool = False,
         patient: bool = False,
@@ -154,7 +157,7 @@ class Database:
         return GatewayError(message, status, code="storage_failed", retry_after=retry_after)
 
     async def _try_scrub(self) -> bool:
-        return await self._run(self._writers, "", self.backend.scrub)
+        return await self._run(self._writers, OURSELVES, self.backend.scrub)
 
     async def _scrub_later(self) -> None:
         while True:
