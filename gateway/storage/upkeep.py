@@ -5,10 +5,10 @@ All of it has one policy on failure. Requests go on from memory, and what is unw
 
 import asyncio
 import logging
-import time
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from functools import partial
+from itertools import count
 from typing import Protocol
 
 from sqlalchemy import Table, select
@@ -19,7 +19,7 @@ from gateway.storage.database import Database
 from gateway.storage.schema import versions
 
 POLL_SECONDS = 0.25
-CHORE_SECONDS = 1.0
+WRITE_POLLS, EXPIRY_POLLS = 4, 16  # once in so many polls
 CLOSING_SECONDS = 5
 
 logger = logging.getLogger(__name__)
@@ -59,15 +59,17 @@ class Upkeep:
 
     async def run_forever(self) -> None:
         """Each job has a task of its own, so a slow one holds up no revocation or ban."""
-        due = 0.0
-        while True:
+        for polls in count():
             with suppress(GatewayError):  # the database has logged it
                 for topic, version in await self._changed():
                     self._start(topic, partial(self._reload, topic, version))
-                if time.monotonic() >= due:
-                    due = time.monotonic() + CHORE_SECONDS
-                    for chore in self._writers + self._expiries:
-                        self._start(chore, chore)
+                for chores, period in [
+                    (self._writers, WRITE_POLLS),
+                    (self._expiries, EXPIRY_POLLS),
+                ]:
+                    if polls % period == 0:
+                        for chore in chores:
+                            self._start(chore, chore)
             await asyncio.sleep(POLL_SECONDS)
 
     async def close(self) -> None:
