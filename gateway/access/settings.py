@@ -24,7 +24,9 @@ def _seconds(value: Any) -> Any:
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
-def _not_a_fingerprint(name: str) -> str:
+def _checked_name(name: str) -> str:
+    if not re.fullmatch(r"\w[\w.@-]{0,63}", name):
+        raise ValueError("It should be up to 64 letters, digits and _.@-, and begin with no sign")
     if re.fullmatch(FINGERPRINT, name):
         raise ValueError("It could be taken for a key's fingerprint")
     return name
@@ -44,7 +46,7 @@ Time = Annotated[
     Field(ge=0, le=LAST_SECOND),
     BeforeValidator(_seconds, json_schema_input_type=float | str),
 ]
-KeyName = Annotated[str, Field(pattern=r"^\w[\w.@-]{0,63}$"), AfterValidator(_not_a_fingerprint)]
+KeyName = Annotated[str, AfterValidator(_checked_name)]
 UserQuota = Annotated[Quota, BeforeValidator(_as_one_quota)]
 Permission = Literal["metrics", "models"]
 

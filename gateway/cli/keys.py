@@ -47,10 +47,17 @@ def _add_settings(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("name", metavar="NAME")
     add_config(parser)
     add("--models", nargs="*", metavar="ID", help="the only ones that it may use; with none, all")
-    add("--rate-limits", type=json.loads, metavar="JSON", help="as in models.json, or null")
+    add("--rate-limits", type=_json, metavar="JSON", help="as in models.json, or null")
     add("--expires-at", metavar="TIME", help="such as 2030-01-31, in UTC; or never")
     add("--moderation", choices=["off", "score", "block", "default"], help="the pre-filter's mode")
     add("--permissions", nargs="*", choices=["metrics", "models"])
+
+
+def _json(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(f"it is not JSON: {error}") from None
 
 
 def _list(_: argparse.Namespace) -> None:

@@ -179,6 +179,9 @@ class Database:
                 if backend.read(migrations.revision_of) != schema.REVISION:
                     backend.write(partial(migrations.upgrade, name=backend.name), alone=True)
             self.unimported = released.import_files(self._folder, backend)
+            if isinstance(backend, Postgres) and (file := self._folder / FILE_NAME).exists():
+                advice = "Move its data with `gateway backup` and `restore`, and then delete it"
+                logger.warning("%s is not in use beside GATEWAY_DATABASE_URL. %s.", file, advice)
             self._is_open = True
             return True
 

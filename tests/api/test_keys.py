@@ -120,7 +120,7 @@ def test_a_key_has_its_own_models_permissions_filter_and_end(server):
         ("keys", {"name": "bad", "model": ["a"]}, "model", "not permitted"),
         ("keys", {"name": "bad", "expires_at": 1.8e12}, "expires_at", "less than"),
         ("keys", {"name": "bad", "adopt": "boss"}, "adopt", "admin key"),
-        ("keys", {"name": "a/b"}, "name", "pattern"),
+        ("keys", {"name": "a/b"}, "name", "letters, digits"),
         ("keys", {"name": "0123456789ab"}, "name", "fingerprint"),
         ("users", {"user": "x"}, "standing", "required"),
         ("users", {"user": "x", "standing": "banned", "until": 3600}, "until", "past"),
