@@ -23,6 +23,7 @@ def build_and_unpack(folder, **environment):
 def doctors_report(site, *arguments):
     command = [sys.executable, "-m", "gateway", "doctor", *arguments]
     environment = os.environ | {"PYTHONPATH": str(site), "HF_HUB_OFFLINE": "1"}
+    environment["GATEWAY_DATABASE_URL"] = "the operator's, which a check must leave alone"
     return subprocess.check_output(command, cwd=site.parent, env=environment, text=True)
 
 

@@ -32,6 +32,8 @@ def private_server(entry: ModelEntry) -> Iterator[httpx2.Client]:
         config = {"version": 1, "models": [keys], "load_wait_seconds": LOAD_SECONDS}
         (path := Path(folder, "models.json")).write_text(json.dumps(config))
         own = {"GATEWAY_DATA_DIR": folder, "GATEWAY_API_KEY": key, "GATEWAY_ADMIN_KEY": key}
+        environment = os.environ | own
+        environment.pop("GATEWAY_DATABASE_URL", None)  # its store is its own too
         command = [sys.executable, "-P", "-m", "gateway", "serve", "--config", str(path)]
         command += ["--port", str(port)]
         client = httpx2.Client(
@@ -42,7 +44,7 @@ def private_server(entry: ModelEntry) -> Iterator[httpx2.Client]:
         )
         with (
             client,
-            subprocess.Popen(command, env=os.environ | own, stdout=sys.__stderr__) as server,
+            subprocess.Popen(command, env=environment, stdout=sys.__stderr__) as server,
         ):
             try:
                 while not _answers(client):
