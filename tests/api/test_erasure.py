@@ -11,7 +11,7 @@ import pytest
 from gateway.cli import main
 from gateway.storage import schema
 from tests.support.encoder import AD
-from tests.support.server import error_of, serve, user, wait_until
+from tests.support.server import admin, error_of, serve, user, wait_until
 from tests.support.store import Place
 
 FILLER = " The quick brown fox jumps over the lazy dog." * 8
@@ -97,9 +97,6 @@ def test_one_call_erases_a_person_on_every_replica(tmp_path, place, tiny_gguf, t
         answer = other.chat(messages=user(f"{name} {name}{FILLER}"), max_tokens=1, user=name)
         return answer["usage"]["prompt_tokens_details"]["cached_tokens"]
 
-    def admin(path, **body):
-        return first.http.post(f"/admin/{path}", json=body).raise_for_status().json()
-
     models = [{"id": "tiny", "source": tiny_gguf, "threads": 1, "parallel": 1}, ADS]
     settings = {"moderation": {"model": "ads", "review_days": 7}, "cache_disk": "100MB"}
     (folder := tmp_path / "other").mkdir()
@@ -116,11 +113,11 @@ def test_one_call_erases_a_person_on_every_replica(tmp_path, place, tiny_gguf, t
         assert cached_tokens("zelda") > 20
         wait_until(lambda: "zelda" in cached_text(theirs.folder, tiny_tokenizer))
         (review,) = wait_until(lambda: first.http.get("/admin/reviews?user=zelda").json()["data"])
-        admin("labels", data=[{"id": review["id"], "label": "ad"}])
-        admin("users", user="zelda", standing="trusted")
+        admin(first, "labels", data=[{"id": review["id"], "label": "ad"}])
+        admin(first, "users", user="zelda", standing="trusted")
 
         in_memory = other.metric("gateway_kv_cells", state="cached")
-        erased = admin("users/erase", user="zelda")
+        erased = admin(first, "users/erase", user="zelda")
         assert (erased["answers"], erased["reviews"], erased["labels"]) == (1, 1, 1)
         wait_until(
             lambda: (

@@ -10,7 +10,7 @@ from gateway.access.keys import Keys
 from gateway.access.settings import KeySettings
 from gateway.storage.keys import KeyStore
 from tests.support.encoder import AD
-from tests.support.server import HELLO, bearer, echo_entry, error_of, serve, user, wait_until
+from tests.support.server import HELLO, admin, bearer, echo_entry, error_of, serve, user, wait_until
 from tests.support.store import Place
 
 ADS = {"id": "ads", "engine": "classifier", "source": "builtin:ads"}
@@ -28,12 +28,6 @@ def server(tmp_path_factory):
     with serve(folder, models, env=KEYS | Place(folder).env, **settings) as running:
         running.use_key("boss")
         yield running
-
-
-def admin(server, path, method="POST", **body):
-    response = server.http.request(method, f"/admin/{path}", json=body or None)
-    assert response.status_code == 200, response.text
-    return response.json()
 
 
 def chat(server, key, **body):

@@ -11,7 +11,7 @@ import pytest
 from benchmarks.proxy import haproxy
 from gateway.storage import released
 from tests.support.encoder import PLAIN
-from tests.support.server import bearer, echo_entry, error_of, serve, user, wait_until
+from tests.support.server import admin, bearer, echo_entry, error_of, serve, user, wait_until
 from tests.support.store import Place
 
 ADS = {"id": "ads", "engine": "classifier", "source": "builtin:ads"}
@@ -37,14 +37,6 @@ def replicas(folder, place, count, models, **settings):
                 )
             )
         yield servers
-
-
-def admin(server, path, method="POST", **body):
-    response = server.http.request(
-        method, f"/admin/{path}", json=body or None, headers=bearer("boss")
-    )
-    assert response.status_code == 200, response.text
-    return response.json()
 
 
 def test_two_servers_share_everything(place, tmp_path):

@@ -26,6 +26,14 @@ def bearer(key):
     return {"authorization": f"Bearer {key}"} if key else {}
 
 
+def admin(server, path, method="POST", **body):
+    """Call a route under /admin, which must succeed."""
+    headers = bearer("boss")
+    response = server.http.request(method, f"/admin/{path}", json=body or None, headers=headers)
+    assert response.status_code == 200, response.text
+    return response.json()
+
+
 def wait_until(condition, seconds=30):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
