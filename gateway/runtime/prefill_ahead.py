@@ -84,7 +84,8 @@ class PrefillAhead:
             # The template may refuse the made-up turn. A real request would be told so.
             tokens = [] if turn.history.exception() else turn.history.result()
             known = self._cache.match(tokens, turn.namespace).known
-            if len(tokens) - known < WORTH_SHARING:
+            # Another end user can reuse the turn only if all of it is there.
+            if len(tokens) - known < (2 if turn.origin.person else WORTH_SHARING):
                 self._answered.pop()
                 continue
             self._sequence = Sequence(

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from gateway.fairness.shares import Owner
+from gateway.neutral.boundaries import Boundaries
 
 
 class Phase(Enum):
@@ -51,6 +52,8 @@ class Sequence:
     namespace: str = ""
     """Only sequences of one namespace share cells."""
     origin: Origin = Origin()
+    boundaries: Boundaries | None = None
+    """Where it may share the cells of other people. None is anywhere."""
     checkpoints: set[int] = field(default_factory=set)
     """Lengths at which a recurrent state is saved, since later prompts may diverge there."""
     unscored: int | None = None

@@ -2,12 +2,13 @@
 
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
 from gateway.chat.length import check_characters, counted_tokens, token_count, too_long
 from gateway.chat.output.shape import AnswerShape
+from gateway.chat.prompt.boundaries import BoundaryFinder, with_marks
 from gateway.chat.prompt.dialect import Dialect
 from gateway.chat.prompt.history import History
 from gateway.chat.prompt.omissions import left_out
@@ -16,6 +17,7 @@ from gateway.chat.prompt.quoting import CUT, IMAGE, Quote, Quoter, quoted_prompt
 from gateway.chat.prompt.template import ChatTemplate
 from gateway.chat.vocabulary import Vocabulary
 from gateway.errors import GatewayError
+from gateway.neutral.boundaries import Boundaries
 from gateway.neutral.requests import ChatRequest
 
 
@@ -25,6 +27,7 @@ class Prompt:
     shape: AnswerShape
     ignored: tuple[str, ...] = ()
     """The request's hints that this model cannot follow, as field paths."""
+    boundaries: Boundaries = field(default_factory=Boundaries)
 
 
 class PromptBuilder:
@@ -34,6 +37,7 @@ class PromptBuilder:
         self._template = template
         self._vocabulary = vocabulary
         self._quoter = Quoter(vocabulary, self.dialect.family.markers)
+        self._boundaries = BoundaryFinder(vocabulary)
 
     def build(self, request: ChatRequest, images: list[list[int]] | None = None) -> Prompt:
         """Build a prompt that leaves room for an answer. `images` has each image's tokens."""
@@ -43,7 +47,10 @@ class PromptBuilder:
             raise too_long(f"{size}, which leaves no room for an answer", self.context)
         if not prompt.tokens:
             raise GatewayError("These messages give an empty prompt.", param="messages")
-        return prompt
+        if not request.end_user:
+            return prompt
+        boundaries = self._find_boundaries(request, prompt.tokens, images or [])
+        return Prompt(prompt.tokens, prompt.shape, prompt.ignored, boundaries)
 
     def render(
         self, request: ChatRequest, images: list[list[int]], limit: int = sys.maxsize
@@ -80,6 +87,14 @@ class PromptBuilder:
     def count(self, text: str) -> int:
         """Count the text's tokens, stopping soon after they exceed the context."""
         return len(self._tokens(text, [], self.context))
+
+    def _find_boundaries(
+        self, request: ChatRequest, tokens: list[int], images: list[list[int]]
+    ) -> Boundaries:
+        messages = with_marks(request.messages)
+        before = messages[:-1] if request.continue_final_message else messages
+        marked = self._renderer(replace(request, messages=before), self._quoter.quote)()
+        return self._boundaries.find(marked, tokens, images)
 
     def _renderer(self, request: ChatRequest, quote: Quote) -> Callable[[], str]:
         # A model that is shown tools and then kept from them writes half a call.

@@ -152,7 +152,8 @@ class Generator:
         self, after: Callable[[str], ChatRequest], images: list[list[int]], answer: str
     ) -> list[int]:
         assert self._prompts
-        tokens = self._prompts.build(self._fitted(after(answer)), images).tokens
+        request = replace(self._fitted(after(answer)), end_user="")  # it needs no boundaries
+        tokens = self._prompts.build(request, images).tokens
         return before_question(tokens, self._builder.vocabulary)
 
     def _encode(

@@ -124,6 +124,7 @@ class GenerationBuilder:
                 owner=request.owner,
                 namespace=request.namespace,
                 origin=origin,
+                boundaries=prompt.boundaries if request.end_user else None,
                 checkpoints=set(checkpoints),
                 unscored=0 if scored else None,
             )

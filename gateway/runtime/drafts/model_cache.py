@@ -156,8 +156,8 @@ class DraftCache:
             self._pool.fork(track.slot)
 
     def _cached(self, tokens: list[int], sequence: Sequence) -> Prefix:
-        pool = self._pool
-        return pool.longest_prefix(tokens, sequence.namespace, resumable=self._recurrent)
+        namespace = sequence.namespace + sequence.origin.person  # or its speed would show a hit
+        return self._pool.longest_prefix(tokens, namespace, resumable=self._recurrent)
 
     def _readable(self, tokens: list[int]) -> list[int]:
         """Drop image tokens, and map vocabulary padding that this model lacks to token 0."""

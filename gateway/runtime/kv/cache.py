@@ -96,6 +96,23 @@ class KvCache:
             return Match(shared, [*_between(stored, shared.length, length), state], known)
         return Match(in_pool, [], known)
 
+    def shareable(self, sequence: Sequence) -> int:
+        """Count the tokens that it may reuse: its own person's, and others' up to a boundary."""
+        tokens, person = sequence.tokens, sequence.origin.person
+        if sequence.boundaries is None:
+            return len(tokens)
+        self._forget_lost()
+        own = agreed = ended = 0
+        for length, slots, is_end in self._pool.agreements(tokens, sequence.namespace):
+            agreed, ended = max(agreed, length), max(ended, length if is_end else 0)
+            if length > own and person in map(self._spiller.person, slots):
+                own = length
+        for store in self.stores:
+            if pieces := store.tier.match(tokens, sequence.namespace):
+                agreed = max(agreed, pieces[-1].end)
+                own = max(own, store.tier.sent_by(person, pieces, to_a_state=self._recurrent))
+        return max(own, sequence.boundaries.shareable(agreed, ended))
+
     def cells_needed(self, sequence: Sequence, match: Match) -> int:
         """Count the cells that would come into use, were all of the sequence's tokens computed."""
         return len(sequence.tokens) - match.shared.length + self._pool.unpinned(match.shared)

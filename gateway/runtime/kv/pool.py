@@ -62,6 +62,11 @@ class KvPool:
                 best, longest = node, length
         return Prefix(namespace, best, longest, matched)
 
+    def agreements(self, tokens: list[int], namespace: str) -> Iterator[tuple[int, set[int], bool]]:
+        """Yield lengths that agree, the slots that hold each, and if an idle one ends there."""
+        for node, agreed in (self._roots.get(namespace) or Node()).matches(tokens):
+            yield agreed, node.holders, agreed == node.end and bool(self._idle_at(node))
+
     def unpinned(self, prefix: Prefix) -> int:
         """Count the extra cells that would be in use once this prefix is claimed."""
         ends = [(min(node.end, prefix.length), node) for node in prefix.node.path()]

@@ -106,7 +106,7 @@ class Spiller:
     ) -> Block | None:
         if not store.tier.fits(parent, tokens):
             return None
-        block = store.tier.add(parent, start, tokens)
+        block = store.tier.add(parent, start, tokens, self.person(slot))
         store.resize(store.tier.capacity)
         store.put(block, self._model.save(slot, block), self._origins[slot])
         return block

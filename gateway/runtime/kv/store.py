@@ -73,18 +73,17 @@ class MemoryStore(BlockStore):
     def __init__(self, tier: Tier) -> None:
         super().__init__(tier)
         self._data: dict[Block, memoryview] = {}
-        self._people: dict[Block, str] = {}
 
     def put(self, block: Block, data: memoryview, origin: Origin) -> None:
         self._data[block] = data
-        self._people[block] = origin.person
 
     def get(self, block: Block) -> memoryview | None:
         return self._data.get(block)
 
     def drop(self, block: Block) -> None:
-        del self._data[block], self._people[block]
+        del self._data[block]
 
     def forget(self, people: Container[str]) -> None:
-        for block in [block for block, person in self._people.items() if person in people]:
-            self.lose(block)
+        for person in [person for person in self.tier.blocks_of if person in people]:
+            for block in list(self.tier.blocks_of.get(person, ())):
+                self.lose(block)

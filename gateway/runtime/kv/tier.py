@@ -22,6 +22,8 @@ class Block:
     parent: "Block | None" = field(default=None, repr=False)
     start: int = 0
     tokens: list[int] = field(default_factory=list, repr=False)
+    person: str = ""
+    """The end user for whom it was written."""
     children: dict[tuple[int, int], "Block"] = field(default_factory=dict, repr=False)
     """By their start and first token."""
     states: dict[int, "Block"] = field(default_factory=dict, repr=False)
@@ -78,6 +80,8 @@ class Tier:
         self._sizes, self._model = sizes, model
         self._roots: dict[str, Block] = {}
         self._blocks: OrderedDict[Block, None] = OrderedDict()  # each before its parent
+        self.blocks_of: dict[str, set[Block]] = {}
+        """By person."""
 
     def size_of(self, block: Block) -> int:
         return self._sizes.of(block.tokens)
@@ -98,14 +102,36 @@ class Tier:
             parent = block
         return pieces
 
+    def sent_by(self, person: str, pieces: list[Piece], *, to_a_state: bool) -> int:
+        """Return how far these pieces agree with a text that the person has in this tier.
+
+        A text's beginning is stored once, so that part of it may be in others' blocks. With
+        `to_a_state`, only texts that end in a recurrent state count: the rest are stored in part.
+        """
+        ends = {piece.block: piece.end for piece in pieces}
+        longest, visited = 0, set()
+        for own in self.blocks_of.get(person, ()):
+            if to_a_state and own.tokens:
+                continue
+            reach = own.end
+            for block in own.path():
+                if block in ends:
+                    longest = max(longest, min(reach, ends[block]))
+                if block in ends or block in visited:
+                    break
+                visited.add(block)
+                reach = block.start
+        return longest
+
     def fits(self, parent: Block, tokens: list[int]) -> bool:
         """Return whether a new child fits together with its ancestors, which it needs."""
         above = sum(map(self.size_of, parent.path()))
         return above + self._sizes.of(tokens) <= self.capacity
 
-    def add(self, parent: Block, start: int, tokens: list[int]) -> Block:
+    def add(self, parent: Block, start: int, tokens: list[int], person: str = "") -> Block:
         """Add a block. The tier may be over its capacity until `shrink` is called."""
-        block = Block(block_name(parent.name, start, tokens), parent, start, tokens)
+        block = Block(block_name(parent.name, start, tokens), parent, start, tokens, person)
+        self.blocks_of.setdefault(person, set()).add(block)
         if tokens:
             parent.children[start, tokens[0]] = block
         else:
@@ -145,6 +171,9 @@ class Tier:
             removed += [*each.children.values(), *each.states.values()]
             self.used -= self.size_of(each)
             del self._blocks[each]
+            self.blocks_of[each.person].remove(each)
+            if not self.blocks_of[each.person]:
+                del self.blocks_of[each.person]
         return removed
 
 

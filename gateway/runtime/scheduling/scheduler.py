@@ -221,7 +221,8 @@ class Scheduler:
         """Start the sequence, or set it to follow another. False means that it stays queued."""
         while True:
             if len(self.running) < self.limits.max_num_seqs:
-                match = self._cache.match(_reusable(sequence), sequence.namespace)
+                shareable = _reusable(sequence)[: self._cache.shareable(sequence) + 1]
+                match = self._cache.match(shareable, sequence.namespace)
                 if self._follow(sequence, match):
                     return True
                 needed = self._cache.cells_needed(sequence, match)
@@ -253,6 +254,8 @@ class Scheduler:
             if leader.phase is Phase.DECODE or leader.namespace != sequence.namespace:
                 continue
             common = common_length(leader.tokens, _reusable(sequence)[:-1])
+            if sequence.boundaries and leader.origin.person != sequence.origin.person:
+                common = sequence.boundaries.shareable(common)
             common = outside_images(sequence.tokens, common)
             # To share cells is worth the wait for a restore, but not that for a prefill.
             own = match.shared.length if leader.phase is Phase.RESTORE else match.length

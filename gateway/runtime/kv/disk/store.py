@@ -100,7 +100,7 @@ class DiskStore(BlockStore):
             start, tokens, name = file.header.start, file.header.tokens, file.header.parent
             parent = blocks.get(name) if start else self.tier.root_named(name)
             if parent and not (tokens and (start, tokens[0]) in parent.children):
-                blocks[file.path.name] = self.tier.add(parent, start, tokens)
+                blocks[file.path.name] = self.tier.add(parent, start, tokens, file.header.person)
             else:
                 self._thread.submit(file.path.unlink, missing_ok=True)
         for file in sorted(listed, key=lambda file: file.last_used):
