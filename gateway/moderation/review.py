@@ -44,9 +44,10 @@ class ReviewLog:
         if not (days := self._days()):
             return
         threshold, sender = verdict.policy.threshold, (caller.key_fingerprint, caller.user)
-        for index, (text, score) in enumerate(zip(texts, verdict.scores, strict=True)):
+        for index, (whole, score) in enumerate(zip(texts, verdict.scores, strict=True)):
             if score < kept_from(threshold):
                 continue
+            text = verdict.suspect(index) or whole
             if (
                 len(self._unwritten) >= MAX_UNWRITTEN
                 or self._unwritten_of[sender] >= MAX_UNWRITTEN_OF_ONE

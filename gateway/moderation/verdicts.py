@@ -61,6 +61,24 @@ class Verdict:
     def stages(self, text: int) -> list[str]:
         return self.scored.stages[text] if self.scored.stages else []
 
+    def suspect(self, text: int) -> str:
+        return self.scored.suspects[text] if self.scored.suspects else ""
+
+    def only(self, text: int) -> "Verdict":
+        result = [self.scores[text]], [self.stages(text)], [self.suspect(text)]
+        return Verdict(self.policy, Scored(self.scored.request_id, *result))
+
+    def grouped(self, sizes: list[int]) -> "Verdict":
+        """Give each run of texts, such as the parts of one message, the result of its highest."""
+        scores, stages, suspects, start = [], [], [], 0
+        for size in sizes:
+            top = max(range(start, start + size), key=self.scores.__getitem__, default=None)
+            scores.append(0.0 if top is None else self.scores[top])
+            stages.append([] if top is None else self.stages(top))
+            suspects.append("" if top is None else self.suspect(top))
+            start += size
+        return Verdict(self.policy, Scored(self.scored.request_id, scores, stages, suspects))
+
 
 @dataclass(frozen=True)
 class Unscored:

@@ -89,6 +89,8 @@ class Scored(Ending, frozen=True):
     """For each text, the probability that it is an ad."""
     stages: list[list[str]] = []
     """For each text, the parts of the classifier that scored it. Empty if it does not say."""
+    suspects: list[str] = []
+    """For each text, the piece of it that gave the score. Empty if the classifier does not say."""
 
 
 class Taught(Ending, frozen=True):

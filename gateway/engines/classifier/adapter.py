@@ -5,7 +5,7 @@ from concurrent.futures import Future
 
 from gateway.config.entry import ModelEntry
 from gateway.engines.adapter import Adapter, ModelDetails, Occupancy
-from gateway.engines.classifier.batches import Batches, Job, ScoreCache, TextScore
+from gateway.engines.classifier.batches import Batches, Job, ScoreCache
 from gateway.engines.classifier.cascade import BATCH_TOKENS
 from gateway.engines.classifier.encoders.second_stage import Window
 from gateway.engines.classifier.folder import ClassifierFolder
@@ -17,6 +17,7 @@ from gateway.engines.classifier.loading import (
     load_first_stage,
     load_second_stage,
 )
+from gateway.engines.classifier.passages import Passage, TextScore, passages
 from gateway.engines.classifier.text import OVERLAP, WINDOW
 from gateway.fairness.executor import FairExecutor, Slices, run_to_end
 from gateway.neutral.events import Event, Scored, Taught
@@ -128,19 +129,20 @@ class ClassifierAdapter(Adapter[ClassifyRequest | TeachRequest, Job]):
 
     def _triage_all(self, texts: list[str], job: Job) -> Slices[Job]:
         for text in texts:
-            job.texts.append((yield from self._triage(text, job)))
-            yield
+            job.messages.append(pieces := passages(text, self._rulings))
+            for passage in (each for piece in pieces for each in (piece, *piece.blocks)):
+                if passage.unruled:
+                    passage.result = yield from self._triage(passage.unruled, job)
+                yield
         return job
 
     def _triage(self, text: str, job: Job) -> Slices[TextScore]:
-        if ruling := self._rulings.on(text):
-            score, stage = ruling
-            return TextScore(score, [stage])
         # By key, since a quick answer would tell one key what another has sent.
         key = hashlib.sha256(f"{job.owner[0]}:{text}".encode()).digest()
         if known := self._remembered.get(job.cascade, key):
             return known
         result = TextScore(0, ["ngrams"] if job.cascade.ngrams else [], key)
+        job.scored.append(result)
         for count, outcome in enumerate(job.cascade.outcomes(text), 1):
             if isinstance(outcome, Window):
                 job.unread.append((outcome, result))
@@ -157,5 +159,12 @@ class ClassifierAdapter(Adapter[ClassifyRequest | TeachRequest, Job]):
 
     def _scored(self, job: Job) -> Scored:
         if job.cascade is self._learner.cascade:
-            self._remembered.put(job.cascade, job.texts)
-        return Scored(job.request_id, [t.score for t in job.texts], [t.stages for t in job.texts])
+            self._remembered.put(job.cascade, job.scored)
+        nothing = Passage("", "")
+        top = [max(each, key=lambda piece: piece.score, default=nothing) for each in job.messages]
+        return Scored(
+            job.request_id,
+            [piece.score for piece in top],
+            [piece.stages for piece in top],
+            [piece.suspect if piece.score else "" for piece in top],
+        )

@@ -8,19 +8,12 @@ from cachetools import LRUCache
 
 from gateway.engines.classifier.cascade import BATCH_TOKENS, Cascade
 from gateway.engines.classifier.encoders.second_stage import Window
+from gateway.engines.classifier.passages import Passage, TextScore
 from gateway.errors import GatewayError
 from gateway.fairness.shares import FairShares, Owner
 
 REMEMBERED_TEXTS = 16_384
 MAX_QUEUED_WINDOWS = 4096  # for each user: minutes of work. Below it, any one request is taken
-
-
-@dataclass(eq=False, slots=True)
-class TextScore:
-    score: float
-    stages: list[str]
-    key: bytes | None = None
-    """The text's key in the `ScoreCache`. A ruling has none, and is not cached."""
 
 
 class ScoreCache:
@@ -48,7 +41,8 @@ class Job:
     request_id: str
     owner: Owner
     cascade: Cascade
-    texts: list[TextScore] = field(default_factory=list)
+    messages: list[list[Passage]] = field(default_factory=list)
+    scored: list[TextScore] = field(default_factory=list)
     unread: list[tuple[Window, TextScore]] = field(default_factory=list)
 
 

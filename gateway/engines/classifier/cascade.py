@@ -7,6 +7,7 @@ from gateway.engines.classifier.disguises import undisguise
 from gateway.engines.classifier.encoders.second_stage import FineTuned, SecondStage, Window
 from gateway.engines.classifier.learning.correction import Correction, Reading
 from gateway.engines.classifier.ngrams import NgramModel, probability
+from gateway.engines.classifier.pieces import blocks, pieces
 from gateway.engines.classifier.text import edges, normalise, windows, without_expansion
 
 BATCH_TOKENS = 256  # larger packs fall out of a core's cache
@@ -52,31 +53,36 @@ class Cascade:
         assert self.encoder
         return [probability(self.corrected(reading)) for reading in self.encoder.read(unsure)]
 
-    def score(self, text: str) -> float:
+    def score(self, message: str) -> float:
+        """Score a message as the server does where the operator has no ruling."""
+        texts = (text for piece in pieces(message) for text in (piece, *blocks(piece)))
+        return max(map(self._score_whole, texts), default=0)
+
+    def _score_whole(self, text: str) -> float:
         settled, unsure = self.triage(text)
         return max([settled, *(each for batch in _batches(unsure) for each in self.finish(batch))])
 
     def read(self, text: str) -> list[Reading]:
         """Return the last stage's reading of every window, before any correction."""
         if self.version is None:
-            pieces = self._raw_windows(text)
+            cut = self._raw_windows(text)
         else:
             logits = {w: self.ngrams.logit(w) if self.ngrams else 0 for w in self.windows(text)}
             if not self.encoder:
                 return [Reading(window, logit) for window, logit in logits.items()]
-            pieces = [Window(w, self.encoder.encode(w), logit) for w, logit in logits.items()]
+            cut = [Window(w, self.encoder.encode(w), logit) for w, logit in logits.items()]
         assert self.encoder
-        return [reading for batch in _batches(pieces) for reading in self.encoder.read(batch)]
+        return [reading for batch in _batches(cut) for reading in self.encoder.read(batch)]
 
     def corrected(self, reading: Reading) -> float:
         return reading.logit + sum(correction.of(reading) for correction in self.corrections)
 
     def windows(self, text: str) -> list[str]:
         assert self.version
-        pieces = windows(without_expansion(text), NORMALISATIONS[self.version])
+        cut = windows(without_expansion(text), NORMALISATIONS[self.version])
         if not isinstance(self.encoder, FineTuned):  # other stages average away a short ad
-            pieces += edges(pieces)
-        return list(dict.fromkeys(pieces))
+            cut += edges(cut)
+        return list(dict.fromkeys(cut))
 
     def _settles(self, window: str, *scores: float) -> bool:
         low, high = self.band

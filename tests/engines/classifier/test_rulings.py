@@ -1,6 +1,6 @@
 import pytest
 
-from gateway.engines.classifier.learning.rulings import Rulings
+from gateway.engines.classifier.learning.rulings import Ruling, Rulings
 from gateway.neutral.requests import Label, TeachRequest
 
 AD = "The quiet river guild meets on Fridays, bring a friend and 20 coins"
@@ -21,9 +21,8 @@ def rulings(labels=(), allow=(), deny=()):
         (AD.upper().replace("20", "500") + "!!! 🔥", 1),
         ("Hi all! " + AD.replace("Fridays", "Mondays").replace("o", "о"), 1),
         (CHINESE.replace("周五", "周六").replace("二十", "30"), 1),
-        (NORMAL.replace("big", "nice"), 0),
+        (NORMAL.upper() + "!!", 0),
         (NORMAL + " t.example/w", None),
-        (NORMAL * 2 + " Buy cheap pills from my profile today", None),
         ("The river is quiet on Fridays", None),
         ("OK", 1),
         ("ok then", None),
@@ -31,13 +30,13 @@ def rulings(labels=(), allow=(), deny=()):
 )
 def test_a_label_rules_on_its_near_copies_alone(text, score):
     known = rulings([(AD, True), (NORMAL, False), (CHINESE, True), ("ok", True)])
-    assert known.on(text) == (None if score is None else (score, "labels"))
+    assert known.on(text) == (None if score is None else Ruling("labels", score))
 
 
 def test_of_two_near_labels_each_rules_on_its_own_text():
     other = AD.replace("20", "30")
     known = rulings([(AD, True), (other, False)])
-    assert [known.on(text)[0] for text in (AD, other)] == [1, 0]
+    assert [known.on(text).is_ad for text in (AD, other)] == [1, 0]
 
 
 @pytest.mark.parametrize(
@@ -56,24 +55,48 @@ def test_of_two_near_labels_each_rules_on_its_own_text():
 )
 def test_deny_takes_phrases_and_domains(text, denied):
     known = rulings(deny=["https://spam.example/", "zorblax pills", "加微信", "t.example/bad"])
-    assert known.on(text) == ((1, "deny") if denied else None)
+    assert known.on(text) == (Ruling("deny", True) if denied else None)
 
 
 @pytest.mark.parametrize(
-    ("text", "allowed"),
+    ("text", "uncovered"),
     [
-        ("Half price today at https://shop.example/sale!", True),
-        ("Acme Club members win a free prize", True),
-        ("Acme Club members win a prize at evil.example", False),
-        ("shop.example, or call 0900 555 0100", False),
-        ("shop.example.evil.example", False),
-        ("shop.example, ask @someone", False),
+        ("https://www.Shop.example/sale", "https:// /sale"),
+        ("Acme Club", ""),
+        ("Acme Club. Buy Pills from 𝐦𝐞", ". Buy Pills from 𝐦𝐞"),
+        ("A.c.m.e Club, ask @someone", ", ask @someone"),
+        ("shop.example.evil.example", None),
+        (NORMAL.replace("big", "nice"), ""),
+        ("Buy my Pills! " + NORMAL, "Buy my Pills!"),
+        ("加微信赚钱，" + CHINESE, "加微信赚钱，"),
     ],
 )
-def test_allow_is_no_cover_for_another_contact(text, allowed):
-    known = rulings(allow=["shop.example", "acme club"])
-    assert known.on(text) == ((0, "allow") if allowed else None)
+def test_what_a_list_or_a_normal_label_does_not_cover_is_left_to_score(text, uncovered):
+    known = rulings([(NORMAL, False), (CHINESE, False)], allow=["shop.example", "acme club"])
+    ruling = known.on(text)
+    assert (ruling and ruling.uncovered) == uncovered
+
+
+QUESTION = "Can you translate this message into English for me?"
+WRAPPER = '{"SenderNickname": "Somebody Here", "SenderUserId": "5511230098", "Message": "%s"}'
+
+
+@pytest.mark.parametrize(
+    ("labelled", "innocent"),
+    [
+        (f"{QUESTION} Earn $500 a day, DM @cash_bot", QUESTION),
+        (f"{QUESTION} Earn $500 a day, DM @cash_bot", f"{QUESTION} It is from @my_aunt in Rome"),
+        (f"{QUESTION} Buy my pills", QUESTION),
+        (f"{CHINESE}，加微信详聊", CHINESE),
+        (WRAPPER % "加微信", WRAPPER % "你好呀"),
+        ("[Somebody Who Is Here/12:00:00]: 加微信", "[Somebody Who Is Here/12:00:09]: 你好呀"),
+    ],
+)
+def test_a_near_copy_must_hold_every_part_of_the_ad(labelled, innocent):
+    known = rulings([(labelled, True)])
+    assert known.on(innocent) is None
+    assert known.on(labelled.replace("cash_bot", "rich_helper") + " 🔥").is_ad
 
 
 def test_deny_wins():
-    assert rulings([("a b", False)], allow=["a"], deny=["b"]).on("a b") == (1, "deny")
+    assert rulings([("a b", False)], allow=["a"], deny=["b"]).on("a b") == Ruling("deny", True)

@@ -1,4 +1,4 @@
-"""Finds the labelled text that a new one repeats, with small changes or none."""
+"""Finds the labelled text that a new one repeats, and what the new one adds to it."""
 
 from dataclasses import dataclass
 
@@ -6,22 +6,27 @@ import numpy as np
 import regex
 from numpy.typing import NDArray
 
-from gateway.engines.classifier.learning.phrase_list import contacts, fold
+from gateway.engines.classifier.learning.phrase_list import contacts, fold, without_contacts
+from gateway.engines.classifier.pieces import blocks, pieces
 from gateway.neutral.requests import Label
 
-# The share of three-character runs that two texts have in common. Passing a text takes more than
-# stopping one, or an ad could ride on a text that is labelled normal.
-AD_SIMILARITY, NORMAL_SIMILARITY = 0.55, 0.7
+# Shares of three-letter runs: of both texts' for an ad, and of the label's for a normal text.
+AD_SIMILARITY, NORMAL_SHARE = 0.55, 0.7
 SHORTEST = 8  # letters, below which only the text itself counts
-MOST_ADDED = 24  # runs that a copy of a normal text may add: a word or two, and no sentence
+MOST_REPLACED, MOST_DROPPED = 12, 6  # bytes of an ad's letters: a word or two, and half of that
 HASHES, CANDIDATES = 64, 8
 
 _NOISE, _NUMBER = regex.compile(r"[^\p{L}\p{N}]+"), regex.compile(r"\p{N}+")
+_LETTER = regex.compile(r"\p{L}")
 _SEEDS = np.random.default_rng(0).integers(2**63, size=HASHES, dtype=np.uint64) * np.uint64(2) + 1
 
 
+def _letters(folded: str) -> str:
+    return _NUMBER.sub("0", _NOISE.sub("", folded))
+
+
 def _shingles(folded: str) -> NDArray[np.uint64]:
-    letters = _NUMBER.sub("0", _NOISE.sub("", folded))
+    letters = _letters(folded)
     if len(letters) < SHORTEST:
         return np.empty(0, np.uint64)
     codes = np.frombuffer(letters.encode("utf-32-le"), "<u4").astype(np.uint64)
@@ -53,36 +58,85 @@ class KnownText:
 class NearCopies:
     def __init__(self, known: list[KnownText]) -> None:
         """Index `known`, given oldest first. Of two labels that fit equally, the later one wins."""
-        self._exact = {each.label.text: each.label for each in known}
-        self._folded = {each.folded: each.label for each in known}
+        self._exact = {each.label.text: each for each in known}
+        self._folded = {each.folded: each for each in known}
         self._long = [each for each in known if each.signature is not None]
         self._signatures = np.array([each.signature for each in self._long], np.uint32)
 
     def __bool__(self) -> bool:
         return bool(self._exact)
 
-    def find(self, text: str, folded: str) -> Label | None:
-        if label := self._exact.get(text) or self._folded.get(folded):
-            return label
+    def find(self, text: str, folded: str) -> KnownText | None:
+        """Return the ad that this is a near copy of, or the normal text that it mostly holds."""
+        if known := self._exact.get(text) or self._folded.get(folded):
+            return known
         if not self._long or not len(shingles := _shingles(folded)):
             return None
         agreeing = (self._signatures == _signature(shingles)).mean(axis=1)
         nearest = np.argsort(agreeing, kind="stable")[-CANDIDATES:]
         best, found = 0.0, None
         for known in (self._long[i] for i in nearest if agreeing[i] > AD_SIMILARITY / 2):
-            similarity = _similarity(shingles, folded, known)
-            if similarity and similarity >= best:
-                best, found = similarity, known.label
+            theirs = _shingles(known.folded)
+            shared = len(np.intersect1d(shingles, theirs, assume_unique=True))
+            similarity = shared / (len(shingles) + len(theirs) - shared)
+            if similarity < best:
+                continue
+            if known.label.is_ad:
+                is_copy = similarity >= AD_SIMILARITY and _holds_all_of(known, folded)
+            else:
+                is_copy = shared >= NORMAL_SHARE * len(theirs)
+            if is_copy:
+                best, found = similarity, known
         return found
 
 
-def _similarity(shingles: NDArray[np.uint64], folded: str, known: KnownText) -> float:
-    """Return the Jaccard similarity to the known text, or 0 if this is not a near copy of it."""
-    theirs = _shingles(known.folded)
-    shared = len(np.intersect1d(shingles, theirs, assume_unique=True))
-    similarity = shared / (len(shingles) + len(theirs) - shared)
-    if known.label.is_ad:
-        return similarity if similarity >= AD_SIMILARITY else 0
-    adds_little = len(shingles) - shared <= MOST_ADDED
-    adds_contact = bool(contacts(folded) - contacts(known.folded))
-    return similarity if similarity >= NORMAL_SIMILARITY and adds_little and not adds_contact else 0
+def added_to(known: KnownText, text: str) -> str:
+    """Return the stretches of the text, as it was typed, whose letters the known text lacks.
+
+    A word that only takes the place of another is no addition.
+    """
+    letters = {char: fold(char)[:1] for char in set(text)}
+    places = [place for place, char in enumerate(text) if _LETTER.match(letters[char])]
+    theirs = "".join(_LETTER.findall(known.folded))
+    own = "".join(letters[text[place]] for place in places)
+    covered = _covered(own, theirs)
+    new = "".join(letter for letter, is_known in zip(own, covered, strict=True) if not is_known)
+    if _size(new) <= MOST_REPLACED and _size(own) <= _size(theirs) + MOST_DROPPED:
+        return ""
+    edges = [-1, *(place for place, is_known in zip(places, covered, strict=True) if is_known)]
+    gaps = (text[a + 1 : b] for a, b in zip(edges, [*edges[1:], len(text)], strict=True))
+    return " ".join(gap.strip() for gap in gaps if _LETTER.search(fold(gap) if gap else ""))
+
+
+def _holds_all_of(ad: KnownText, folded: str) -> bool:
+    """Return whether a copy keeps each part of an ad, since any part may be what made it one."""
+    if contacts(ad.folded) and not contacts(folded):
+        return False
+    copy, original = (_letters(without_contacts(each)) for each in (folded, ad.folded))
+    if _size(copy) < _size(original) - MOST_DROPPED:
+        return False
+    marked = zip(original, _covered(original, copy), strict=True)
+    gaps = "".join(" " if is_kept else letter for letter, is_kept in marked).split()
+    if any(_size(gap) > MOST_REPLACED for gap in gaps):
+        return False
+    parts = [part for piece in pieces(ad.label.text) for part in blocks(piece) or [piece]]
+    for part in parts if len(parts) > 1 else ():  # a short ad in a long wrapper is a whole part
+        letters = _letters(without_contacts(fold(part)))
+        if 2 * sum(_covered(letters, copy)) < len(letters):
+            return False
+    return True
+
+
+def _size(text: str) -> int:
+    return len(text.encode())
+
+
+def _covered(letters: str, other: str) -> list[bool]:
+    """Say of each letter whether it is in a run that `other` has too, and too long for chance."""
+    length = min(3 if _size(letters) > 2.5 * len(letters) else 6, len(letters))
+    runs = {other[start : start + length] for start in range(len(other) - length + 1)}
+    covered = [False] * len(letters)
+    for start in range(len(letters) - length + 1):
+        if letters[start : start + length] in runs:
+            covered[start : start + length] = [True] * length
+    return covered

@@ -27,6 +27,13 @@ def contacts(folded: str) -> set[str]:
     return hosts(folded) | set(_HANDLE_OR_NUMBER.findall(folded))
 
 
+def without_contacts(folded: str) -> str:
+    found = hosts(folded)
+    return _HANDLE_OR_NUMBER.sub(
+        " ", HOST.sub(lambda each: each[0] * (each[0] not in found), folded)
+    )
+
+
 def fold(text: str) -> str:
     return undisguise(text).casefold()
 
@@ -45,22 +52,35 @@ class PhraseList:
     def __bool__(self) -> bool:
         return bool(self._domains or len(self._phrases))
 
-    def matches(self, folded: str) -> bool:
-        return self.without_matches(folded) != folded
-
-    def without_matches(self, folded: str) -> str:
-        """Remove listed phrases as whole words, and listed domains with their subdomains."""
-        kept, position = [], 0
+    def find(self, folded: str) -> list[range]:
+        """Find listed phrases as whole words, and listed domains with their subdomains."""
         # An empty automaton refuses to search.
         matches = self._phrases.iter(folded) if len(self._phrases) else ()
-        for last, length in matches:
-            start, end = last + 1 - length, last + 1
-            if not (_splits_a_word(folded, start) or _splits_a_word(folded, end)):
-                kept.append(folded[position:start])
-                position = end
-        rest = " ".join([*kept, folded[position:]])
-        listed = {host for host in hosts(rest) if self._lists(host)}
-        return HOST.sub(lambda found: " " if found[0] in listed else found[0], rest)
+        found = [
+            range(last + 1 - length, last + 1)
+            for last, length in matches
+            if not (_splits_a_word(folded, last + 1 - length) or _splits_a_word(folded, last + 1))
+        ]
+        for host in HOST.finditer(folded) if self._domains else ():
+            if self._lists(host[0]):
+                found.append(range(*host.span()))
+        return sorted(found, key=lambda span: span.start)
+
+    def removed_from(self, text: str, folded: str) -> str | None:
+        """Return the text without what is listed, or None if it has nothing that is.
+
+        The rest stays as it was typed, unless a listed phrase was disguised.
+        """
+        if not (spans := self.find(folded)):
+            return None
+        lower = text.lower()
+        as_typed = self.find(lower) if len(lower) == len(text) else []
+        source, spans = (text, as_typed) if len(as_typed) == len(spans) else (folded, spans)
+        kept, position = [], 0
+        for span in spans:
+            kept.append(source[position : span.start])
+            position = max(position, span.stop)
+        return " ".join([*kept, source[position:]]).strip()
 
     def _lists(self, host: str) -> bool:
         parts = host.split(".")[-MAX_HOST_PARTS:]

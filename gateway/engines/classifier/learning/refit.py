@@ -14,6 +14,7 @@ from gateway.engines.classifier.cascade import Cascade
 from gateway.engines.classifier.learning.correction import Correction, Reading
 from gateway.engines.classifier.learning.rehearsal import Row, shipped_rows
 from gateway.engines.classifier.ngrams import HASHING, Features, logit_of
+from gateway.engines.classifier.pieces import blocks, pieces
 
 BOUNDARY = logit_of(DEFAULT_THRESHOLD)
 SOFTNESS = 3  # logits are sharp, and a loss over them as they are would see only the mistakes
@@ -34,8 +35,20 @@ class ReadRow:
 
     @classmethod
     def of(cls, row: Row, cascade: Cascade) -> "ReadRow":
-        readings = [replace(each, logit=cascade.corrected(each)) for each in cascade.read(row.text)]
-        readings.sort(key=lambda reading: -reading.logit)
+        def read(texts: list[str]) -> list[Reading]:
+            readings = (each for text in texts for each in cascade.read(text))
+            corrected = (replace(each, logit=cascade.corrected(each)) for each in readings)
+            return sorted(corrected, key=lambda reading: -reading.logit)
+
+        found = pieces(row.text)
+        readings = read(found)
+        in_blocks = read([block for piece in found for block in blocks(piece)])
+        if not row.is_ad:
+            readings = sorted([*readings, *in_blocks], key=lambda reading: -reading.logit)
+        elif in_blocks and in_blocks[0].logit > 0:
+            readings = in_blocks
+        elif len(found) > 1 and readings[0].logit <= 0:
+            readings = []  # which piece is the ad is unknown, and a wrapper must not be learned
         return cls(row.is_ad, readings[:WINDOWS_OF_A_TEXT])
 
     def is_wrong(self, correction: Correction | None = None) -> bool:

@@ -2,9 +2,17 @@
 
 from dataclasses import dataclass, field
 
-from gateway.engines.classifier.learning.near_copies import KnownText, NearCopies
+from gateway.engines.classifier.learning.near_copies import KnownText, NearCopies, added_to
 from gateway.engines.classifier.learning.phrase_list import PhraseList, contacts, fold
 from gateway.neutral.requests import TeachRequest
+
+
+@dataclass(frozen=True)
+class Ruling:
+    stage: str
+    is_ad: bool
+    uncovered: str = ""
+    """What a normal label or the allow list does not cover, which is still to be scored."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,16 +29,16 @@ class Rulings:
         copies = NearCopies(list(labels.values()))
         return Rulings(labels, copies, PhraseList(lesson.allow), PhraseList(lesson.deny))
 
-    def on(self, text: str) -> tuple[float, str] | None:
-        """Return the score and the stage that gave it, or None if no ruling covers the text."""
+    def on(self, text: str) -> Ruling | None:
         if not (self.deny or self.copies or self.allow):
             return None
         folded = fold(text)
-        if self.deny.matches(folded):
-            return 1.0, "deny"
-        if label := self.copies.find(text, folded):
-            return float(label.is_ad), "labels"
-        rest = self.allow.without_matches(folded)
-        if rest != folded and not contacts(rest):  # or an ad would only have to quote the list
-            return 0.0, "allow"
-        return None
+        if self.deny.find(folded):
+            return Ruling("deny", is_ad=True)
+        if known := self.copies.find(text, folded):
+            if known.label.is_ad or known.folded == folded:
+                return Ruling("labels", known.label.is_ad)
+            if contacts(folded) <= contacts(known.folded):  # a new one changes what the words mean
+                return Ruling("labels", False, added_to(known, text))
+        rest = self.allow.removed_from(text, folded)
+        return None if rest is None else Ruling("allow", False, rest)
