@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from gateway.config.clients import Client, Replies
 from gateway.config.entry import Section
 from gateway.config.settings import Quota, RateLimits
 
@@ -58,6 +59,8 @@ class KeySettings(Section):
     rate_limits: Annotated[RateLimits, BeforeValidator(_as_the_keys)] | None = None
     expires_at: Time | None = None
     moderation: Literal["off", "score", "block"] | None = None
+    client: Client | None = None
+    replies: Replies | None = None
     permissions: list[Permission] = Field([], max_length=2)
 
 

@@ -50,6 +50,8 @@ def _add_settings(parser: argparse.ArgumentParser) -> None:
     add("--rate-limits", type=_json, metavar="JSON", help="as in models.json, or null")
     add("--expires-at", metavar="TIME", help="such as 2030-01-31, in UTC; or never")
     add("--moderation", choices=["off", "score", "block", "default"], help="the pre-filter's mode")
+    add("--client", type=_client, metavar="NAME", help="its framework, as in models.json, or null")
+    add("--replies", type=_json, metavar="JSON", help="as in models.json, or null")
     add("--permissions", nargs="*", choices=["metrics", "models"])
 
 
@@ -58,6 +60,10 @@ def _json(text: str) -> Any:
         return json.loads(text)
     except ValueError as error:
         raise argparse.ArgumentTypeError(f"it is not JSON: {error}") from None
+
+
+def _client(text: str) -> Any:
+    return _json(text) if text == "null" or text.startswith("{") else text
 
 
 def _list(_: argparse.Namespace) -> None:

@@ -25,9 +25,19 @@ from gateway.sampling.settings import Sampling
 BUILTIN_PREFIX = "builtin:"
 DEFAULT_CONTEXT = 8192
 MAX_ID = 256
-COMMON_KEYS = ("id", "engine", "source", "revision", "name", "aliases", "backends", "preload")
+COMMON_KEYS = (
+    "id",
+    "engine",
+    "source",
+    "revision",
+    "name",
+    "aliases",
+    "backends",
+    "preload",
+    "moderation",
+)
 # A worker does not read these.
-SERVER_KEYS = {"name", "aliases", "preload", "sampling", "defaults", "token_ids"}
+SERVER_KEYS = {"name", "aliases", "preload", "sampling", "defaults", "token_ids", "moderation"}
 MODEL_SUFFIXES = (".gguf", ".safetensors", ".json", ".jinja")
 
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
@@ -64,6 +74,7 @@ class ModelEntry(Section):
     aliases: list[ModelId] = Field([], max_length=64)
     backends: list[BackendName] | None = Field(None, min_length=1)
     preload: bool = False
+    moderation: Literal["off"] | None = None
 
     options: dict[str, JsonValue] = {}
     """Settings for an engine from another package, passed to it unchanged."""

@@ -14,6 +14,7 @@ from pydantic import (
     model_validator,
 )
 
+from gateway.config.clients import Client, HeaderName, Replies
 from gateway.config.entry import ModelEntry, Section
 from gateway.errors import GatewayError
 from gateway.unicode import is_blank
@@ -58,6 +59,9 @@ class Config(Section):
     models: list[ModelEntry] = Field(min_length=1)
     default_model: str | None = None
     moderation: Moderation | None = None
+    client: Client | None = None
+    user_headers: list[HeaderName] = Field(["X-OpenWebUI-User-Id"], max_length=16)
+    replies: Replies = Replies()
     image_hosts: list[Host] = []
     allowed_hosts: list[Host] = []
     cors_origins: list[Origin] = []

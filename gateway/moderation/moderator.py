@@ -1,7 +1,10 @@
 """The one way to the ad filter: it scores texts, judges them, and takes the operator's labels."""
 
+import hashlib
 import logging
 from collections import Counter
+
+from cachetools import LRUCache
 
 from gateway.config.settings import Moderation
 from gateway.errors import GatewayError
@@ -12,11 +15,14 @@ from gateway.moderation.verdicts import Decision, Unscored, Verdict
 from gateway.neutral.caller import Caller
 from gateway.neutral.events import Scored
 from gateway.neutral.requests import ClassifyRequest
+from gateway.neutral.utterances import Utterance
 from gateway.sessions.manager import SessionManager
 from gateway.sessions.session import Session
 from gateway.storage.ids import new_id
 from gateway.storage.labels import LabelStore
 from gateway.storage.records import Document
+
+REMEMBERED_UTTERANCES = 65_536
 
 logger = logging.getLogger(__name__)
 
@@ -25,19 +31,20 @@ class Moderator:
     def __init__(self, manager: SessionManager, labels: LabelStore, log: ReviewLog) -> None:
         self._manager, self.labels, self.log = manager, labels, log
         self._teacher = Teacher()
+        self._counted: LRUCache[bytes, None] = LRUCache(REMEMBERED_UTTERANCES)
         self.verdicts: Counter[tuple[str, str, str]] = Counter()
         """Screened requests by verdict, and by the classifier's model and backend."""
 
     async def screen(
         self,
         policies: list[Moderation],
-        texts: list[str],
+        texts: list[list[str]],
         given: UserInput,
         caller: Caller,
         received: float,
     ) -> Decision:
-        """Decide on a request. `texts` are those of `given`, with any token ids spelled out."""
-        if not texts:
+        """Decide on a request. `texts` has what is read of each of the texts of `given`."""
+        if policies and not texts:
             return Decision(Unscored("not_evaluated", "The request has no user message."))
         decision = Decision()
         for policy in policies:
@@ -61,6 +68,24 @@ class Moderator:
                 )
                 blocked |= {name for name, score in scored if score >= policy.threshold}
         return blocked
+
+    async def judge_others(
+        self, policy: Moderation, said: list[Utterance], asker: Caller
+    ) -> Verdict:
+        """Score what was said beside a request, or before it. Nothing is kept or counted."""
+        texts = [text for utterance in said for text in utterance.texts]
+        try:
+            verdict = Verdict(policy, await self.score(policy.model, texts, asker))
+        except GatewayError as error:
+            raise _without_score(policy, error).refusal or error from None
+        return verdict.grouped([len(utterance.texts) for utterance in said])
+
+    def is_new(self, key: str, utterance: Utterance) -> bool:
+        """Return whether these words have not been counted, since a framework sends them again."""
+        return _identity(key, utterance) not in self._counted
+
+    def note_counted(self, key: str, utterance: Utterance) -> None:
+        self._counted[_identity(key, utterance)] = None
 
     async def judge(
         self,
@@ -111,20 +136,26 @@ class Moderator:
     async def _apply(
         self,
         policy: Moderation,
-        texts: list[str],
+        texts: list[list[str]],
         given: UserInput,
         caller: Caller,
         received: float,
     ) -> Decision:
         try:
             async with self._manager.use(self._manager.config.entry(policy.model)) as session:
-                verdict = await self.judge(session, policy, texts, caller, received)
+                parts = [part for text in texts for part in text]
+                verdict = await self.judge(session, policy, parts, caller, received)
         except GatewayError as error:
             self.verdicts["unscored", policy.model, ""] += 1
             return _without_score(policy, error)
+        verdict = verdict.grouped(list(map(len, texts)))
         self.verdicts[verdict.name, policy.model, session.backend] += 1
         self.log.count(verdict)
         return Decision(verdict, _refusal(verdict, given) if verdict.name == "blocked" else None)
+
+
+def _identity(key: str, utterance: Utterance) -> bytes:
+    return hashlib.sha256(repr((key, utterance.author, utterance.written)).encode()).digest()[:16]
 
 
 def _refusal(verdict: Verdict, given: UserInput) -> GatewayError:

@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import assert_never
 
-from msgspec.structs import replace
-
 from gateway.chat.length import MAX_CHARACTERS_PER_TOKEN, check_characters
 from gateway.neutral.requests import (
     ChatRequest,
@@ -62,7 +60,7 @@ def user_input(request: Request) -> UserInput | None:
     """
     match request:
         case ChatRequest():
-            turn = _last_user_turn(request.messages)
+            turn = last_user_turn(request.messages)
             return UserInput([m.content for m in turn], [m.index for m in turn], "messages")
         case TextRequest():
             suffixes = [request.suffix] if request.suffix else []
@@ -84,13 +82,7 @@ def speakers(request: ChatRequest) -> list[str]:
     return list(dict.fromkeys(filter(None, names)))[:MAX_TEXTS]
 
 
-def without_names(request: ChatRequest, names: set[str]) -> ChatRequest:
-    paths = [f"{each.param}.name" for each in request.messages if each.name in names]
-    messages = [replace(m, name=None) if m.name in names else m for m in request.messages]
-    return replace(request, messages=messages, ignored=[*request.ignored, *paths])
-
-
-def _last_user_turn(messages: list[Message]) -> list[Message]:
+def last_user_turn(messages: list[Message]) -> list[Message]:
     """Return the last user messages that say something, back to the answer before them.
 
     Whatever follows them, and an answer that says nothing, must not hide them.

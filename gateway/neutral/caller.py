@@ -1,9 +1,10 @@
 """Who asks."""
 
 import hashlib
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 KEY_FINGERPRINT_LENGTH = 12
+MAX_IDENTIFIER = 256
 PERSON = "user:"
 
 
@@ -27,3 +28,11 @@ class Caller(NamedTuple):
 def person(user: str) -> str:
     """Return the name under which an end user's cached text is erased, whatever their key."""
     return PERSON + hashlib.sha256(user.encode()).hexdigest()[:32] if user else ""
+
+
+def end_user_id(value: Any) -> str:
+    """Return a user id, which may be a number, as text. A long one is cut and ends in a hash."""
+    text = str(value) if type(value) in (str, int) else ""
+    if len(text) <= MAX_IDENTIFIER:
+        return text
+    return text[: MAX_IDENTIFIER - 64] + hashlib.sha256(text.encode()).hexdigest()

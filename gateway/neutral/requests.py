@@ -33,6 +33,13 @@ class Image(Struct, frozen=True):
     """Set on an attachment that no model here reads, such as a PDF. No engine gets one."""
 
 
+class TextPart(Struct, frozen=True, array_like=True):
+    index: int
+    """Among all of the message's parts, with its images."""
+    start: int
+    end: int
+
+
 class ToolCall(Struct, frozen=True):
     id: str
     name: str
@@ -52,6 +59,8 @@ class Message(Struct, frozen=True):
     """The message's index in the list that the client sent, if it came from there."""
     reasoning_param: str = ""
     """The field path of the reasoning, if the client sent any."""
+    parts: list[TextPart] = []
+    """Where its content was joined, if it came as more than one text."""
 
     @property
     def characters(self) -> int:

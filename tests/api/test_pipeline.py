@@ -5,7 +5,8 @@ from fastapi.testclient import TestClient
 
 from gateway import ChatRequest, Message
 from gateway.api.app import build_app
-from gateway.api.core.pipeline import Options, Pipeline
+from gateway.api.core.options import Options
+from gateway.api.core.pipeline import Pipeline
 from gateway.api.core.services import Services
 from gateway.config.file import load_config
 from tests.support.encoder import AD, PLAIN

@@ -35,6 +35,8 @@ class NamedKey(TypedDict):
     rate_limits: dict[str, Any] | None
     expires_at: float | None
     moderation: Literal["off", "score", "block"] | None
+    client: str | dict[str, str] | None
+    replies: dict[str, str | None] | None
     permissions: list[Permission]
 
 

@@ -63,6 +63,11 @@ class UserUsage(KeyUsage):
     user_fingerprint: str
 
 
+class UnnamedKey(TypedDict):
+    key: str | None
+    remedy: str
+
+
 class Usage(TypedDict):
     day: str
     rate_limits: RateLimits
@@ -71,6 +76,8 @@ class Usage(TypedDict):
     keys: list[KeyUsage]
     users: list[UserUsage]
     has_more: bool
+    unnamed_keys: list[UnnamedKey]
+    """Those whose chats have named no end user since this server started."""
 
 
 class RecentTraffic(TypedDict):
@@ -109,6 +116,10 @@ def routes(services: Services) -> APIRouter:
                 "keys": _named(await store.totals(wanted, "key"), keys),
                 "users": _named(users[: query.limit], keys),
                 "has_more": len(users) > query.limit,
+                "unnamed_keys": [
+                    {"key": label or None, "remedy": remedy}
+                    for label, remedy in services.unnamed.remedies.items()
+                ],
             }
         )
 

@@ -11,12 +11,12 @@ from typing_extensions import TypedDict
 from gateway.access.keys import Keys
 from gateway.access.settings import Time, UserQuota
 from gateway.api.admin.guard import admin_router
-from gateway.api.core.bodies import end_user_id
 from gateway.api.core.paging import ListPage, NewestFirst
 from gateway.api.core.services import Services
 from gateway.api.core.transport.json_response import JsonResponse
 from gateway.config.entry import Section
 from gateway.errors import invalid, missing
+from gateway.neutral.caller import end_user_id
 from gateway.storage.people import EVERY_KEY, StandingRow
 from gateway.storage.records import Document
 

@@ -77,7 +77,7 @@ class HistoryReader:
 
     def _system(self, blocks: list[Placed], param: str) -> list[Message]:
         texts = (_without_billing(_text(block, place)) for place, block in blocks)
-        text, _ = join_parts(filter(None, texts))
+        text = join_parts(filter(None, texts)).text
         return [Message("system", text, param=param)] if text else []
 
     def _user(self, blocks: list[Placed], param: str, index: int) -> list[Message]:
@@ -89,15 +89,17 @@ class HistoryReader:
             else:
                 said.append((place, block))
         if said or not messages:
-            text, images = join_parts(self._parts(said))
-            messages.append(Message("user", text, images=images, param=param, index=index))
+            text, images, parts = join_parts(self._parts(said))
+            messages.append(
+                Message("user", text, images=images, parts=parts, param=param, index=index)
+            )
         return messages
 
     def _result(self, block: ToolResultBlock, param: str, index: int) -> Message:
         parts = list(self._parts(_placed(block.content, f"{param}.content")))
         if block.is_error or block.status == "failed":  # no template has a place for the flag
             parts.insert(0, "Error:")
-        text, images = join_parts(parts)
+        text, images, _ = join_parts(parts)
         call = block.tool_use_id
         return Message("tool", text, tool_call_id=call, images=images, param=param, index=index)
 
@@ -114,7 +116,7 @@ class HistoryReader:
                     self._ignored.append(place)
                 case _:
                     texts.append(_text(block, place))
-        text, reasoning = join_parts(texts)[0], join_parts(thoughts)[0] or None
+        text, reasoning = join_parts(texts).text, join_parts(thoughts).text or None
         return Message(
             "assistant",
             text,

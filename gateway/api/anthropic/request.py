@@ -12,7 +12,7 @@ from gateway.api.core import other_servers
 from gateway.api.core.bodies import Name, RequestBody, WireModel
 from gateway.api.core.content import MAX_MESSAGES
 from gateway.api.core.generation import SamplingBody, StopStrings
-from gateway.api.core.pipeline import Options
+from gateway.api.core.options import Options
 from gateway.api.core.provenance import shortened
 from gateway.api.core.tools import (
     MAX_TOOLS,

@@ -1,15 +1,13 @@
 """The base of every request model."""
 
-import hashlib
 from typing import Annotated, Any, ClassVar
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from gateway.api.core.pipeline import Options
+from gateway.api.core.options import Options
 from gateway.config.entry import BackendName
 from gateway.errors import unsupported
-
-MAX_IDENTIFIER = 256
+from gateway.neutral.caller import end_user_id
 
 Name = Annotated[str, Field(max_length=256)]
 
@@ -85,14 +83,6 @@ class RequestBody(WireModel):
 
 def _is_whole(number: float) -> bool:
     return number.is_integer() and abs(number) <= 2**53
-
-
-def end_user_id(value: Any) -> str:
-    """Return a user id, which may be a number, as text. A long one is cut and ends in a hash."""
-    text = str(value) if type(value) in (str, int) else ""
-    if len(text) <= MAX_IDENTIFIER:
-        return text
-    return text[: MAX_IDENTIFIER - 64] + hashlib.sha256(text.encode()).hexdigest()
 
 
 def as_list(value: Any) -> Any:

@@ -7,7 +7,7 @@ from pydantic import ConfigDict, Field, field_validator
 
 from gateway.api.core.bodies import Name, RequestBody
 from gateway.api.core.moderation import ModerationField
-from gateway.api.core.pipeline import Options
+from gateway.api.core.options import Options
 from gateway.sampling.settings import Sampling
 
 MAX_BIASED_TOKENS = 8192
@@ -61,7 +61,9 @@ class SamplingBody(ModeratedBody, Sampling):
         return not self.stream
 
     def options(self, **field_names: str) -> Options:
-        return replace(super().options(**field_names), holds_answer=self.holds_answer)
+        return replace(
+            super().options(**field_names), streams=self.stream, holds_answer=self.holds_answer
+        )
 
     def sampling_fields(self) -> dict[str, Any]:
         """Return the sampling fields as arguments for a GenerationRequest."""

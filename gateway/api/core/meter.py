@@ -22,8 +22,8 @@ class Meter:
     """It is entered for the length of the request. Leaving it counts the request in the history."""
 
     def __init__(self, services: Services, visit: Visit, caller: Caller, model: str) -> None:
-        self._services, self._visit, self._caller, self._model = services, visit, caller, model
-        self._notes = visit.notes
+        self._services, self._visit, self.caller, self.model = services, visit, caller, model
+        self._notes, self.received = visit.notes, visit.received
         self._counts: Counter[str] = Counter()
         self._demand = Demand()
         self.stopwatch = Stopwatch()
@@ -44,13 +44,11 @@ class Meter:
         ):
             self._counts["refused"] += 1
         if self._counts:
-            self._services.history.add(
-                self._caller, self._model, self._visit.received, self._counts
-            )
+            self._services.history.add(self.caller, self.model, self.received, self._counts)
 
     async def admit(self, demand: Demand) -> None:
         """Count the request and reserve its tokens, or refuse it."""
-        self._visit.key.check_model(self._model)
+        self._visit.key.check_model(self.model)
         if self.standing.ban:
             raise self.standing.ban
         claim = self._claim
@@ -82,7 +80,7 @@ class Meter:
         self._claim.charge(tokens)
 
     def note_ending(self, ending: Ending) -> None:
-        self._services.metrics.count(ending, self._model, self._notes["backend"])
+        self._services.metrics.count(ending, self.model, self._notes["backend"])
         if isinstance(ending, Embedded | Ranked):
             self._notes["prompt_tokens"] = ending.prompt_tokens
             self.charge(ending.prompt_tokens - self._counts["tokens"])
@@ -93,7 +91,7 @@ class Meter:
         self._services.quotas.shrink(self._claim, 0)
 
     async def observe(self, events: Events) -> Events:
-        metrics, labels = self._services.metrics, (self._model, self._notes["backend"])
+        metrics, labels = self._services.metrics, (self.model, self._notes["backend"])
         waits, between = metrics.first_token.labels(*labels), metrics.between_tokens.labels(*labels)
         try:
             async for event in events:

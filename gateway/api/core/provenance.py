@@ -18,6 +18,7 @@ class Meta(TypedDict):
     cpu_layers: NotRequired[int]
     cpu_expert_layers: NotRequired[int]
     backend_verified: NotRequired[bool]
+    refused: NotRequired[str]
     ignored: NotRequired[list[str]]
     ignored_tools: NotRequired[list[str]]
     truncated_inputs: NotRequired[int]

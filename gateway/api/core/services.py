@@ -10,6 +10,7 @@ from gateway.access.history import History
 from gateway.access.keys import Keys
 from gateway.access.quotas import Quotas
 from gateway.access.standings import Standings
+from gateway.access.unnamed import UnnamedTraffic
 from gateway.api.core.metrics import Metrics
 from gateway.api.core.traffic import Traffic
 from gateway.config.entry import ModelEntry
@@ -43,6 +44,7 @@ class Services:
         self._erasures = erasures = Erasures(database, self.manager.erase)
         self.keys = Keys(KeyStore(database))
         self.standings = Standings(PeopleStore(database))
+        self.unnamed = UnnamedTraffic()
         self.quotas = Quotas(AccountStore(database), lambda: self.config)
         self.history = History(UsageStore(database))
         self.store = AnswerStore(database, lambda: self.config.retention_days, erasures)

@@ -27,6 +27,8 @@ logger = logging.getLogger("gateway.request")
 @dataclass
 class Visit:
     key: Key = field(default_factory=Key)
+    end_user: str = ""
+    """Known once the pipeline has the request."""
     trusted: bool = False
     manages_models: bool = False
     is_operator: bool = False

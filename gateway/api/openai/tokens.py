@@ -7,7 +7,8 @@ from pydantic import Field
 
 from gateway.api.core.bodies import Name, RequestBody
 from gateway.api.core.content import MAX_MESSAGES
-from gateway.api.core.pipeline import Options, Pipeline
+from gateway.api.core.options import Options
+from gateway.api.core.pipeline import Pipeline
 from gateway.api.core.provenance import Provenance
 from gateway.api.core.tools import MAX_TOOLS, JsonObject
 from gateway.api.core.transport.body import JsonRoute

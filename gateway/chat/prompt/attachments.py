@@ -43,4 +43,4 @@ def _noted(message: Message, left_out: dict[int, str]) -> Message:
             continue
         text += f"\n{NOTE}" if text and not text.endswith("\n") else NOTE
         text += "\n" if start < len(message.content) else ""
-    return replace(message, content=text + message.content[start:], images=images)
+    return replace(message, content=text + message.content[start:], images=images, parts=[])

@@ -72,7 +72,7 @@ class WireMessage(HistoryPart):
         if self.tool_calls and self.role != "assistant":
             raise invalid(f"{param}.tool_calls", "Only an assistant message can have these")
         role = "system" if self.role == "developer" else self.role
-        text, images = read_content(self.content or [], role, f"{param}.content")
+        text, images, parts = read_content(self.content or [], role, f"{param}.content")
         reasoning_field = "reasoning_content" if self.reasoning_content else "reasoning"
         return Message(
             role,
@@ -85,6 +85,7 @@ class WireMessage(HistoryPart):
             ],
             tool_call_id=self.tool_call_id,
             images=images,
+            parts=parts,
             param=param,
             index=position,
             reasoning_param=f"{param}.{reasoning_field}",

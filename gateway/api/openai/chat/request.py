@@ -147,7 +147,7 @@ class ChatCompletionRequest(ConversationBody):
             top_candidates=self.top_candidates,
             reasoning_effort=self.reasoning_effort or self.reasoning.effort,
             answer_format=self.answer_format(self.response_format.to_format("response_format")),
-            prediction=read_content(self.prediction.content, "system", "prediction.content")[0],
+            prediction=read_content(self.prediction.content, "system", "prediction.content").text,
             **self._tool_fields(),
             **self.generation_fields(),
         )

@@ -12,6 +12,7 @@ from gateway.api.core.transport.body import JsonRoute
 from gateway.api.core.transport.event_stream import EventStream
 from gateway.api.core.transport.intake import off_loop
 from gateway.api.core.transport.json_response import JsonResponse
+from gateway.api.core.visit import Visit, visit
 from gateway.api.openai.chat.chunks import chat_chunks
 from gateway.api.openai.chat.completion import ChatCompletion, completion
 from gateway.api.openai.chat.request import ChatCompletionRequest
@@ -35,7 +36,7 @@ def routes(pipeline: Pipeline, store: AnswerStore) -> APIRouter:
             messages = await off_loop(
                 http, lambda: [each.model_dump(exclude_defaults=True) for each in body.messages]
             )
-            keep = partial(_store, completions_of(store, http), messages, body)
+            keep = partial(_store, completions_of(store, http), messages, body, visit(http.scope))
             await store.check()
         async with pipeline.generate(http, entry, request, body.options()) as answer:
             if not body.stream:
@@ -55,10 +56,14 @@ def routes(pipeline: Pipeline, store: AnswerStore) -> APIRouter:
 
 
 async def _store(
-    records: Records, messages: list[Document], body: ChatCompletionRequest, whole: Document
+    records: Records,
+    messages: list[Document],
+    body: ChatCompletionRequest,
+    visit: Visit,
+    whole: Document,
 ) -> None:
     whole["metadata"] = body.metadata
-    await records.add(whole, messages, user=body.end_user)
+    await records.add(whole, messages, user=visit.end_user)
 
 
 async def _storing(answer: Answering, logprobs: bool, keep: Keep) -> Events:

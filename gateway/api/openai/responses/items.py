@@ -140,10 +140,12 @@ def _message(item: Item, param: str) -> Message:
                 "system" if item.role == "developer" else required(item.role, f"{param}.role")
             )
             parts = required(item.content, f"{param}.content")
-            text, images = read_content(parts, role, f"{param}.content")
-            return Message(role, text, item.name, images=images, param=param)
+            text, images, spans = read_content(parts, role, f"{param}.content")
+            return Message(role, text, item.name, images=images, parts=spans, param=param)
         case "reasoning":
-            text, _ = read_content(item.content or item.summary or [], "system", f"{param}.content")
+            text = read_content(
+                item.content or item.summary or [], "system", f"{param}.content"
+            ).text
             return Message("assistant", "", reasoning=text or None, param=param)
         case "function_call":
             arguments = read_arguments(item.arguments, f"{param}.arguments")
@@ -152,7 +154,7 @@ def _message(item: Item, param: str) -> Message:
             return Message("assistant", "", tool_calls=[call], param=param)
         case "function_call_output":
             parts = required(item.output, f"{param}.output")
-            text, images = read_content(parts, "tool", f"{param}.output")
+            text, images, _ = read_content(parts, "tool", f"{param}.output")
             return Message(
                 "tool", text, item.name, tool_call_id=item.call_id, images=images, param=param
             )

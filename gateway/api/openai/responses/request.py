@@ -6,8 +6,8 @@ from typing import Any, Literal
 from pydantic import ConfigDict, Field, field_validator
 
 from gateway.api.core.bodies import Name, WireModel
+from gateway.api.core.options import Options
 from gateway.api.core.parts import unread_paths
-from gateway.api.core.pipeline import Options
 from gateway.api.core.provenance import shortened
 from gateway.api.core.tools import (
     MAX_TOOLS,

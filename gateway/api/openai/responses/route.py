@@ -67,8 +67,9 @@ def routes(pipeline: Pipeline, store: AnswerStore) -> APIRouter:
                 inputs = await off_loop(
                     http, lambda: [each.item.model_dump(exclude_defaults=True) for each in own]
                 )
+                user = visit(http.scope).end_user
                 await records.add(
-                    dict(response), inputs, chain.link, user=body.end_user, was_asked=was_asked
+                    dict(response), inputs, chain.link, user=user, was_asked=was_asked
                 )
 
         async with pipeline.generate(http, entry, request, body.options()) as answer:

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field
 
 from gateway.api.core.bodies import Name, WireModel
-from gateway.api.core.content import MAX_PARTS, as_parts, join_parts
+from gateway.api.core.content import MAX_PARTS, Joined, as_parts, join_parts
 from gateway.api.core.parts import HistoryPart
 from gateway.errors import invalid, missing, required, unsupported
 from gateway.neutral.requests import Image
@@ -52,7 +52,7 @@ Content = Annotated[
 ]
 
 
-def read_content(parts: list[ContentPart], role: str, param: str) -> tuple[str, list[Image]]:
+def read_content(parts: list[ContentPart], role: str, param: str) -> Joined:
     return join_parts(_read(part, role, f"{param}[{index}]") for index, part in enumerate(parts))
 
 

@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field
 from gateway.api.core import other_servers
 from gateway.api.core.bodies import WireModel, as_list
 from gateway.api.core.generation import SamplingBody, StopStrings
-from gateway.api.core.pipeline import Options
+from gateway.api.core.options import Options
 from gateway.api.core.tools import JsonObject
 from gateway.api.openai.wire.formats import FormatFields
 from gateway.api.openai.wire.texts import TokenId

@@ -13,7 +13,7 @@ export async function refreshUsage() {
   const usage = await look(`admin/usage?limit=${USERS}&order_by=${order}`);
   if (order !== byId("usage-order").value || JSON.stringify(usage) === shown) return;
   shown = JSON.stringify(usage);
-  const { users, keys, rate_limits } = usage;
+  const { users, keys, rate_limits, unnamed_keys } = usage;
   const code = (text) => element("code", {}, text);
   const userOf = (each) => [
     each.user === null ? code(each.user_fingerprint) : name(each.user),
@@ -21,7 +21,11 @@ export async function refreshUsage() {
   ];
   fill(byId("users"), "User", users, userOf, rate_limits.user);
   fill(byId("key-usage"), "Key", keys, (each) => [each.key ? code(each.key) : "No key"], rate_limits.key);
-  const nobody = users.length ? "" : "No request has named its user today. Send safety_identifier with each. ";
+  const nobody = users.length ? "" : "No request has named its user today. ";
+  byId("unnamed").hidden = !unnamed_keys.length;
+  byId("unnamed-keys").replaceChildren(
+    ...unnamed_keys.map(({ key, remedy }) => element("p", {}, ...(key ? [code(key), ": "] : []), remedy)),
+  );
   byId("users-note").textContent = `${nobody}${quotaWords("user", rate_limits.user)} Days are UTC's.`;
   byId("keys-note").textContent = quotaWords("key", rate_limits.key);
 }
