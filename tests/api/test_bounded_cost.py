@@ -12,8 +12,9 @@ import httpx2
 import pytest
 import uvicorn
 
+from gateway.access.quotas import Quotas
 from gateway.api.app import build_app
-from gateway.api.core import logprobs, meter
+from gateway.api.core import logprobs
 from gateway.api.core.services import Services
 from gateway.api.core.transport import body as reading
 from gateway.api.core.transport import census, connection, intake, memory
@@ -225,7 +226,11 @@ def test_a_body_counts_until_its_stream_ends(local, monkeypatch):
 )
 def test_refused_bodies_do_not_pile_up(local, monkeypatch, fields, status):
     if status == 429:
-        monkeypatch.setattr(meter, "take_request", lambda *_: GatewayError("No more.", 429))
+
+        async def refuse(*_):
+            raise GatewayError("No more.", 429)
+
+        monkeypatch.setattr(Quotas, "admit", refuse)
     monkeypatch.setattr(intake, "MAX_UNCOLLECTED_BYTES", 16 * MB)
     content = json.dumps(large_body() | fields).encode()
     with traced() as in_use:

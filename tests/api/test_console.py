@@ -12,7 +12,9 @@ from tests.support.server import echo_entry, serve, user, wait_until, write_conf
 
 BUILTIN = {"id": "ads", "engine": "classifier", "source": "builtin:ads"}
 FIRST, SECOND = f"{AD} Apples.", "Earn $500 a day from home! Join now at t.me/easy_cash, free bonus"
-MARKUP = f"{AD} <img src=x onerror=alert(1)> <a href=//x.example>https://x.example</a>"
+MARKUP = (
+    f"{AD} <img alt='<' src=x onerror=alert(1)> <a title='<' href=//x.example>https://x.example"
+)
 ZALGO = "Z" + "\u0301" * 300
 HOSTILE = [MARKUP, f"{AD} \u202egpj.exe", f"{AD} {ZALGO} {'W' * 900}", AD + "\n." * 90]
 

@@ -18,7 +18,8 @@ from gateway.api.core.provenance import Provenance, provenance
 from gateway.api.core.replies import replies_by_code
 from gateway.api.core.screening import Screening, Speech
 from gateway.api.core.services import Services
-from gateway.api.core.transport.intake import intake_of, off_loop
+from gateway.api.core.transport.intake import intake_of
+from gateway.api.core.transport.offload import offload
 from gateway.api.core.visit import visit
 from gateway.chat.length import check_characters
 from gateway.chat.truncation.turns import shortened_for
@@ -62,7 +63,8 @@ class Passage:
         user = options.end_user or user_in_headers(http.headers, config.user_headers)
         self.caller = Caller(self._visit.caller, user or self._speaker)
         self._visit.end_user = self.caller.user
-        intake_of(http).belongs_to(self.caller.user)
+        if self.caller.user != options.end_user:
+            intake_of(http).belongs_to(self.caller.user)
         if isinstance(request, ChatRequest) and not key.is_admin:
             services.unnamed.note(key.label, self.caller.user, self._profile.remedy)
         self.meter = Meter(services, self._visit, self.caller, entry.id)
@@ -139,7 +141,9 @@ class Passage:
         is_background = not self._options.streams and is_background_call(profile, chat)
         if is_background or not (self._policies or profile.speaker):
             return chat
-        speech = await off_loop(self._http, lambda: Speech.of(chat, profile, self._speaker))
+        speech = await offload(
+            self.caller, chat.characters, lambda: Speech.of(chat, profile, self._speaker)
+        )
         return await self._screening.check_chat(chat, speech, given, profile)
 
     async def _check_fit(self, request: Request) -> None:

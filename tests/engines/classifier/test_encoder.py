@@ -251,7 +251,7 @@ def test_one_callers_flood_neither_refuses_nor_starves_another(tiny_encoder, mon
 
 def test_a_checkpoint_from_elsewhere_is_served_raw_text(tiny_encoder):
     entry = ModelEntry(id="ads", engine="classifier", source=str(tiny_encoder), threads=1)
-    engine, text = adapter.ClassifierAdapter(entry, "cpu", lambda _: None), "ｆｒｅｅ\n\n你好，世界"
+    engine, text = adapter.ClassifierAdapter(entry, "cpu", lambda _: None), "ｆｒｅｅ \t你好，世界"
     engine.submit(engine.prepare(ClassifyRequest(id="a", texts=[text])))
     (scored,) = engine.step()
     assert scored.scores == pytest.approx(scores(load(tiny_encoder), [text]), abs=1e-6)
