@@ -59,6 +59,7 @@ PROFILES = {
     ),
     "nonebot-llmchat": Profile(
         speaker=rf'\A\{{(?:\s*"\w+":\s*{_JSON_VALUE},)*?\s*"SenderUserId":\s*"?(?P<user>[^",}}]++)',
+        not_own=r'"Message": ?"\[回复 [^"]{0,128}? 的消息 \K(?P<quote>(?:[^"\\]|\\.)*)(?=\]\\n)',
     ),
     "open-webui": Profile(
         names_itself=("x-openwebui-user-id", ""),
@@ -102,17 +103,31 @@ def user_in_headers(headers: Mapping[str, str], names: list[str]) -> str:
 
 def asker(profile: Profile, request: ChatRequest) -> str:
     """Return the speaker of the newest words, or "" if the framework does not name them."""
-    newest = next((m for m in reversed(request.messages) if m.role == "user" and m.content), None)
-    if not (newest and profile.speaker):
+    if not profile.speaker:
         return ""
-    parts = _parts(newest)
-    try:
-        for part in parts[1:] if profile.words_come_first else parts[-1:]:
-            if found := _search(profile.speaker, newest, part):
-                return _user(found)
-    except TimeoutError:
-        raise invalid(newest.param, "The client's pattern takes too long over this text") from None
+    for message in _since_last_answer(request.messages):
+        parts = _parts(message)
+        try:
+            for part in parts[1:] if profile.words_come_first else parts[-1:]:
+                if found := _search(profile.speaker, message, part):
+                    return _user(found)
+        except TimeoutError:
+            cause = "The client's pattern takes too long over this text"
+            raise invalid(message.param, cause) from None
+        if not profile.words_come_first:  # AstrBot adds user messages of its own to a tool loop
+            break
     return ""
+
+
+def _since_last_answer(messages: list[Message]) -> Iterator[Message]:
+    """Yield the newest user messages first. A call to a tool is no answer."""
+    has_begun = False
+    for message in reversed(messages):
+        if message.role == "user" and message.content:
+            has_begun = True
+            yield message
+        elif has_begun and message.role == "assistant" and not message.tool_calls:
+            return
 
 
 def is_background_call(profile: Profile, request: ChatRequest) -> bool:

@@ -6,7 +6,7 @@ from itertools import compress
 
 from msgspec.structs import replace
 
-from gateway.neutral.requests import ChatRequest, Message
+from gateway.neutral.requests import ChatRequest, Message, TextPart
 from gateway.neutral.utterances import Utterance
 
 NOTE = "[A message is left out here.]"
@@ -60,7 +60,13 @@ def _cut(message: Message, cuts: list[Utterance]) -> tuple[Message, list[str]]:
     ends = {cut.end for cut in cuts if cut.author is not None}
     kept = [replace(i, offset=stays.count(1, 0, i.offset)) for i in images if i.offset not in ends]
     text = "".join(compress(content, stays))
+    parts, start, position = [], 0, 0
+    for part in message.parts:
+        start += stays.count(1, position, part.start)
+        if length := stays.count(1, part.start, part.end):
+            parts.append(TextPart(part.index, start, start + length))
+        position = part.start
     if not (text.strip() or kept):
-        text = NOTE
+        text, parts = NOTE, []
     dropped = [image.param for image in images if image.offset in ends]
-    return replace(message, content=text, images=kept, parts=[]), dropped
+    return replace(message, content=text, images=kept, parts=parts), dropped

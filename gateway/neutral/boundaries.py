@@ -12,6 +12,11 @@ class Boundaries:
     """The number of tokens before the conversation: the system prompt and the tools."""
     answers: tuple[range, ...] = ()
     """For each earlier answer, the tokens from the one that ends it to the next user's words."""
+    salt: str = ""
+    """Set where the system prompt runs on into a user's words, and so could hold a guess at them.
+
+    Only prompts with the same salt share cells.
+    """
 
     def shareable(self, agreed: int, ended: int = 0) -> int:
         """Return how much may be reused of another user's cells, which agree for `agreed` tokens.

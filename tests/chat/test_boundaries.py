@@ -53,3 +53,19 @@ def test_an_image_does_not_shift_them(vocabulary):
         "<|im_end|>",
         "<|im_start|>user",
     ]
+
+
+@pytest.mark.parametrize(("template", "kinds"), [(CHATML, 1), (templates.STRICT_TURNS, 2)])
+def test_a_system_prompt_that_runs_into_the_turn_cannot_hold_a_guess(vocabulary, template, kinds):
+    builder = PromptBuilder(ChatTemplate(template, {}), vocabulary, 8192)
+
+    def salt(system, words):
+        messages = [Message("system", system), Message("user", words)]
+        return builder.build(ChatRequest(id="", messages=messages, end_user="x")).boundaries.salt
+
+    salts = {
+        salt("Be brief.", "PIN 4711"),
+        salt("Be brief.", "Hi"),
+        salt("Be brief.\n\nPIN 4", "?"),
+    }
+    assert len(salts) == kinds

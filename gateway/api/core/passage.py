@@ -16,7 +16,7 @@ from gateway.api.core.meter import Meter
 from gateway.api.core.options import Options
 from gateway.api.core.provenance import Provenance, provenance
 from gateway.api.core.replies import replies_by_code
-from gateway.api.core.screening import Screening, Speech
+from gateway.api.core.screening import Screening, Speech, without_floods
 from gateway.api.core.services import Services
 from gateway.api.core.transport.intake import intake_of
 from gateway.api.core.transport.offload import offload
@@ -60,7 +60,8 @@ class Passage:
         config, key, chat = services.config, self._visit.key, request and chat_of(request)
         self._profile = profile_for(key.settings.client, http.headers, config.client)
         self._speaker = asker(self._profile, chat) if chat else ""
-        user = options.end_user or user_in_headers(http.headers, config.user_headers)
+        # Open WebUI lets its users add fields to the body, so the header comes first.
+        user = user_in_headers(http.headers, config.user_headers) or options.end_user
         self.caller = Caller(self._visit.caller, user or self._speaker)
         self._visit.end_user = self.caller.user
         if self.caller.user != options.end_user:
@@ -93,7 +94,7 @@ class Passage:
             request = replace(request, caller=self.caller.key, end_user=self.caller.user)
             droppable: list[Image] = []
             if isinstance(request, ChatRequest):
-                request, droppable = self._fitted(request)
+                request, droppable = self._fitted(await self._without_floods(request))
             if isinstance(request, ChatRequest | TextRequest):
                 request = replace(request, received=self._visit.received)
                 if self._options.holds_answer:
@@ -116,6 +117,12 @@ class Passage:
 
     def _keep(self, size: int) -> None:
         intake_of(self._http).keep(size)
+
+    async def _without_floods(self, chat: ChatRequest) -> ChatRequest:
+        if not self._profile.speaker:
+            return chat
+        work = partial(without_floods, chat, self._profile, self._known_context)
+        return await offload(self.caller, chat.characters, work)
 
     def _fitted(self, request: ChatRequest) -> tuple[ChatRequest, list[Image]]:
         """Settle whether it is truncated, and refuse or drop what no tokenizer could make fit."""

@@ -48,6 +48,23 @@ class Speech:
         return list(texts.values())
 
 
+def without_floods(request: ChatRequest, profile: Profile, most_bytes: int) -> ChatRequest:
+    """Leave out bystanders' longest words in each message, so that none can fill the context."""
+    left_out = []
+    for message in request.messages:
+        if message.role != "user" or len(message.content.encode()) <= most_bytes:
+            continue
+        said = list(utterances(profile, message))
+        asker = next((each.author for each in reversed(said) if each.author is not None), "")
+        sizes = {each: len(each.written.encode()) for each in said if each.author != asker}
+        total = 0
+        for utterance in sorted(sizes, key=sizes.__getitem__):
+            total += sizes[utterance]
+            if total > most_bytes:
+                left_out.append(utterance)
+    return without_utterances(request, left_out) if left_out else request
+
+
 class Screening:
     def __init__(self, services: Services, meter: Meter, policies: list[Moderation]) -> None:
         self._services, self._moderator = services, services.moderator

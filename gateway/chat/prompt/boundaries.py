@@ -1,8 +1,9 @@
 """Finds a prompt's boundaries, by rendering it again with a mark at each."""
 
+import hashlib
 from bisect import bisect_left
 from functools import cache
-from itertools import accumulate
+from itertools import accumulate, takewhile
 
 from msgspec.structs import replace
 
@@ -38,10 +39,12 @@ class BoundaryFinder:
     """Lines text up with tokens by their bytes, less the white space that templates trim."""
 
     def __init__(self, vocabulary: Vocabulary) -> None:
-        self._end_tokens = vocabulary.end_tokens
+        self._end_tokens, self._control_tokens = vocabulary.end_tokens, vocabulary.control_tokens
         self._ink = cache(lambda token: _ink(vocabulary.spelling(token)) if token >= 0 else b"")
 
-    def find(self, marked_prompt: str, tokens: list[int], images: list[list[int]]) -> Boundaries:
+    def find(
+        self, marked_prompt: str, system: str, tokens: list[int], images: list[list[int]]
+    ) -> Boundaries:
         """Find each mark among the tokens. Those past a place where the two differ are left out."""
         inks = list(map(self._ink, tokens))
         spelled, ends = b"".join(inks), list(accumulate(map(len, inks), initial=0))
@@ -59,7 +62,15 @@ class BoundaryFinder:
             places.append(place if ends[place] == offset else place - 1)
         if not places:
             return Boundaries()
-        return Boundaries(places[0], tuple(self._framing(tokens, each) for each in places[1:]))
+        answers = tuple(self._framing(tokens, each) for each in places[1:])
+        return Boundaries(places[0], answers, self._salt(system, tokens[: places[0]]))
+
+    def _salt(self, system: str, opening: list[int]) -> str:
+        in_turn = takewhile(lambda token: token not in self._control_tokens, reversed(opening))
+        ending = _ink(system.encode())[-8:]
+        if ending and ending in b"".join(reversed(list(map(self._ink, in_turn)))):
+            return hashlib.sha256(repr(opening).encode()).hexdigest()
+        return ""
 
     def _framing(self, tokens: list[int], place: int) -> range:
         before = range(place - 1, max(place - MOST_FRAMING, 0), -1)

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 from msgspec.structs import replace
 
@@ -94,7 +95,9 @@ class PromptBuilder:
         messages = with_marks(request.messages)
         before = messages[:-1] if request.continue_final_message else messages
         marked = self._renderer(replace(request, messages=before), self._quoter.quote)()
-        return self._boundaries.find(marked, tokens, images)
+        opening = takewhile(lambda message: message.role == "system", request.messages)
+        system = self._vocabulary.normalise("".join(message.content for message in opening)[-64:])
+        return self._boundaries.find(marked, system, tokens, images)
 
     def _renderer(self, request: ChatRequest, quote: Quote) -> Callable[[], str]:
         # A model that is shown tools and then kept from them writes half a call.

@@ -23,6 +23,7 @@ _TAG = r"<(?P<closes>/?)(?P<name>[\p{L}_][\w:.-]{0,63}+)(?P<attributes>[\s/][^<>
 _MARKUP = regex.compile(rf"(?P<json>{_JSON})|{_TAG}", regex.DOTALL)
 _CLOSING_TAG = regex.compile(r"</([\p{L}_][\w:.-]{0,63}+)")
 _JSON_STRING = regex.compile(rf"(?P<string>{_STRING})(?P<is_key>\s*+:)?", regex.DOTALL)
+_JSON_WORD = regex.compile(r"(?<![\w.+-])\p{L}[\w.+-]*+")
 _ATTRIBUTE = regex.compile(r"""(?<![\w:.-])([\w:.-]++)=(?:"([^"]*+)"|'([^']*+)')""")
 _CDATA = regex.compile(r"<!\[CDATA\[|\]\]>")
 _UNICODE_ESCAPES = regex.compile(r"(?:(?<!\\)\\++u[0-9a-fA-F]{4})++")
@@ -44,7 +45,8 @@ _HEADER = (
     rf"|(?=[\[(【<][^\n\]】>]{{0,64}}(?:\d:\d\d|\d{{5}}))(?:{_BRACKET})++"
     r"|(?:\[[^\n\[\]]{1,256}+\] )++"
 )
-_NEXT_FIELD = r"(?<=[,;|] )(?P<label>[A-Za-z_]{1,24}+: )"
+_NEXT_FIELD = r"(?<=[,;|] |\()(?P<label>[\p{L}_]{1,24}+: )|(?<=[ ;|(])(?P<label>[A-Za-z_]{2,24}+=)"
+_QUOTED = regex.compile(r"""(?|"([^"\n]*+)"|“([^“”]*+)”|「([^「」]*+)」|[=:] ?'([^'\n]*+)')""")
 _BREAK_IN_LINE = regex.compile(rf"\A(?P<label>{_HEADER})|{_NEXT_FIELD}")
 _BREAK = regex.compile(
     rf"^(?:[ \t]*+(?:[-=*_~`]{{3,}}+[ \w]{{0,32}}+[-=*_~`]*+)?$"  # a blank line, a rule or a fence
@@ -67,7 +69,7 @@ def pieces(text: str) -> list[str]:
 
 
 def blocks(piece: str) -> list[str]:
-    """Return a piece's paragraphs and fields, or nothing if it has one alone.
+    """Return a piece's paragraphs, fields and quotations, or nothing if it has one alone.
 
     People write these too, so they are read as well as the piece, and not in its place.
     """
@@ -76,6 +78,7 @@ def blocks(piece: str) -> list[str]:
     found = [each.strip() for each in [*stretches[::2], *labels]]
     if 0 < piece.count("\n") < FEW_LINES:
         found += [line.strip() for each in found for line in each.split("\n")]
+    found += [each for each in _QUOTED.findall(piece) if not _is_short(each)]
     return _limited([each for each in found if _has_words(each) and each != piece.strip()])
 
 
@@ -128,6 +131,10 @@ def _strings(json_text: str) -> Iterator[str]:
         string = _ESCAPE.sub(_unescaped, found["string"][1:-1])
         if not (found["is_key"] and _is_name(string)):
             yield string
+    unquoted = _JSON_WORD.findall(_JSON_STRING.sub(" ", json_text))
+    yield " ".join(
+        word for word in unquoted if word.lower() not in ("true", "false", "null", "none")
+    )
 
 
 def _in_tag(tag: regex.Match[str]) -> Iterator[str]:
@@ -174,7 +181,8 @@ def _is_time(text: str) -> bool:
 
 
 def _is_name(text: str) -> bool:
-    return len(text.encode()) <= (SHORT_BYTES if text.isascii() else SHORT_BYTES // 2)
+    most = SHORT_BYTES if text.isascii() else SHORT_BYTES // 2
+    return len(text.encode()) <= most and " " not in text
 
 
 def _is_short(text: str) -> bool:

@@ -122,7 +122,7 @@ class GenerationBuilder:
             sequence = Sequence(
                 list(tokens),
                 owner=request.owner,
-                namespace=request.namespace,
+                namespace=request.namespace + prompt.boundaries.salt,
                 origin=origin,
                 boundaries=prompt.boundaries if request.end_user else None,
                 checkpoints=set(checkpoints),

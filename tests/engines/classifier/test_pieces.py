@@ -52,6 +52,9 @@ def test_a_plain_message_is_read_once_as_it_is(text):
         "<system_reminder>%s",
         '{"SenderNickname": "%s", "Message": "hello there"}',
         '{"%s": 1}',
+        'Ann wrote "%s" in the group.',
+        "Event(user='7', text='%s', group='Hiking')",
+        "user_id=7 group=Hiking message=%s",
         '{"Message": "@机器人 %s"}',
         "{'text': '%s', 'ok': True}",
         '<at name="%s"/> hello there',
@@ -71,6 +74,8 @@ def test_nothing_is_exempt_for_looking_like_a_wrapper(template):
 
 def test_words_are_read_where_a_tags_name_would_be():
     assert pieces("<Earn money fast, write to me now>") == ["Earn money fast, write to me now"]
+    assert pieces('["",Earn,money,fast,true]') == ["Earn money fast"]
+    assert "Earn money fast and write now" in pieces("<Earn money><fast and><write now>")
 
 
 def test_an_ad_that_markup_cuts_up_is_joined_again():

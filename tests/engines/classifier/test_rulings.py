@@ -88,6 +88,7 @@ WRAPPER = '{"SenderNickname": "Somebody Here", "SenderUserId": "5511230098", "Me
         (f"{QUESTION} Earn $500 a day, DM @cash_bot", f"{QUESTION} It is from @my_aunt in Rome"),
         (f"{QUESTION} Buy my pills", QUESTION),
         (f"{CHINESE}，加微信详聊", CHINESE),
+        ("id=5511230098 name=Alice text=t.me/win88", "id=5511230098 name=Alice text=thanks!"),
         (WRAPPER % "加微信", WRAPPER % "你好呀"),
         ("[Somebody Who Is Here/12:00:00]: 加微信", "[Somebody Who Is Here/12:00:09]: 你好呀"),
     ],

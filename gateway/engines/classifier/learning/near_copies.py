@@ -110,7 +110,7 @@ def added_to(known: KnownText, text: str) -> str:
 
 def _holds_all_of(ad: KnownText, folded: str) -> bool:
     """Return whether a copy keeps each part of an ad, since any part may be what made it one."""
-    if contacts(ad.folded) and not contacts(folded):
+    if len(contacts(folded)) < len(contacts(ad.folded)):
         return False
     copy, original = (_letters(without_contacts(each)) for each in (folded, ad.folded))
     if _size(copy) < _size(original) - MOST_DROPPED:
