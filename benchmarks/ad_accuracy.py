@@ -1,7 +1,6 @@
-"""What the built-in ad filters catch, and flag wrongly, at the default threshold."""
+"""What the built-in ad filters catch in disguise, and what labels teach a filter."""
 
 import argparse
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -15,7 +14,6 @@ from filters.corpus import CorpusRow, corpus_lessons, read_corpus
 from gateway.config.file import single_model_config
 from gateway.config.settings import DEFAULT_THRESHOLD
 from gateway.engines.classifier.cascade import Cascade
-from gateway.engines.classifier.encoders.second_stage import Frozen
 from gateway.engines.classifier.folder import BUILTINS, ClassifierFolder
 from gateway.engines.classifier.learning.refit import Refitter
 from gateway.engines.classifier.learning.rehearsal import Row
@@ -30,11 +28,13 @@ DISGUISES: dict[str, Callable[[str], str]] = {
     "look-alikes": lambda text: text.translate(
         LATIN_LOOK_ALIKES if any("а" <= letter <= "я" for letter in text) else LOOK_ALIKES
     ),
+    "reversed": lambda text: "\n".join(f"\u202e{line[::-1]}" for line in text.split("\n")),
     "s p a c e d": " ".join,
     "d.o.t.t.e.d": lambda text: " ".join(map(".".join, text.split())),
 }
 LARGE_LANGUAGES = ("zh", "en", "ru")
 COVER_CHARACTERS = 4000
+TAUGHT = builtin.LEFT_OUT[1]
 
 
 def flags(cascade: Cascade, rows: Iterable[CorpusRow], change: Callable[[str], str] = str) -> Flags:
@@ -64,26 +64,12 @@ def by_set(row: CorpusRow) -> str:
     return row.language if row.language in LARGE_LANGUAGES else "other languages"
 
 
-def refitted(rows: list[CorpusRow], encoder: builtin.RememberingEncoder) -> dict[str, Cascade]:
-    """As the built-ins are made, but sharpened on held-out rows, in place of three more fits."""
-    seen = [row for row in rows if row.example.lot >= builtin.HELD_OUT]
-    normal = [row for row in rows if row.example.lot < builtin.HELD_OUT and not row.example.is_ad]
-    ngrams, head = builtin.fit(corpus_lessons(seen), encoder)
-    alone = builtin.logits_of(Cascade(ngrams, None), normal)
-    together = builtin.logits_of(Cascade(ngrams, Frozen(encoder, head)), normal)
-    ngrams, head = builtin.sharpened_pair(ngrams, head, alone, together)
-    both = Cascade(ngrams, Frozen(encoder, head), builtin.BAND)
-    return dict(zip(BUILTINS, (Cascade(ngrams, None), both), strict=True))
-
-
 def shipped(rows: list[CorpusRow]) -> None:
     cascades = {}
     for source in BUILTINS:
         entry = single_model_config(source, "classifier").entry(None)
         cascades[source] = load_cascade(entry, ClassifierFolder.find(entry, print), print)
     held = [row for row in rows if row.example.lot < builtin.HELD_OUT]
-    show("held-out rows", {name: flags(each, held) for name, each in cascades.items()}, by_set)
-
     ads = [row for row in held if row.example.is_ad and row.language in LARGE_LANGUAGES]
     prompts = [r for r in held if r.source == "prompts" and len(r.example.text) > 200]
     chance = Random(0)
@@ -102,45 +88,43 @@ def shipped(rows: list[CorpusRow]) -> None:
         show(name, long, lambda _: "ads")
 
 
-def unseen(rows: list[CorpusRow], encoder: builtin.RememberingEncoder) -> None:
-    """Each row is scored by filters that saw nothing by its author, and nothing on its topic."""
-    authors = sorted({row.author for row in rows} - {""})
-    topics = sorted({row.topic for row in rows} - {""})
-    results: dict[str, Flags] = {source: {} for source in BUILTINS}
-    for fold in range(3):
-        by, on = set(authors[fold::3]), set(topics[fold::3])
-        seen = [row for row in rows if row.author not in by and row.topic not in on]
-        tested = [row for row in rows if row.author in by and row.topic in on]
-        for source, cascade in refitted(seen, encoder).items():
-            results[source] |= flags(cascade, tested)
-    show("unseen author and topic", results, by_set)
-
-
 def learning(rows: list[CorpusRow], encoder: builtin.RememberingEncoder) -> None:
-    """Filters that saw no Cyrillic get 100 Russian labels."""
-    cascades = refitted([r for r in rows if not re.search("[а-я]{3}", r.example.text)], encoder)
-    russian = [row for row in rows if row.language == "ru"]
-    Random(0).shuffle(russian)
-    labels = [Row(row.example.text, row.example.is_ad) for row in russian[:100]]
-    for source, cascade in cascades.items():
-        refitter = Refitter(cascade)
-        correction = refitter.refit(refitter.read(labels))
-        taught = replace(cascade, corrections=(correction,) if correction else ())
-        results = {"before": flags(cascade, russian[100:]), "after": flags(taught, russian[100:])}
-        show(source, results, by_set)
+    """A filter that saw nothing of these sources gets labels from half of each."""
+    unseen = [row for row in rows if row.source in TAUGHT]
+    fitted = builtin.calibrated(builtin.fit(corpus_lessons(rows), unseen, encoder), 0.3, 0.1)
+    teach(builtin.cascades(fitted, encoder, builtin.BAND)[1], unseen)
+
+
+def teach(cascade: Cascade, rows: list[CorpusRow]) -> None:
+    refitter = Refitter(cascade)
+    for source in dict.fromkeys(row.source for row in rows):
+        own = [row for row in rows if row.source == source]
+        Random(0).shuffle(own)
+        labelled, tested = own[: len(own) // 2], own[len(own) // 2 :][:1000]
+        lessons = {
+            "100 labels": labelled[:100],
+            "all": labelled[:4000],
+            "ads only": [row for row in labelled if row.example.is_ad][:2000],
+            "200 normal": [row for row in labelled if not row.example.is_ad][:200],
+        }
+        results = {"before": flags(cascade, tested)}
+        for name, given in lessons.items():
+            labels = (Row(row.example.text, row.example.is_ad) for row in given)
+            correction = refitter.refit(refitter.read(labels))
+            taught = replace(cascade, corrections=(correction,) if correction else ())
+            results[name if correction else f"{name} (rejected)"] = flags(taught, tested)
+        show("taught", results, by_set)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("public", type=Path, help="the folder that the built-ins are made from")
-    parser.add_argument("--retrain", action="store_true", help="also hold out authors and topics")
+    parser.add_argument("--retrain", action="store_true", help="also teach a filter new sources")
     arguments = parser.parse_args()
     rows = read_corpus(arguments.public)
     shipped(rows)
     if arguments.retrain:
-        encoder = builtin.RememberingEncoder()
-        unseen(rows, encoder)
-        learning(rows, encoder)
+        learning(rows, builtin.RememberingEncoder())
 
 
 if __name__ == "__main__":

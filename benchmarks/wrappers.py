@@ -5,7 +5,6 @@ import html
 import json
 import time
 from collections.abc import Callable
-from pathlib import Path
 from random import Random
 
 from tabulate import tabulate
@@ -13,12 +12,11 @@ from tabulate import tabulate
 from gateway.config.entry import ModelEntry
 from gateway.config.settings import DEFAULT_THRESHOLD
 from gateway.engines.classifier.folder import ClassifierFolder
+from gateway.engines.classifier.learning.rehearsal import shipped_rows
 from gateway.engines.classifier.loading import load_cascade
 from gateway.engines.classifier.pieces import blocks, pieces
-from gateway.moderation.dataset import read_examples
 
 NICKNAMES = ["小明", "阿强", "Alice", "夜雨听风", "xX_Steve_Xx", "Иван", "猫猫头", "Budi S."]
-HELD_OUT = 0.15
 
 
 def _event(text: str, name: str, number: int) -> dict[str, object]:
@@ -55,22 +53,17 @@ WRAPPERS: dict[str, Callable[[str, str, int], str]] = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("files", type=Path, nargs="+", help="labelled messages")
     parser.add_argument("--model", default="builtin:ads-multilingual")
-    parser.add_argument("--rows", type=int, default=300, help="of each label")
     arguments = parser.parse_args()
     entry = ModelEntry(id="ads", engine="classifier", source=arguments.model)
     cascade = load_cascade(entry, ClassifierFolder.find(entry, lambda _: None), lambda _: None)
     chance = Random(0)
     rows = [
         (example, chance.choice(NICKNAMES), chance.randrange(10**8, 10**10))
-        for path in arguments.files
-        for example in read_examples(path).examples
-        if example.lot < HELD_OUT
+        for example in shipped_rows(held_out=True)
     ]
-    chance.shuffle(rows)
-    ads = [row for row in rows if row[0].is_ad][: arguments.rows]
-    others = [row for row in rows if not row[0].is_ad][: arguments.rows]
+    ads = [row for row in rows if row[0].is_ad]
+    others = [row for row in rows if not row[0].is_ad]
     table, caught_bare = [], None
     for name, wrap in WRAPPERS.items():
         texts = [wrap(example.text, sender, number) for example, sender, number in [*ads, *others]]

@@ -1,13 +1,12 @@
-"""The rows that the built-in filters are made from: ours in data/, and four public sets."""
+"""The rows that the built-in filters are made from: ours in data/, and the public sets."""
 
 import json
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from pathlib import Path
-from random import Random
 
+from filters import made_up
 from gateway.engines.classifier.learning.rehearsal import unmasked
-from gateway.engines.classifier.text import WINDOW
 from gateway.moderation.dataset import Example, read_examples
 from gateway.moderation.training.lessons import Lesson, lessons
 
@@ -20,15 +19,22 @@ class Source:
     weight: float
     ad_weight: float
     wrongly_flagged: float
-    """The share of its normal rows that may reach the default threshold."""
+    """The share of its normal rows that it is tolerable to flag."""
 
 
 SOURCES = {
     MODEL_WRITTEN: Source(weight=3, ad_weight=1, wrongly_flagged=0.04),
-    CHINESE: Source(weight=1, ad_weight=0.3, wrongly_flagged=0.007),  # large, and ten years old
+    CHINESE: Source(weight=1.5, ad_weight=0.2, wrongly_flagged=0.007),  # large, and ten years old
     "sms": Source(weight=1, ad_weight=2, wrongly_flagged=0.005),
     "youtube": Source(weight=2, ad_weight=2, wrongly_flagged=0.05),
-    "prompts": Source(weight=4, ad_weight=1, wrongly_flagged=0.008),
+    "prompts": Source(weight=6, ad_weight=1, wrongly_flagged=0.005),
+    "qq-games": Source(weight=3, ad_weight=2, wrongly_flagged=0.015),
+    "comments-id": Source(weight=1, ad_weight=2, wrongly_flagged=0.01),
+    "sms-th": Source(weight=8, ad_weight=0.25, wrongly_flagged=0.04),
+    "posts-en": Source(weight=3, ad_weight=2, wrongly_flagged=0.02),
+    "help-chat": Source(weight=2, ad_weight=1, wrongly_flagged=0.005),
+    "help-chat-links": Source(weight=3, ad_weight=1, wrongly_flagged=0.025),
+    "requests-zh": Source(weight=2, ad_weight=1, wrongly_flagged=0.005),
 }
 
 
@@ -43,7 +49,7 @@ class CorpusRow:
     author: str = ""
 
 
-def read_corpus(public: Path) -> list[CorpusRow]:
+def written_rows() -> list[CorpusRow]:
     rows = []
     for path in sorted((OWN / "ads").glob("*.jsonl")):
         for number, line in enumerate(path.read_text("utf-8").strip().split("\n"), 1):
@@ -51,6 +57,11 @@ def read_corpus(public: Path) -> list[CorpusRow]:
             example = Example(unmasked(record["text"]), record["label"] == "ad", path.name, number)
             about = {key: record[key] for key in ("language", "topic", "author")}
             rows.append(CorpusRow(example, MODEL_WRITTEN, written=record["text"], **about))
+    return rows
+
+
+def read_corpus(public: Path) -> list[CorpusRow]:
+    rows = written_rows()
     files = [(name, public / f"{name}.jsonl") for name in SOURCES if name != MODEL_WRITTEN]
     for name, path in [*files, ("prompts", OWN / "everyday-prompts.csv")]:
         for example in read_examples(path).examples:
@@ -61,42 +72,15 @@ def read_corpus(public: Path) -> list[CorpusRow]:
 
 
 def corpus_lessons(rows: list[CorpusRow]) -> list[Lesson]:
-    groups: dict[tuple[str, str], list[Example]] = defaultdict(list)
+    groups: dict[tuple[str, str, str], list[Example]] = defaultdict(list)
     for row in rows:
-        groups[row.source, row.author].append(row.example)
+        groups[row.source, row.author, row.language].append(row.example)
     material = []
-    for (name, _), examples in groups.items():
+    for (name, _, language), examples in groups.items():
         source = SOURCES[name]
-        extra = _joined_normal(examples) if name == CHINESE else []
+        extra = list(made_up.varied(examples, language))
+        extra += made_up.joined_normal(examples) if name == CHINESE else []
         material += lessons(examples + extra, ad_weight=source.ad_weight, weight=source.weight)
-    return material + _tables_of_numbers()
-
-
-def _tables_of_numbers() -> list[Lesson]:
-    """Nearly every long number in the rows is an ad's contact, but users paste data too."""
-    chance = Random(0)
-
-    def number() -> str:
-        whole = str(chance.randrange(10 ** chance.randint(1, 14)))
-        return chance.choice(
-            [whole, whole, f"{chance.gauss(0, 9):.7f}", f"{chance.getrandbits(64):x}"]
-        )
-
-    def table() -> str:
-        separator = chance.choice([" ", ", ", " | ", " - ", ":"])
-        return separator.join(number() for _ in range(chance.randint(4, 24)))[:WINDOW]
-
-    return [Lesson(table(), is_ad=False) for _ in range(200)]
-
-
-def _joined_normal(examples: list[Example]) -> list[Example]:
-    """Its ads are long and its normal rows short, so length and commas would pass for an ad."""
-    chance = Random(0)
-    normal = [example for example in examples if not example.is_ad]
-    joined = []
-    for first in normal[::5]:
-        parts = [first, *chance.choices(normal, k=chance.randint(1, 4))]
-        joined.append(
-            replace(first, text="，".join(part.text for part in parts) + chance.choice("。！"))
-        )
-    return joined
+    names = [row.example.text for row in rows if row.topic == "names"]
+    texts = [*made_up.tables_of_numbers(), *made_up.metadata(names)]
+    return material + lessons([Example(text, False, "", 0) for text in texts])

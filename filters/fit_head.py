@@ -13,7 +13,7 @@ INPUT_DROPOUT, HIDDEN_DROPOUT = 0.3, 0.3
 LEARNING_RATE, WEIGHT_DECAY, LABEL_SMOOTHING = 2e-3, 0.05, 0.02
 # Fixed, since the n-grams are all but perfect on their own training rows, and a fit would trust
 # them alone.
-NGRAM_WEIGHT = 0.7
+NGRAM_WEIGHT = 0.5
 
 
 def fit_head(embeddings: NDArray[np.float32], material: list[Lesson]) -> Head:

@@ -5,15 +5,17 @@ from dataclasses import dataclass
 
 from gateway.engines.classifier.disguises import undisguise
 from gateway.engines.classifier.encoders.second_stage import FineTuned, SecondStage, Window
+from gateway.engines.classifier.evidence import with_evidence
 from gateway.engines.classifier.learning.correction import Correction, Reading
 from gateway.engines.classifier.ngrams import NgramModel, probability
-from gateway.engines.classifier.pieces import blocks, pieces
-from gateway.engines.classifier.text import edges, normalise, windows, without_expansion
+from gateway.engines.classifier.pieces import pieces_and_blocks
+from gateway.engines.classifier.text import as_shown, edges, normalise, windows, without_expansion
 
 BATCH_TOKENS = 256  # larger packs fall out of a core's cache
 BATCH_WINDOWS = 8  # about as many tokens
 
-NORMALISATIONS = {1: normalise, 2: undisguise}  # by the folder's format
+FORMAT = 3  # which training writes
+NORMALISATIONS = {1: normalise, 2: undisguise, 3: with_evidence}  # by the folder's format
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,13 +23,17 @@ class Cascade:
     ngrams: NgramModel | None
     encoder: SecondStage | None
     band: tuple[float, float] = (0, 1)
-    version: int | None = 2
+    version: int | None = FORMAT
     """The format of its folder. None is a checkpoint from elsewhere, which gets raw text."""
     corrections: tuple[Correction, ...] = ()
 
     @property
     def stages(self) -> list[str]:
         return ["ngrams"] * bool(self.ngrams) + ["encoder"] * bool(self.encoder)
+
+    @property
+    def marks_disguises(self) -> bool:
+        return NORMALISATIONS.get(self.version or 0) is with_evidence
 
     def triage(self, text: str) -> tuple[float, list[Window]]:
         """Return the highest score that the n-grams settle, and the windows left unsettled."""
@@ -55,8 +61,7 @@ class Cascade:
 
     def score(self, message: str) -> float:
         """Score a message as the server does where the operator has no ruling."""
-        texts = (text for piece in pieces(message) for text in (piece, *blocks(piece)))
-        return max(map(self._score_whole, texts), default=0)
+        return max(map(self._score_whole, pieces_and_blocks(message)), default=0)
 
     def _score_whole(self, text: str) -> float:
         settled, unsure = self.triage(text)
@@ -79,10 +84,12 @@ class Cascade:
 
     def windows(self, text: str) -> list[str]:
         assert self.version
-        cut = windows(without_expansion(text), NORMALISATIONS[self.version])
-        if not isinstance(self.encoder, FineTuned):  # other stages average away a short ad
-            cut += edges(cut)
-        return list(dict.fromkeys(cut))
+        found = []
+        for reading in _readings(text):
+            cut = windows(reading, NORMALISATIONS[self.version])
+            # Stages that are not fine-tuned average away a short ad.
+            found += cut if isinstance(self.encoder, FineTuned) else cut + edges(cut)
+        return list(dict.fromkeys(found))
 
     def _settles(self, window: str, *scores: float) -> bool:
         low, high = self.band
@@ -92,10 +99,15 @@ class Cascade:
     def _raw_windows(self, text: str) -> list[Window]:
         assert isinstance(self.encoder, FineTuned)
         encoder = self.encoder.encoder
-        distinct = map(
-            list, dict.fromkeys(map(tuple, encoder.raw_windows(without_expansion(text))))
-        )
+        cut = (tuple(each) for shown in _readings(text) for each in encoder.raw_windows(shown))
+        distinct = map(list, dict.fromkeys(cut))
         return [Window(undisguise(encoder.decode(tokens)), tokens) for tokens in distinct]
+
+
+def _readings(text: str) -> list[str]:
+    """Return the text as a model gets it, and as people see it if that differs."""
+    text = without_expansion(text)
+    return list(dict.fromkeys([text, as_shown(text)]))
 
 
 def _batches(unsure: list[Window]) -> list[list[Window]]:

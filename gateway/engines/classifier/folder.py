@@ -30,7 +30,7 @@ BUILTINS = {
 
 
 class Manifest(BaseModel):
-    version: Literal[1, 2]
+    version: Literal[1, 2, 3]
     held_out: float
     """The share of rows that training never saw."""
     band: tuple[float, float]

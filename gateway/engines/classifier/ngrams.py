@@ -45,8 +45,8 @@ class Hashing:
 
 
 # By the folder's format. Single characters are words in Chinese, and emoji say much.
-HASHINGS = {1: Hashing(18, shortest=2, damping=0.35), 2: Hashing(19, shortest=1, damping=0.5)}
-HASHING = HASHINGS[2]
+HASHING = Hashing(19, shortest=1, damping=0.5)
+HASHINGS = {1: Hashing(18, shortest=2, damping=0.35), 2: HASHING, 3: HASHING}
 
 
 def probability(logit: float) -> float:
@@ -58,6 +58,25 @@ def logit_of(probability: float) -> float:
     return math.log(bounded / (1 - bounded))
 
 
+@dataclass(frozen=True, eq=False)
+class NgramCounts:
+    """Roughly how many normal windows, and how many ads, had each n-gram in training."""
+
+    packed: NDArray[np.uint8]
+    """A byte for every two buckets, with the base-2 logarithm of each count in one half."""
+
+    @classmethod
+    def of(cls, normal: NDArray[np.float32], ads: NDArray[np.float32]) -> Self:
+        paired = np.array([normal, ads]).reshape(2, -1, 2).max(axis=2)
+        high, low = np.log2(1 + paired).round().clip(max=15).astype(np.uint8)
+        return cls(high << 4 | low)
+
+    def at(self, buckets: NDArray[np.intp]) -> NDArray[np.float64]:
+        """Return a row of counts in normal windows, and a row of counts in ads."""
+        packed = self.packed[buckets // 2]
+        return np.asarray(2.0 ** np.array([packed >> 4, packed & 15], np.float64) - 1)
+
+
 @dataclass(frozen=True)
 class NgramModel:
     weights: NDArray[np.float32]
@@ -65,6 +84,8 @@ class NgramModel:
     hashing: Hashing = HASHING
     vocabulary: SeenTerms | None = None
     """The terms that the model was trained on. Format 1 did not record them."""
+    counts: NgramCounts | None = None
+    """From format 3."""
 
     @classmethod
     def load(cls, path: Path, version: int) -> Self:
@@ -74,12 +95,17 @@ class NgramModel:
             vocabulary = (
                 SeenTerms(tensors["vocabulary"].reshape(BITS // 8)) if version > 1 else None
             )
-            return cls(weights, float(tensors["bias"][0]), hashing, vocabulary)
+            counts = (
+                NgramCounts(tensors["counts"].reshape(hashing.size // 2)) if version > 2 else None
+            )
+            return cls(weights, float(tensors["bias"][0]), hashing, vocabulary, counts)
 
     def save(self, path: Path) -> None:
         tensors = {"weights": self.weights.astype(np.float16), "bias": np.array([self.bias])}
         if self.vocabulary:
             tensors["vocabulary"] = self.vocabulary.bits
+        if self.counts:
+            tensors["counts"] = self.counts.packed
         save_file(tensors, path)
 
     def logit(self, window: str) -> float:

@@ -82,6 +82,10 @@ def blocks(piece: str) -> list[str]:
     return _limited([each for each in found if _has_words(each) and each != piece.strip()])
 
 
+def pieces_and_blocks(text: str) -> list[str]:
+    return [each for piece in pieces(text) for each in (piece, *blocks(piece))]
+
+
 def _unwrapped(text: str, depth: int) -> Iterator[str]:
     inside = _inside_markup(text) if depth else None
     if inside is None:

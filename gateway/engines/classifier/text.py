@@ -15,11 +15,18 @@ MOST_GROWTH = 0.5  # bytes for each character, on top of one window
 _INVISIBLE = regex.compile(
     r"(?V1)[[\p{Default_Ignorable_Code_Point}\p{Cf}\p{Cs}\p{Cc}\ufffd]--\s]+"
 )
+_OVERRIDDEN = regex.compile(r"\u202e([^\u202c\n]*+)")
+_GRAPHEME = regex.compile(r".\p{M}{0,8}+")
 _BRAILLE_BLANK = "\u2800"
 
 
 def visible(text: str) -> str:
     return _INVISIBLE.sub("", text).replace(_BRAILLE_BLANK, " ")
+
+
+def as_shown(text: str) -> str:
+    """Reverse what follows a right-to-left override, as a screen does."""
+    return _OVERRIDDEN.sub(lambda found: "".join(reversed(_GRAPHEME.findall(found[1]))), text)
 
 
 def normalise(text: str) -> str:

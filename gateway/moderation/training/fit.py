@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from gateway.config.settings import DEFAULT_THRESHOLD
 from gateway.engines.classifier.familiarity import SeenTerms
 from gateway.engines.classifier.learning.refit import BOUNDARY, sparse_rows
-from gateway.engines.classifier.ngrams import HASHING, NgramModel
+from gateway.engines.classifier.ngrams import HASHING, NgramCounts, NgramModel
 from gateway.moderation.training.lessons import Lesson
 
 INVERSE_REGULARISATION = 20
@@ -42,6 +42,7 @@ def fit_ngrams(material: list[Lesson]) -> NgramModel:
         weights=(regression.coef_[0] * scales).astype(np.float32),
         bias=float(regression.intercept_[0]),
         vocabulary=SeenTerms.of(lesson.window for lesson in material),
+        counts=NgramCounts.of(present @ ~is_ad, present @ is_ad),
     )
 
 

@@ -3,7 +3,8 @@
 import random
 from typing import NamedTuple
 
-from gateway.engines.classifier.disguises import undisguise
+from gateway.engines.classifier.evidence import with_evidence
+from gateway.engines.classifier.pieces import blocks
 from gateway.engines.classifier.text import WINDOW, edges, windows
 from gateway.moderation.dataset import Example
 
@@ -14,6 +15,8 @@ class Lesson(NamedTuple):
     window: str
     is_ad: bool
     weight: float = 1
+    example: Example | None = None
+    """The row that it was made from."""
 
 
 def lessons(examples: list[Example], *, ad_weight: float = 1, weight: float = 1) -> list[Lesson]:
@@ -22,16 +25,20 @@ def lessons(examples: list[Example], *, ad_weight: float = 1, weight: float = 1)
     normal = [example.text for example in examples if not example.is_ad]
     covers = [text for text in normal if len(text.encode()) > WINDOW / 2] or normal
 
-    def covered(text: str) -> str:
-        return windows(" ".join([*chance.choices(covers, k=2), text]), undisguise)[-1]
+    def covered(text: str) -> list[str]:
+        return windows(" ".join([*chance.choices(covers, k=2), text]), with_evidence)[-1:]
 
-    result: list[tuple[str, bool]] = []
+    result = []
     for example in examples:
-        pieces = windows(example.text, undisguise)
-        if not example.is_ad:
-            pieces += edges(pieces)  # an ad's own ends may be innocent
-        result += [(window, example.is_ad) for window in pieces]
-        if normal and example.is_ad and len(pieces) == 1 and chance.random() < COVERED_SHARE:
+        own = windows(example.text, with_evidence)
+        if not example.is_ad:  # an ad's own ends and blocks may be innocent
+            own += edges(own)
+            own += [cut for each in blocks(example.text) for cut in windows(each, with_evidence)]
+        taught = [(window, example.is_ad) for window in dict.fromkeys(own)]
+        if normal and example.is_ad and len(own) == 1 and chance.random() < COVERED_SHARE:
             # The second keeps a model from learning that a change of subject is an ad.
-            result += [(covered(example.text), True), (covered(chance.choice(normal)), False)]
-    return [Lesson(text, is_ad, weight * (ad_weight if is_ad else 1)) for text, is_ad in result]
+            taught += [(window, True) for window in covered(example.text)]
+            taught += [(window, False) for window in covered(chance.choice(normal))]
+        for window, is_ad in taught:
+            result.append(Lesson(window, is_ad, weight * (ad_weight if is_ad else 1), example))
+    return result

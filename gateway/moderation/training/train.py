@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 from gateway.config.entry import ModelEntry
-from gateway.engines.classifier.cascade import Cascade
+from gateway.engines.classifier.cascade import FORMAT, Cascade
 from gateway.engines.classifier.encoders.second_stage import FineTuned
 from gateway.engines.classifier.folder import (
     BUILTINS,
@@ -50,7 +50,7 @@ def train(
         else:
             spare = [example for example in examples if held_out <= example.lot < unseen]
             band = _fit(base, seen, spare, folder, report, epochs=epochs, layers=layers)
-            manifest = Manifest(version=2, held_out=held_out, band=band)
+            manifest = Manifest(version=FORMAT, held_out=held_out, band=band)
         manifest.model_copy(update={"held_out": held_out}).save(folder)
 
 

@@ -4,6 +4,7 @@ import ahocorasick
 import regex
 
 from gateway.engines.classifier.disguises import undisguise
+from gateway.engines.classifier.text import as_shown
 
 # A host starts where no other character of a host stands before it, so the search is linear.
 HOST = regex.compile(r"(?<![a-z0-9-])[a-z0-9-]++(?:\.[a-z0-9-]++)++")
@@ -35,7 +36,7 @@ def without_contacts(folded: str) -> str:
 
 
 def fold(text: str) -> str:
-    return undisguise(text).casefold()
+    return undisguise(as_shown(text)).casefold()
 
 
 class PhraseList:
