@@ -1,4 +1,6 @@
+import json
 from dataclasses import replace
+from pathlib import Path
 from random import Random
 
 import pytest
@@ -28,6 +30,20 @@ def test_a_refit_learns_a_new_kind_of_ad_and_keeps_what_was_known(refitter):
 def test_labels_that_would_ruin_it_are_not_used(refitter):
     rows = shipped_rows(held_out=False) + Random(0).sample(shipped_rows(held_out=True), 300)
     assert refitter.refit(refitter.read(Row(row.text, not row.is_ad) for row in rows)) is None
+
+
+@pytest.mark.parametrize("is_ad", [True, False])
+def test_right_labels_of_one_class_add_few_errors_of_the_other(refitter, is_ad):
+    lines = (Path(__file__).parents[2] / "data/ads/zh-groups.jsonl").read_text().splitlines()
+    rows = [Row(unmasked(each["text"]), each["label"] == "ad") for each in map(json.loads, lines)]
+    labels = [row for row in rows if row.is_ad == is_ad]
+    others = [row for row in rows if row.is_ad != is_ad]
+    correction = refitter.refit(refitter.read(labels))
+    before, after = (
+        sum((cascade.score(row.text) >= 0.9) != row.is_ad for row in others)
+        for cascade in (refitter.cascade, replace(refitter.cascade, corrections=(correction,)))
+    )
+    assert after - before <= 0.01 * len(others)
 
 
 def test_masks_are_filled_the_same_way_each_time():

@@ -8,16 +8,18 @@ from gateway.engines.adapter import Adapter, ModelDetails, Occupancy
 from gateway.engines.classifier.batches import Batches, Job, ScoreCache
 from gateway.engines.classifier.cascade import BATCH_TOKENS
 from gateway.engines.classifier.encoders.second_stage import Window
+from gateway.engines.classifier.evidence import has_disguise
 from gateway.engines.classifier.folder import ClassifierFolder
 from gateway.engines.classifier.learning.learner import Learner
 from gateway.engines.classifier.learning.rulings import Rulings
+from gateway.engines.classifier.learning.saved_refit import SavedRefit
 from gateway.engines.classifier.loading import (
     awaits_download,
     load_cascade,
     load_first_stage,
     load_second_stage,
 )
-from gateway.engines.classifier.passages import Passage, TextScore, passages
+from gateway.engines.classifier.passages import Passage, TextScore, passages, suspect
 from gateway.engines.classifier.text import OVERLAP, WINDOW
 from gateway.fairness.executor import FairExecutor, Slices, run_to_end
 from gateway.neutral.events import Event, Scored, Taught
@@ -62,11 +64,12 @@ class ClassifierAdapter(Adapter[ClassifyRequest | TeachRequest, Job]):
 
     def __init__(self, entry: ModelEntry, backend: str, report: Report) -> None:
         folder = ClassifierFolder.find(entry, report)
+        saved = SavedRefit(entry.id, entry.load_key)
         if awaits_download(entry, folder) and "ngrams" in (entry.stages or folder.stages):
-            self._learner = Learner(load_first_stage(entry, folder))
+            self._learner = Learner(load_first_stage(entry, folder), saved)
             self._learner.fetch_encoder(lambda: load_second_stage(entry, folder, lambda _: None))
         else:
-            self._learner = Learner(load_cascade(entry, folder, report))
+            self._learner = Learner(load_cascade(entry, folder, report), saved)
         self._rulings = Rulings()
         self._remembered = ScoreCache()
         self._threads = FairExecutor("triage", threads=2, most_threads=(2, 1))
@@ -151,6 +154,8 @@ class ClassifierAdapter(Adapter[ClassifyRequest | TeachRequest, Job]):
                 result.score = max(result.score, outcome)
             if count % WINDOWS_A_SLICE == 0:
                 yield
+        if job.cascade.marks_disguises and has_disguise(text):
+            result.stages = [*result.stages, "disguise"]
         return result
 
     def _take_done(self) -> list[Job]:
@@ -166,5 +171,5 @@ class ClassifierAdapter(Adapter[ClassifyRequest | TeachRequest, Job]):
             job.request_id,
             [piece.score for piece in top],
             [piece.stages for piece in top],
-            [piece.suspect if piece.score else "" for piece in top],
+            list(map(suspect, job.messages)),
         )

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from gateway.engines.classifier.learning.rulings import Rulings
 from gateway.engines.classifier.pieces import blocks, pieces
 
-DOUBTFUL, SURE = 0.5, 0.9
+FAINT, DOUBTFUL, SURE = 0.1, 0.5, 0.9
 
 
 @dataclass(eq=False, slots=True)
@@ -51,6 +51,14 @@ def passages(message: str, rulings: Rulings) -> list[Passage]:
         return found
     whole = _ruled(message, rulings)  # a label may be on the message with its wrapper
     return found if whole.unruled else [whole]
+
+
+def suspect(found: list[Passage]) -> str:
+    """Return the text to review. Where nothing is doubtful, that is the longest piece."""
+    doubtful = [piece for piece in found if piece.score >= FAINT]
+    if doubtful:
+        return max(doubtful, key=lambda piece: piece.score).suspect
+    return max((piece.text for piece in found), key=len, default="")
 
 
 def _ruled(text: str, rulings: Rulings) -> Passage:

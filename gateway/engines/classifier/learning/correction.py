@@ -36,6 +36,9 @@ class Correction:
     def save(self, path: Path) -> None:
         save_file(vars(self), path)
 
+    def scaled(self, factor: float) -> "Correction":
+        return Correction(self.ngram_weights * factor, self.feature_weights * factor)
+
     def of(self, reading: Reading) -> float:
         buckets, value = HASHING.features(reading.window)
         shift = value * float(self.ngram_weights[buckets].sum())

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,16 +14,22 @@ from gateway.config.settings import DEFAULT_THRESHOLD
 from gateway.engines.classifier.cascade import Cascade
 from gateway.engines.classifier.learning.correction import Correction, Reading
 from gateway.engines.classifier.learning.rehearsal import Row, shipped_rows
-from gateway.engines.classifier.ngrams import HASHING, Features, logit_of
+from gateway.engines.classifier.ngrams import HASHING, Features, NgramCounts, logit_of
 from gateway.engines.classifier.pieces import blocks, pieces
 
 BOUNDARY = logit_of(DEFAULT_THRESHOLD)
 SOFTNESS = 3  # logits are sharp, and a loss over them as they are would see only the mistakes
-STRENGTHS = [30.0, 8.0, 2.0]  # the weight of the labels against the pull to no correction
-NORMAL_WEIGHT = 4  # a wrong flag costs more than a missed ad
-NORMAL_MARGIN = 1  # so a normal label pulls even where it is already just below the threshold
+STRENGTH = 30  # the weight of a label against the pull to no correction
+FULL_STRENGTH_LABELS = 300  # more labels share the weight of so many
+CAUTION = 0.5  # what each training row of the other class adds to the cost of moving its n-gram
+NORMAL_WEIGHT = 3  # a wrong flag costs more than a missed ad
+CLEAR_MARGIN, ANCHOR_WEIGHT = 0.5, 4  # the logits by which a label is right, and its weight then
 WINDOWS_OF_A_TEXT = 4
-TOLERATED_LOSS = 0.015  # the share of the shipped held-out rows that may turn wrong, net
+FEWEST_OF_A_CLASS, LEAST_SHARE = 10, 0.1  # below which the labels are all but of one class
+# The shares of held-out normal rows that may become flagged, and of held-out ads missed.
+MOST_NEW_FLAGS, MOST_NEW_MISSES = 0.01, 0.03
+SCALES = [1, 0.8, 0.6, 0.45, 0.3, 0.2]  # a correction is weakened until it is within those
+WEAK, LEAST_MENDED = 0.45, 0.25  # a weaker one must still put this share of the wrong labels right
 CHECKED_EVERY = 4  # one label in so many is held out, if there are enough
 FEWEST_CHECKED = 5
 
@@ -51,9 +58,8 @@ class ReadRow:
             readings = []  # which piece is the ad is unknown, and a wrapper must not be learned
         return cls(row.is_ad, readings[:WINDOWS_OF_A_TEXT])
 
-    def is_wrong(self, correction: Correction | None = None) -> bool:
-        logits = [r.logit + (correction.of(r) if correction else 0) for r in self.readings]
-        return (max(logits, default=-np.inf) >= BOUNDARY) != self.is_ad
+    def is_wrong(self) -> bool:
+        return (max((r.logit for r in self.readings), default=-np.inf) >= BOUNDARY) != self.is_ad
 
 
 class Refitter:
@@ -69,18 +75,20 @@ class Refitter:
         return [ReadRow.of(row, self.cascade) for row in rows]
 
     def refit(self, labels: list[ReadRow]) -> Correction | None:
-        """Return the strongest correction that is no worse on held-out rows, if there is one."""
-        checked = labels[::CHECKED_EVERY]
-        others = [row for index, row in enumerate(labels) if index % CHECKED_EVERY]
-        for strength in STRENGTHS:
-            if len(checked) >= FEWEST_CHECKED:
-                trial = _fit(others, self._rehearsed, strength)
-                if _added_mistakes(checked, trial) > 0:
-                    continue
-            correction = _fit(labels, self._rehearsed, strength)
-            if _added_mistakes(self._held_out, correction) <= TOLERATED_LOSS * len(self._held_out):
-                return correction
-        return None
+        """Return the strongest correction that keeps each kind of error in bounds, if any does."""
+        correction = self._fit(labels)
+        allowed = _within_bounds(self._held_out, correction, slack=0)
+        if len(checked := labels[::CHECKED_EVERY]) >= FEWEST_CHECKED:
+            trial = self._fit([row for index, row in enumerate(labels) if index % CHECKED_EVERY])
+            allowed &= _within_bounds(checked, trial, slack=1)  # one row of a few is chance
+        if not allowed:
+            return None
+        scaled = correction.scaled(max(allowed))
+        return scaled if max(allowed) >= WEAK or _mends_many(labels, scaled) else None
+
+    def _fit(self, labels: list[ReadRow]) -> Correction:
+        ngrams = self.cascade.ngrams
+        return _fit(labels, self._rehearsed, ngrams.counts if ngrams else None)
 
 
 def sparse_rows(rows: list[Features]) -> csr_matrix:
@@ -90,41 +98,85 @@ def sparse_rows(rows: list[Features]) -> csr_matrix:
     return csr_matrix((values, columns, starts), shape=(len(rows), HASHING.size))
 
 
-def _added_mistakes(rows: list[ReadRow], correction: Correction) -> int:
-    return sum(row.is_wrong(correction) - row.is_wrong() for row in rows)
+def _mends_many(labels: list[ReadRow], correction: Correction) -> bool:
+    wrong = [row for row in labels if row.readings and row.is_wrong()]
+    highest = (max(r.logit + correction.of(r) for r in row.readings) for row in wrong)
+    mended = sum(
+        (logit >= BOUNDARY) == row.is_ad for logit, row in zip(highest, wrong, strict=True)
+    )
+    return mended >= LEAST_MENDED * len(wrong)
 
 
-def _fit(labels: list[ReadRow], rehearsed: list[ReadRow], strength: float) -> Correction:
-    """Fit a logistic regression on top of the logits. Rehearsed rows aim to keep their scores."""
-    readings, targets = [], []
-    for row in labels:  # the other windows of an ad may be innocent
-        labelled = row.readings[:1] if row.is_ad else row.readings
-        for reading in labelled:
-            readings.append(reading)
-            targets.append(float(row.is_ad))
-    for reading in (reading for row in rehearsed for reading in row.readings[:1]):
-        readings.append(reading)
-        targets.append(expit((reading.logit - BOUNDARY) / SOFTNESS))
+def _within_bounds(rows: list[ReadRow], correction: Correction, slack: int) -> set[float]:
+    """Return the scales at which neither the false flags nor the misses grow by too much."""
+    allowed = set(SCALES)
+    for is_ad, most in ((False, MOST_NEW_FLAGS), (True, MOST_NEW_MISSES)):
+        side = [row for row in rows if row.is_ad == is_ad and row.readings]
+        shifts = [[(r.logit, correction.of(r)) for r in row.readings] for row in side]
+        before = sum(row.is_wrong() for row in side)
+        for scale in SCALES:
+            highest = (max(logit + scale * shift for logit, shift in each) for each in shifts)
+            wrong = sum((logit >= BOUNDARY) != is_ad for logit in highest)
+            if wrong - before > max(most * len(side), slack):
+                allowed.discard(scale)
+    return allowed
 
-    offsets = (np.array([reading.logit for reading in readings]) - BOUNDARY) / SOFTNESS
-    is_normal = np.array(targets) == 0
-    offsets += NORMAL_MARGIN * is_normal
-    costs = strength * np.where(is_normal, NORMAL_WEIGHT, 1)
+
+class _Aim(NamedTuple):
+    reading: Reading
+    offset: float
+    target: float
+    cost: float
+
+
+def _to_keep(reading: Reading, cost: float, *, firmly: bool = False) -> _Aim:
+    """Aim for the score that it has. `firmly` holds it even far from the threshold."""
+    offset = 0 if firmly else (reading.logit - BOUNDARY) / SOFTNESS
+    return _Aim(reading, offset, expit(offset), cost)
+
+
+def _fit(labels: list[ReadRow], rehearsed: list[ReadRow], counts: NgramCounts | None) -> Correction:
+    """Fit a logistic regression on top of the logits. Rehearsed rows aim to keep their scores.
+
+    Labels of one class would teach that their whole language is that class. So those that are
+    already scored rightly keep their scores too. And an n-gram is slow to rise if normal rows had
+    it in training, and slow to fall if ads had it.
+    """
+    ads = sum(row.is_ad for row in labels)
+    has_both = min(ads, len(labels) - ads) >= max(FEWEST_OF_A_CLASS, LEAST_SHARE * len(labels))
+    weight = STRENGTH * min(1, FULL_STRENGTH_LABELS / max(len(labels), 1))
+    aims = [_to_keep(reading, STRENGTH) for row in rehearsed for reading in row.readings[:1]]
+    for row in labels:
+        for reading in row.readings[:1] if row.is_ad else row.readings:  # an ad's may be innocent
+            margin = (reading.logit - BOUNDARY) * (1 if row.is_ad else -1)
+            if has_both or margin < CLEAR_MARGIN:
+                offset = (reading.logit - BOUNDARY) / SOFTNESS
+                cost = weight * (1 if row.is_ad else NORMAL_WEIGHT)
+                aims.append(_Aim(reading, offset, float(row.is_ad), cost))
+            else:
+                aims.append(_to_keep(reading, weight * ANCHOR_WEIGHT, firmly=True))
+    readings = [aim.reading for aim in aims]
+    offsets, targets, costs = np.array([aim[1:] for aim in aims]).T
     ngrams = sparse_rows([HASHING.features(reading.window) for reading in readings])
     used = np.unique(ngrams.indices)
     ngrams = ngrams[:, used]
-    vectors = [np.empty(0) if each.features is None else each.features for each in readings]
+    # An embedding says more of a text's topic than of its class, unless both classes are there.
+    vectors = [r.features if has_both and r.features is not None else np.empty(0) for r in readings]
     features = np.array(vectors, np.float64)
+    stiffness = np.ones((2, len(used) + features.shape[1]))  # against a rise, and against a fall
+    if counts:
+        stiffness[:, : len(used)] += CAUTION * counts.at(used)
 
     def loss(weights: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
         logits = offsets + ngrams @ weights[: len(used)] + features @ weights[len(used) :]
         misfit = np.dot(costs, np.logaddexp(0, logits) - logits * targets)
         errors = costs * (expit(logits) - targets)
         slope = np.concatenate([ngrams.T @ errors, errors @ features])
-        return misfit + np.dot(weights, weights) / 2, slope + weights
+        pull = weights * np.where(weights > 0, *stiffness)
+        return misfit + np.dot(pull, weights) / 2, slope + pull
 
     start = np.zeros(len(used) + features.shape[1])
-    options = {"maxiter": 60, "maxcor": 5, "ftol": 1e-6}
+    options = {"maxiter": 100, "maxcor": 5, "ftol": 1e-6}
     weights = SOFTNESS * minimize(loss, start, jac=True, method="L-BFGS-B", options=options).x
     ngram_weights = np.zeros(HASHING.size, np.float32)
     ngram_weights[used] = weights[: len(used)]
