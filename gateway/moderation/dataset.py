@@ -36,6 +36,24 @@ _QUOTE_FIX = 'Put quotes around the whole text and double each one inside it, as
 
 
 @dataclass(frozen=True)
+class Layout:
+    """How to read a file, and how its reader's options are spelled in an error."""
+
+    text_column: str = "text"
+    label_column: str = "label"
+    encoding: str = "utf-8"
+    by_flags: bool = True
+    """Whether the options are a command's flags. If not, they are a route's parameters."""
+
+    @property
+    def columns(self) -> list[str]:
+        return [_key(self.text_column), _key(self.label_column)]
+
+    def option(self, name: str) -> str:
+        return f"--{name.replace('_', '-')}" if self.by_flags else f"?{name}="
+
+
+@dataclass(frozen=True)
 class Example:
     text: str
     """The text as the file has it. Each stage of a classifier normalises it in its own way."""
@@ -70,33 +88,18 @@ def read_examples(
             data = file.read(MAX_FILE_BYTES + 1)
     except OSError as error:
         raise GatewayError(f"{path}: {error.strerror}") from error
-    return parse_examples(
-        data,
-        str(path),
-        is_json=path.suffix.lower() in JSON_SUFFIXES,
-        text_column=text_column,
-        label_column=label_column,
-        encoding=encoding,
-    )
+    layout = Layout(text_column, label_column, encoding)
+    return parse_examples(data, str(path), layout, is_json=path.suffix.lower() in JSON_SUFFIXES)
 
 
-def parse_examples(
-    data: bytes,
-    name: str,
-    *,
-    is_json: bool,
-    text_column: str = "text",
-    label_column: str = "label",
-    encoding: str = "utf-8",
-) -> Dataset:
+def parse_examples(data: bytes, name: str, layout: Layout, *, is_json: bool) -> Dataset:
     """Parse a file of labelled texts. `name` identifies the file in examples and errors."""
     if len(data) > MAX_FILE_BYTES:
         raise GatewayError(f"{name} is larger than the limit of {MAX_FILE_BYTES:,} bytes")
-    content = _decode(data, name, encoding)
-    columns = [_key(text_column), _key(label_column)]
+    content = _decode(data, name, layout)
     examples, skipped = [], 0
     read_rows = _json_rows if is_json else _csv_rows
-    for row, text, label in read_rows(name, content, columns):
+    for row, text, label in read_rows(name, content, layout):
         place, is_ad = f"{name}, row {row}", read_label(label)
         if is_ad is None:
             known = ", ".join(LABELS)
@@ -134,24 +137,26 @@ def _key(text: str) -> str:
     return normalise(text).casefold()
 
 
-def _decode(data: bytes, name: str, encoding: str) -> str:
-    advice = "Name its encoding with --encoding, such as gbk or utf-16, or save it as CSV UTF-8"
+def _decode(data: bytes, name: str, layout: Layout) -> str:
+    encoding, option = layout.encoding, layout.option("encoding")
+    advice = f"Name its encoding with {option}, such as gbk or utf-16, or save it as CSV UTF-8"
     try:
         content = data.decode(encoding, "surrogatepass").removeprefix("\ufeff")
     except UnicodeError as error:
         raise GatewayError(f"{name} is not {encoding.upper()}. {advice} ({error})") from error
     except (LookupError, ValueError) as error:
-        message = f"--encoding: {encoding!r} is not a text encoding, such as utf-8, gbk or utf-16"
+        message = f"{encoding!r} is not a text encoding. {option} takes one such as utf-8 or gbk"
         raise GatewayError(message) from error
     if re.match(r"\s*[^\r\n]*\x00", content[:1000]):  # UTF-16 with no mark can be valid UTF-8
         raise GatewayError(
             f"{name} is not {encoding.upper()}: its first line has zero bytes, as UTF-16 does. "
-            "Name its encoding with --encoding, such as utf-16-le or utf-16-be"
+            f"Name its encoding with {option}, such as utf-16-le or utf-16-be"
         )
     return content
 
 
-def _json_rows(name: str, content: str, columns: list[str]) -> Iterator[tuple[int, str, str]]:
+def _json_rows(name: str, content: str, layout: Layout) -> Iterator[tuple[int, str, str]]:
+    columns = layout.columns
     for row, line in enumerate(io.StringIO(content, newline=None), 1):
         if not line.strip():
             continue
@@ -164,7 +169,7 @@ def _json_rows(name: str, content: str, columns: list[str]) -> Iterator[tuple[in
         if text is None and columns[0] in fields:  # an empty cell, as pandas writes it
             text = ""
         if not isinstance(text, str | int | float) or label is None:
-            raise _no_columns(f"{name}, row {row}", columns)
+            raise _no_columns(f"{name}, row {row}", layout)
         yield row, str(text), str(label)
 
 
@@ -176,10 +181,11 @@ class _Record:
     """The lines of the file that it was read from."""
 
 
-def _csv_rows(name: str, content: str, columns: list[str]) -> Iterator[tuple[int, str, str]]:
+def _csv_rows(name: str, content: str, layout: Layout) -> Iterator[tuple[int, str, str]]:
+    columns = layout.columns
     csv.field_size_limit(MAX_FILE_BYTES)
     lines = io.StringIO(content, newline="").readlines()
-    delimiter, header_row, header = _find_header(name, lines, columns)
+    delimiter, header_row, header = _find_header(name, lines, layout)
     if repeated := [column for column in columns if header.count(column) > 1]:
         raise GatewayError(f"{name}, row {header_row}: two columns are named {repeated[0]!r}")
     text_at, label_at = map(header.index, columns)
@@ -204,14 +210,14 @@ def _csv_rows(name: str, content: str, columns: list[str]) -> Iterator[tuple[int
         yield record.row, text.removeprefix("'") if _FORMULA.match(text) else text, label
 
 
-def _find_header(name: str, lines: list[str], columns: list[str]) -> tuple[str, int, list[str]]:
+def _find_header(name: str, lines: list[str], layout: Layout) -> tuple[str, int, list[str]]:
     for delimiter in ",;\t|":
         reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
         for row, cells in enumerate(islice(reader, HEADER_WITHIN), 1):
             header = [_key(cell) for cell in cells]
-            if set(columns) <= set(header):
+            if set(layout.columns) <= set(header):
                 return delimiter, row, header
-    raise _no_columns(f"{name}, in its first {HEADER_WITHIN} rows", columns)
+    raise _no_columns(f"{name}, in its first {HEADER_WITHIN} rows", layout)
 
 
 def _records(name: str, lines: list[str], delimiter: str) -> Iterator[_Record]:
@@ -250,9 +256,11 @@ def _all_quoted(table: list[list[str]], delimiter: str) -> str:
     return file.getvalue()
 
 
-def _no_columns(place: str, columns: list[str]) -> GatewayError:
+def _no_columns(place: str, layout: Layout) -> GatewayError:
+    (text, label), option = layout.columns, layout.option
+    as_json = "a .jsonl file" if layout.by_flags else "?format=jsonl"
     return GatewayError(
-        f"{place}: found no {columns[0]!r} with a {columns[1]!r}. "
-        "It should be CSV, or a .jsonl file with one object a line. "
-        "Name other columns with --text-column and --label-column, or check --encoding"
+        f"{place}: found no {text!r} with a {label!r}. "
+        f"It should be CSV, or {as_json} with one object a line. Name other columns with "
+        f"{option('text_column')} and {option('label_column')}, or check {option('encoding')}"
     )

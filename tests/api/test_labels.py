@@ -1,5 +1,6 @@
 import pytest
 
+from gateway.engines.classifier.learning.rehearsal import shipped_rows
 from tests.support.encoder import AD, PLAIN, guild_notices
 from tests.support.server import echo_entry, error_of, serve, user, wait_until
 
@@ -119,11 +120,47 @@ def test_labels_are_refitted_in_the_background_and_outlive_the_server(tmp_path):
             if first_run:
                 assert not blocked(server, new)
                 label(server, *((text, "ad") for text in notices))
+            else:
+                assert blocked(server, new)  # before any refit
             assert blocked(server, notices[0])
             wait_until(lambda: server.http.get("/health").json()["refit"] == "in use")
             (result,) = server.sdk.moderations.create(input=new).results
             assert (result.flagged, result.stages) == (True, ["ngrams"])
             assert not blocked(server, PLAIN)
+
+
+def test_a_rejected_refit_leaves_the_last_good_one_and_no_label_leaves_none(tmp_path):
+    *notices, new = guild_notices(41)
+    wrong = [(row.text, "normal" if row.is_ad else "ad") for row in shipped_rows(held_out=True)]
+    with filtered(tmp_path) as server:
+        for rows, state in [([(text, "ad") for text in notices], "in use"), (wrong, "rejected")]:
+            data = label(server, *rows).json()["data"]
+            wait_until(lambda state=state: server.http.get("/health").json()["refit"] == state)
+            assert blocked(server, new)
+        server.http.request("DELETE", "/admin/labels", json={"data": data})
+        server.http.request("DELETE", "/admin/labels", json={"data": listed(server)})
+        assert not blocked(server, new)
+        assert list(tmp_path.glob("data/refits/*")) == []
+
+
+def test_a_label_and_an_allowed_phrase_carry_no_ad(tmp_path):
+    ad = "兼职日结，日入五百，加微信详聊"
+    normal = "周五晚上河边公会聚会，大家带上自己的杯子和一位朋友，"
+    normal += "我们先在桥头集合，再一起走到老磨坊，"
+    normal += "路上可以看看秋天的芦苇，如果下雨就改到周六下午在图书馆的二楼见面"
+    with filtered(tmp_path, allow=["Acme Club"]) as server:
+        label(server, (normal, "normal"))
+        texts = [normal, ad + normal, "Acme Club", f"Acme Club {ad}"]
+        assert [blocked(server, text) for text in texts] == [False, True, False, True]
+
+
+def test_an_import_takes_column_names_and_its_errors_name_its_own_parameters(server):
+    file = b"body,verdict\nhello,ham\n"
+    message = error_of(server.http.post("/admin/labels/import", content=file), 400)
+    assert "?text_column=" in message
+    assert "--" not in message
+    columns = {"text_column": "Body", "label_column": "verdict"}
+    assert server.http.post("/admin/labels/import", params=columns, content=file).json()["imported"]
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from gateway import GatewayError
 from gateway.engines.classifier.text import normalise
 from gateway.moderation.dataset import (
     Example,
+    Layout,
     parse_examples,
     read_examples,
     read_label,
@@ -49,7 +50,7 @@ def test_other_column_names(tmp_path):
 
 def test_the_text_is_raw_and_its_lot_is_that_of_the_normalised_text():
     text = "ＢＵＹ\u200b\n now "
-    dataset = parse_examples(f'text,label\n"{text}",ad'.encode(), "mine", is_json=False)
+    dataset = parse_examples(f'text,label\n"{text}",ad'.encode(), "mine", Layout(), is_json=False)
     assert dataset.examples == [Example(text, True, "mine", 2)]
     assert dataset.examples[0].lot == 0xA7219A05 / 2**32
 
@@ -62,7 +63,7 @@ def test_the_text_is_raw_and_its_lot_is_that_of_the_normalised_text():
     ],
 )
 def test_rows_without_text_are_counted(is_json, content):
-    dataset = parse_examples(content.encode(), "mine", is_json=is_json)
+    dataset = parse_examples(content.encode(), "mine", Layout(), is_json=is_json)
     assert (pairs(dataset), dataset.skipped) == ([("Hi", True)], 2)
 
 
@@ -129,7 +130,7 @@ def test_any_text_survives(texts, delimiter):
     file = io.StringIO(newline="")
     rows = [["text", "label"], *([text, "ad"] for text in texts)]
     csv.writer(file, delimiter=delimiter).writerows(rows)
-    dataset = parse_examples(file.getvalue().encode(), "any", is_json=False)
+    dataset = parse_examples(file.getvalue().encode(), "any", Layout(), is_json=False)
     # Spaces between a delimiter and an unquoted text are layout.
     assert [each.text.lstrip(" ") for each in dataset.examples] == [t.lstrip(" ") for t in texts]
 
@@ -143,7 +144,7 @@ ANY_TEXT = st.lists(st.sampled_from(AWKWARD) | st.characters()).map("".join).fil
 @example([("a,ad\nb,normal\nc,ad,d", True), ("'=1", False), ("'tis", False)], False)
 def test_an_export_is_read_back_exactly(rows, is_json):
     data = write_examples(rows, is_json=is_json)
-    assert pairs(parse_examples(data, "export", is_json=is_json)) == rows
+    assert pairs(parse_examples(data, "export", Layout(), is_json=is_json)) == rows
 
 
 @pytest.mark.parametrize("text", ["=1+1", "+1", "-1", "@SUM(1)", "\t=1", "\r1", "  =1", "＝1"])

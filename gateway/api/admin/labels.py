@@ -14,7 +14,7 @@ from gateway.api.core.services import Services
 from gateway.api.core.transport.body import FileRoute
 from gateway.api.core.transport.json_response import JsonResponse
 from gateway.errors import invalid
-from gateway.moderation.dataset import parse_examples, read_label, write_examples
+from gateway.moderation.dataset import Layout, parse_examples, read_label, write_examples
 from gateway.moderation.reading import MAX_TEXT_CHARACTERS
 from gateway.storage.labels import MAX_LABELS
 from gateway.storage.records import Document
@@ -121,11 +121,14 @@ def routes(services: Services) -> APIRouter:
         http: Request,
         format: FileFormat = "csv",
         encoding: Annotated[str, Query(max_length=64)] = "utf-8",
+        text_column: Annotated[str, Query(max_length=256)] = "text",
+        label_column: Annotated[str, Query(max_length=256)] = "label",
     ) -> Imported:
         """The body is a file, as `gateway moderation train` reads them."""
         content, is_json = await http.body(), format == "jsonl"
+        layout = Layout(text_column, label_column, encoding, by_flags=False)
         dataset = await asyncio.to_thread(
-            parse_examples, content, "The file", is_json=is_json, encoding=encoding
+            parse_examples, content, "The file", layout, is_json=is_json
         )
         added = await add([(_storable(each.text), each.is_ad) for each in dataset.examples], {})
         return {"imported": len(added), "skipped": dataset.skipped}
