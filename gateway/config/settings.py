@@ -40,8 +40,15 @@ class Moderation(Section):
     mode: Literal["score", "block"] = "score"
     threshold: float = Field(DEFAULT_THRESHOLD, gt=0, le=1)
     review_days: float | None = Field(None, gt=0, le=3650)
+    review_sample: float = Field(0, ge=0, le=1)
     allow: Phrases = []
     deny: Phrases = []
+
+    @model_validator(mode="after")
+    def _check_sample(self) -> Self:
+        if self.review_sample and not self.review_days:
+            raise ValueError("review_sample needs review_days, or nothing would be kept")
+        return self
 
 
 class Quota(Section):

@@ -5,9 +5,11 @@ import logging
 from collections import Counter
 
 from cachetools import LRUCache
+from msgspec.structs import replace
 
 from gateway.config.settings import Moderation
 from gateway.errors import GatewayError
+from gateway.moderation.behaviour import Behaviour, fingerprint
 from gateway.moderation.reading import UserInput
 from gateway.moderation.review import ReviewLog
 from gateway.moderation.teaching import Teacher
@@ -31,7 +33,8 @@ class Moderator:
     def __init__(self, manager: SessionManager, labels: LabelStore, log: ReviewLog) -> None:
         self._manager, self.labels, self.log = manager, labels, log
         self._teacher = Teacher()
-        self._counted: LRUCache[bytes, None] = LRUCache(REMEMBERED_UTTERANCES)
+        self._behaviour = Behaviour()
+        self._counted: LRUCache[bytes, bool] = LRUCache(REMEMBERED_UTTERANCES)
         self.verdicts: Counter[tuple[str, str, str]] = Counter()
         """Screened requests by verdict, and by the classifier's model and backend."""
 
@@ -84,8 +87,29 @@ class Moderator:
         """Return whether these words have not been counted, since a framework sends them again."""
         return _identity(key, utterance) not in self._counted
 
-    def note_counted(self, key: str, utterance: Utterance) -> None:
-        self._counted[_identity(key, utterance)] = None
+    def note_counted(self, key: str, utterance: Utterance, *, flagged: bool) -> None:
+        self._counted[_identity(key, utterance)] = flagged
+
+    def was_flagged(self, key: str, utterance: Utterance) -> bool:
+        return self._counted.get(_identity(key, utterance), False)
+
+    def weighed(self, verdict: Verdict, texts: list[str], sender: Caller) -> Verdict:
+        """Add the evidence of the sender's and others' behaviour to new texts' scores."""
+        results = [
+            self._behaviour.weigh(
+                verdict.suspect(index) or text,
+                verdict.scores[index],
+                verdict.stages(index),
+                sender,
+                verdict.policy.threshold,
+            )
+            for index, text in enumerate(texts)
+        ]
+        scores = [score for score, _ in results]
+        if scores == verdict.scores:
+            return verdict
+        stages = [stages for _, stages in results]
+        return Verdict(verdict.policy, replace(verdict.scored, scores=scores, stages=stages))
 
     async def judge(
         self,
@@ -97,6 +121,7 @@ class Moderator:
     ) -> Verdict:
         """Score the texts, and offer the doubtful ones for review."""
         verdict = Verdict(policy, await self._score(session, texts, caller))
+        verdict = self.weighed(verdict, texts, caller)
         self.log.offer(verdict, texts, caller, received)
         return verdict
 
@@ -119,7 +144,8 @@ class Moderator:
 
     async def refresh(self) -> None:
         """Put the stored labels in force."""
-        await self._teacher.read_labels(self.labels)
+        labels = await self._teacher.read_labels(self.labels)
+        self._behaviour.cleared = {fingerprint(each.text) for each in labels if not each.is_ad}
         await self._teacher.teach_all(self._manager.sessions)
 
     async def use_lists(self, policy: Moderation | None) -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import random
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -13,6 +14,7 @@ from gateway.storage.database import Database
 from gateway.storage.reviews import Review, ReviewStore
 from gateway.storage.scores import ScoreStore, bin_of, day_of
 from gateway.storage.terms import expiry
+from gateway.unicode import is_blank
 
 BORDERLINE = 0.5
 MAX_UNWRITTEN, MAX_UNWRITTEN_OF_ONE = 2048, 512
@@ -45,8 +47,12 @@ class ReviewLog:
             return
         threshold, sender = verdict.policy.threshold, (caller.key_fingerprint, caller.user)
         for index, (whole, score) in enumerate(zip(texts, verdict.scores, strict=True)):
-            if score < kept_from(threshold):
+            is_doubtful = score >= kept_from(threshold)
+            if not is_doubtful and (
+                random.random() >= verdict.policy.review_sample or is_blank(whole)
+            ):
                 continue
+            unflagged = "borderline" if is_doubtful else "passed"
             text = verdict.suspect(index) or whole
             if (
                 len(self._unwritten) >= MAX_UNWRITTEN
@@ -57,7 +63,7 @@ class ReviewLog:
             review = Review(
                 text=_within_limit(text),
                 truncated=len(text) > MAX_TEXT_CHARACTERS,
-                verdict=verdict.name if score >= threshold else "borderline",
+                verdict=verdict.name if score >= threshold else unflagged,
                 score=score,
                 model=verdict.policy.model,
                 stages=verdict.stages(index),

@@ -31,10 +31,11 @@ class Teacher:
         self._reading = asyncio.Lock()
         self._teaching: WeakKeyDictionary[Session, asyncio.Task[None]] = WeakKeyDictionary()
 
-    async def read_labels(self, store: LabelStore) -> None:
+    async def read_labels(self, store: LabelStore) -> list[Label]:
         async with self._reading:
             labels = {label.id: label for label in await store.all()}
             self._lesson = replace(self._lesson, labels=labels)
+            return list(labels.values())
 
     def set_lists(self, policy: Moderation | None) -> None:
         allow, deny = (policy.allow, policy.deny) if policy else ([], [])

@@ -31,7 +31,7 @@ def policies(
         raise replace(error, status=400, param="moderation") from None
     added = Moderation(model=model, mode=asked.mode, threshold=config.threshold)
     if own and own.model == model:
-        return [added if added.mode == "block" else own]
+        return [own.model_copy(update={"mode": "block"}) if added.mode == "block" else own]
     return [own, added] if own else [added]
 
 

@@ -23,7 +23,10 @@ MAX_BYTES = 32 * 2**20
 ROW_BYTES = 600  # what a row and its indexes take besides its text
 SHARES = 512  # users who hold less than one such part of the room count as equals
 
-_SHOWN = "id", "created", "verdict", "score", "model", "stages", "key", "user", "truncated", "text"
+_SHOWN = (
+    *("id", "created", "last_seen", "count", "verdict", "score", "model", "stages"),
+    *("key", "user", "truncated", "text"),
+)
 _IS_AD = {"none": None, "normal": False, "ad": True}
 _SAME_TEXT = labels.c.digest == reviews.c.digest
 
@@ -73,16 +76,21 @@ class ReviewStore:
         self._database, self._days = database, days
 
     async def add(self, added: list[Review]) -> None:
-        """A text that one user repeats keeps its first id and term, and takes its latest score."""
+        """A text that one user repeats keeps its first id, term and score, and is counted."""
 
         def work(connection: Connection) -> bool:
             is_erased = erased_after(connection, min(each.created for each in added))
             if not (kept := [each for each in added if not is_erased(each.user, each.created)]):
                 return False
-            rows = map(_row, new_ids("review_", len(kept)), kept)
-            distinct = {(row["digest"], row["key"], row["user"]): row for row in rows}
+            distinct: dict[tuple[bytes, str, str], dict[str, Any]] = {}
+            for row in map(_row, new_ids("review_", len(kept)), kept):
+                first = distinct.setdefault((row["digest"], row["key"], row["user"]), row)
+                first |= {"count": first["count"] + (row is not first), "last_seen": row["created"]}
             statement = upsert(connection, reviews)
-            later = {n: statement.excluded[n] for n in ("verdict", "score", "model", "stages")}
+            later = {
+                "count": reviews.c["count"] + statement.excluded["count"],
+                "last_seen": statement.excluded.last_seen,
+            }
             statement = statement.on_conflict_do_update(
                 index_elements=["digest", "key", "user"], set_=later
             )
@@ -143,6 +151,7 @@ def _not_found(review_id: str, param: str | None) -> GatewayError:
 def _row(review_id: str, review: Review) -> dict[str, Any]:
     return vars(review) | {
         "id": review_id,
+        "count": 1,
         "stages": json.dumps(review.stages),
         "digest": digest(review.text),
         "size": ROW_BYTES + len(review.text.encode()) + 3 * len(review.user.encode()),
@@ -175,6 +184,7 @@ def _document(row: Row[*tuple[Any, ...]]) -> Document:
     return document | {
         "object": "review",
         "created": int(row.created),
+        "last_seen": int(row.last_seen or row.created),
         "stages": json.loads(row.stages),
         "user": row.user or None,
         "label": {None: None, False: "normal", True: "ad"}[is_ad],

@@ -110,6 +110,8 @@ reviews = Table(
     Column("model", AnyText, nullable=False),
     Column("stages", AnyText, nullable=False),
     Column("truncated", Boolean, nullable=False),
+    Column("count", BigInteger, nullable=False, server_default="1"),
+    Column("last_seen", Double),
     Column("text", AnyText, nullable=False),
     UniqueConstraint("digest", "key", "user"),
     Index("reviews_by_user", "user", "key", "id", "size"),

@@ -211,6 +211,15 @@ def constant_classifier(folder, logit):
     return {"id": folder.name, "engine": "classifier", "source": str(folder)}
 
 
+def test_behaviour_raises_a_doubtful_score_and_is_named(tmp_path):
+    models = [constant_classifier(tmp_path / "unsure", 0.4), echo_entry(tmp_path, "echo")]
+    with serve(tmp_path, models, moderation={"model": "unsure"}) as server:
+        answers = [server.chat(messages=user(PLAIN), user=name) for name in "abc"]
+    results = [answer["moderation"]["input"]["results"][0] for answer in answers]
+    assert [result["flagged"] for result in results] == [False, False, True]
+    assert results[2]["stages"] == ["ngrams", "repeated"]
+
+
 def test_a_requests_own_classifier_cannot_clear_a_flag(tmp_path):
     models = [BUILTIN, constant_classifier(tmp_path / "mild", -9), echo_entry(tmp_path, "echo")]
     with serve(tmp_path, models, moderation={"model": "ads"}) as server:

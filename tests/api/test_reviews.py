@@ -74,3 +74,18 @@ def test_scores_count_every_screened_request_and_outlive_a_restart(tmp_path):
         assert labelled["ad"][int(review["score"] * 100)] == sum(labelled["ad"]) == 1
         assert not any(labelled["normal"])
         assert server.http.get("/admin/reviews", params={"search": "x" * 257}).status_code == 400
+
+
+def test_a_sample_of_passed_texts_is_kept_and_a_repeat_keeps_its_first_score(tmp_path):
+    with filtered(tmp_path, review_days=1, review_sample=1) as server:
+        server.use_key("boss")
+        server.chat(messages=user(PLAIN), user="ann")
+        (first,) = server.http.get("/admin/reviews?verdict=passed").json()["data"]
+        server.http.post("/admin/labels", json={"data": [{"id": first["id"], "label": "ad"}]})
+        for _ in range(2):
+            server.chat(messages=user(PLAIN), user="ann")
+        (later,) = server.http.get("/admin/reviews").json()["data"]
+        assert (first["count"], later["count"], later["score"]) == (1, 3, first["score"])
+        assert later["last_seen"] >= later["created"] == first["created"]
+        missed = server.http.get("/admin/scores").json()["prefilter"]["labelled"]["ad"]
+        assert sum(missed[:50]) == 1

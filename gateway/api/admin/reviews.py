@@ -19,7 +19,7 @@ from gateway.moderation.teaching import OPERATOR
 from gateway.neutral.caller import Caller
 from gateway.storage.reviews import ReviewFilter
 
-ReviewVerdict = Literal["blocked", "flagged", "borderline"]
+ReviewVerdict = Literal["blocked", "flagged", "borderline", "passed"]
 
 
 class ReviewListing(NewestFirst):
@@ -39,6 +39,8 @@ class KeptText(TypedDict):
     id: str
     object: Literal["review"]
     created: int
+    last_seen: int
+    count: int
     text: str
     truncated: bool
     verdict: ReviewVerdict
@@ -56,6 +58,7 @@ class PrefilterScores(TypedDict):
     mode: Literal["score", "block"]
     threshold: float
     review_days: float | None
+    review_sample: float
     kept_from: float
     since: int | None
     requests: list[int]
@@ -109,6 +112,7 @@ def routes(services: Services) -> APIRouter:
                 "mode": policy.mode,
                 "threshold": policy.threshold,
                 "review_days": policy.review_days,
+                "review_sample": policy.review_sample,
                 "kept_from": kept_from(policy.threshold),
                 "since": screened.since,
                 "requests": screened.counts,

@@ -139,7 +139,9 @@ class Pipeline:
         self, http: HttpRequest, entry: ModelEntry, texts: list[str], options: Options
     ) -> Answered[Verdict]:
         passage = Passage(self._services, http, entry, options, None)
+        sample = self.config.moderation.review_sample if self.config.moderation else 0
         policy = Moderation(model=entry.id, threshold=self.config.threshold)
+        policy = policy.model_copy(update={"review_sample": sample})
         with passage.meter as meter:
             await meter.admit(Demand())
             async with while_connected(http), passage.session() as (session, origin):

@@ -9,9 +9,9 @@ from gateway.api.core.meter import Meter
 from gateway.api.core.services import Services
 from gateway.config.settings import Moderation
 from gateway.errors import GatewayError
+from gateway.moderation.behaviour import BEHAVIOURS
 from gateway.moderation.omission import without_names, without_utterances
 from gateway.moderation.reading import UserInput, last_user_turn, speakers
-from gateway.moderation.review import kept_from
 from gateway.moderation.verdicts import Unscored, Verdict, never_blocking
 from gateway.neutral.caller import Caller
 from gateway.neutral.requests import ChatRequest, Message
@@ -95,13 +95,19 @@ class Screening:
         try:
             await self.check(speech.own_texts(), given)
         finally:
-            if profile is not NO_PROFILE and isinstance(self.verdict, Verdict):
-                for utterance in speech.own if self.verdict.flagged else ():
-                    self._moderator.note_counted(self._caller.key, utterance)
+            if profile is not NO_PROFILE:
+                self._note_flagged(speech)
         names = speakers(request)
         ads = await self._moderator.blocked_names(self._own_policies, names, self._caller)
         request = without_utterances(request, left_out) if left_out else request
         return without_names(request, ads) if ads else request
+
+    def _note_flagged(self, speech: Speech) -> None:
+        """Remember the asker's flagged words, which may come again as a bystander's."""
+        if isinstance(self.verdict, Verdict) and self.verdict.flagged:
+            is_raised = any(BEHAVIOURS & set(each) for each in self.verdict.scored.stages)
+            for each in speech.own:
+                self._moderator.note_counted(self._caller.key, each, flagged=is_raised)
 
     def _set_aside_refused(self, speech: Speech, profile: Profile) -> None:
         """Move to the history the asker's earlier words that were refused, and are sent again."""
@@ -132,23 +138,27 @@ class Screening:
                 raise
             return []
         for index, utterance in enumerate(speech.bystanders):
-            if verdict.scores[index] >= kept_from(policy.threshold):
-                self._count(utterance, verdict.only(index))
-        return [
-            utterance
-            for utterance, score in zip(said, verdict.scores, strict=True)
-            if blocks and score >= policy.threshold and not self._standing(utterance).is_trusted
-        ]
+            self._count(utterance, verdict.only(index))
+        if not blocks:
+            return []
+        ads = (each for index, each in enumerate(said) if self._is_ad(each, verdict.only(index)))
+        return [each for each in ads if not self._standing(each).is_trusted]
 
     def _count(self, utterance: Utterance, verdict: Verdict) -> None:
-        key, received = self._caller.key, self._meter.received
-        if not self._moderator.is_new(key, utterance):
+        moderator, key, received = self._moderator, self._caller.key, self._meter.received
+        if not moderator.is_new(key, utterance):
             return
-        self._moderator.note_counted(key, utterance)
         author = Caller(key, utterance.author or "")
-        self._moderator.log.offer(verdict, [utterance.written], author, received)
+        verdict = moderator.weighed(verdict, [utterance.written], author)
+        moderator.note_counted(key, utterance, flagged=verdict.flagged)
+        moderator.log.offer(verdict, [utterance.written], author, received)
         if verdict.flagged:
             self._services.history.add(author, self._meter.model, received, Counter(flagged=1))
+
+    def _is_ad(self, utterance: Utterance, verdict: Verdict) -> bool:
+        """Words that behaviour once flagged stay flagged, until a label says otherwise."""
+        was_flagged = self._moderator.was_flagged(self._caller.key, utterance)
+        return verdict.flagged or (was_flagged and "labels" not in verdict.stages(0))
 
     def _standing(self, utterance: Utterance) -> Standing:
         return self._services.standings.of(Caller(self._caller.key, utterance.author or ""))

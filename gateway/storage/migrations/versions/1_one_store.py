@@ -89,6 +89,8 @@ def upgrade() -> None:
         sa.Column("model", TEXT, nullable=False),
         sa.Column("stages", TEXT, nullable=False),
         sa.Column("truncated", sa.Boolean(), nullable=False),
+        sa.Column("count", sa.BigInteger(), nullable=False, server_default="1"),
+        sa.Column("last_seen", sa.Double()),
         sa.Column("text", TEXT, nullable=False),
         sa.PrimaryKeyConstraint("id"),
         sa.UniqueConstraint("digest", "key", "user"),
