@@ -17,6 +17,8 @@ from gateway.api.core.visit import visit
 from gateway.config.settings import Config
 from gateway.errors import GatewayError
 
+# No one can register these. The last two are how a container reaches its host.
+LOCAL_NAMES = ("localhost", "host.docker.internal", "host.containers.internal")
 PROXY_HEADER = re.compile(
     r"forwarded|via|cdn-loop|x-(original-)?forwarded(-.+)?|x-real-ip|(.+-)?(client|connecting)-ip"
     r"|x-envoy-external-address|tailscale-.+"
@@ -115,7 +117,7 @@ def _refuse_proxied(headers: Headers, scope: Scope) -> None:
 def _refuse_foreign(headers: Headers, config: Config) -> None:
     host, name = headers.get("host", "localhost").lower(), _host_name(headers)
     # A web page can point its own name at this machine, but cannot make an address its own.
-    if not (_address(name) or name == "localhost" or {name, host} & set(config.allowed_hosts)):
+    if not (_address(name) or name in LOCAL_NAMES or {name, host} & set(config.allowed_hosts)):
         message = f"The host {name[:256]!r} is not in allowed_hosts, and the server has no API key."
         raise GatewayError(message, 403, code="host_not_allowed")
     origin = headers.get("origin")
