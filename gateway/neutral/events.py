@@ -49,6 +49,8 @@ class CallDelta(Struct, frozen=True):
     arguments: str
     id: str | None = None
     name: str | None = None
+    is_custom: bool = False
+    """Set by a route, once it has turned the arguments into a custom tool's plain input."""
 
 
 class Delta(Struct, frozen=True, tag=True):

@@ -74,6 +74,12 @@ class Tool(Struct, frozen=True):
     parameters: Schema | None = None
     strict: bool = False
     param: str = "tools"
+    is_custom: bool = False
+    """Whether it takes free text, which the model writes as its one argument, `input`."""
+    grammar: tuple[Literal["lark", "regex"], str] | None = None
+    """The syntax and the definition that a custom tool's input must follow."""
+    is_deferred: bool = False
+    """Whether the conversation describes it, and the top of the prompt does not."""
 
 
 class AnswerFormat(Struct, frozen=True):

@@ -1,16 +1,18 @@
 """What the pipeline gives back to a route."""
 
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Generic, TypeVar
 
+from msgspec.structs import replace
 from typing_extensions import TypedDict
 
 from gateway.api.core.provenance import Provenance
 from gateway.moderation.verdicts import Unscored, Verdict
-from gateway.neutral.events import Delta, Finished
+from gateway.neutral.events import CallDelta, Delta, Finished
 from gateway.sampling.settings import Sampling
 
 Result = TypeVar("Result")
@@ -91,3 +93,9 @@ def by_choice(events: list[Delta | Finished]) -> tuple[list[list[Delta]], Finish
             choices.setdefault(event.choice, []).append(event)
     assert isinstance(events[-1], Finished)
     return [choices[index] for index in sorted(choices)], events[-1]
+
+
+def whole_calls(pieces: Iterable[CallDelta]) -> list[CallDelta]:
+    """Join the pieces of one choice's calls."""
+    runs = (list(run) for _, run in groupby(pieces, lambda piece: piece.index))
+    return [replace(run[0], arguments="".join(each.arguments for each in run)) for run in runs]

@@ -8,6 +8,7 @@ from pydantic import ConfigDict, Field, field_validator
 from gateway.api.core.bodies import Name, RequestBody
 from gateway.api.core.moderation import ModerationField
 from gateway.api.core.options import Options
+from gateway.config.entry import Effort
 from gateway.sampling.settings import Sampling
 
 MAX_BIASED_TOKENS = 8192
@@ -21,6 +22,13 @@ StopStrings = Annotated[
 def _is_pair(value: Any) -> bool:
     """Return whether this is a [token, bias] pair, as in llama-server's `logit_bias`."""
     return isinstance(value, list) and len(value) == 2 and type(value[0]) is int
+
+
+def effort_of(think: bool | Effort | None) -> Effort | None:
+    """Read Ollama's `think`."""
+    if isinstance(think, bool):
+        return "medium" if think else "none"
+    return think
 
 
 class ModeratedBody(RequestBody):

@@ -14,7 +14,7 @@ from gateway.errors import GatewayError, invalid
 from gateway.fairness.executor import run_to_end
 from gateway.neutral.requests import Message, Schema, Tool
 
-MAX_TOOLS = 512
+MAX_TOOLS, MAX_GRAMMARS = 512, 16
 MAX_SCHEMA_BYTES = 2**20
 
 # A name is written unquoted into the prompt's markup.
@@ -44,6 +44,8 @@ def tool_fields(
     counts = Counter(tool.name for tool in tools)
     if len(tools) > MAX_TOOLS:
         raise invalid("tools", f"There are more than the limit of {MAX_TOOLS}")
+    if sum(bool(tool.grammar) for tool in tools) > MAX_GRAMMARS:
+        raise invalid("tools", f"More than the limit of {MAX_GRAMMARS} have a grammar")
     if repeated := [name for name, count in counts.items() if count > 1]:
         raise invalid("tools", f"More than one is named {repeated[0]!r}")
     if unknown := [name for name in named or [] if name not in counts]:

@@ -14,7 +14,7 @@ from gateway.api.core.tools import MAX_TOOLS, JsonObject
 from gateway.api.core.transport.body import JsonRoute
 from gateway.api.core.transport.intake import off_loop
 from gateway.api.openai.chat.messages import WireMessage
-from gateway.api.openai.chat.request import ChatCompletionRequest, FunctionTool
+from gateway.api.openai.chat.request import ChatCompletionRequest, ListedTool
 from gateway.api.openai.wire.texts import TokenId
 from gateway.chat.prompt.raw_text import MAX_TOTAL_TOKENS
 from gateway.config.entry import Effort
@@ -31,7 +31,7 @@ class TokenizeBody(RequestBody):
     messages: list[WireMessage] | None = Field(
         None, min_length=1, max_length=MAX_MESSAGES, fail_fast=True
     )
-    tools: list[FunctionTool] = Field([], max_length=MAX_TOOLS, fail_fast=True)
+    tools: list[ListedTool] = Field([], max_length=MAX_TOOLS, fail_fast=True)
     chat_template_kwargs: JsonObject = {}
     reasoning_effort: Effort | None = None
     add_generation_prompt: bool | None = None

@@ -12,6 +12,7 @@ from gateway.chat.output.relaxing import relaxed
 from gateway.chat.output.schemas import Unenforceable, rewritten
 from gateway.chat.output.shape import AnswerShape, Thinking
 from gateway.chat.tools.format import ToolFormat
+from gateway.chat.tools.input_grammar import input_pattern
 from gateway.errors import GatewayError, invalid
 from gateway.neutral.events import MOST_IGNORED
 from gateway.neutral.requests import AnswerFormat, Schema, Tool
@@ -118,10 +119,13 @@ def _tool_rules(tools: ToolFormat, rule: str, tool: Tool, check: Check, ignored:
         return _checked(rule, tools.rules(rule, replace(tool, parameters=schema), check), check)
 
     try:
+        if tool.grammar:
+            held = {"input": {"type": "string", "pattern": input_pattern(*tool.grammar)}}
+            return rules({**(tool.parameters or {}), "properties": held})
         return rules(tool.parameters or {})
     except Unenforceable as error:
         if tool.strict:
-            raise _refusal(tool.param, str(error)) from None
+            raise _refusal(tool.param, str(error), is_schema=not tool.is_custom) from None
     return _relaxed_rules(tool.parameters or {}, rules, tool.param, ignored)
 
 

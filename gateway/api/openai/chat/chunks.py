@@ -36,7 +36,8 @@ def _choice(index: int, delta: dict[str, Any], logprobs: object = None) -> Chunk
 
 
 def _call(call: CallDelta) -> dict[str, Any]:
+    kind, key = ("custom", "input") if call.is_custom else ("function", "arguments")
     if not call.id:
-        return {"index": call.index, "function": {"arguments": call.arguments}}
-    function = {"name": call.name, "arguments": call.arguments}
-    return {"index": call.index, "id": call.id, "type": "function", "function": function}
+        return {"index": call.index, kind: {key: call.arguments}}
+    called = {"name": call.name, key: call.arguments}
+    return {"index": call.index, "id": call.id, "type": kind, kind: called}

@@ -5,7 +5,7 @@ from typing import Any, Literal, NotRequired
 
 from typing_extensions import TypedDict
 
-from gateway.api.core.answers import Answering, Envelope, Timings
+from gateway.api.core.answers import Answering, Envelope, Timings, whole_calls
 from gateway.api.openai.wire.chunks import whole_answer
 from gateway.api.openai.wire.usage import TokenLogprob, Usage, token_logprobs
 from gateway.neutral.events import Delta, Finished, FinishReason, TokenLogprobs
@@ -27,12 +27,23 @@ class AnswerCall(TypedDict):
     function: FunctionCall
 
 
+class CustomInput(TypedDict):
+    name: str
+    input: str
+
+
+class CustomCall(TypedDict):
+    id: str
+    type: Literal["custom"]
+    custom: CustomInput
+
+
 class AnswerMessage(TypedDict):
     role: Literal["assistant"]
     content: str | None
     refusal: None
     reasoning_content: NotRequired[str]
-    tool_calls: NotRequired[list[AnswerCall]]
+    tool_calls: NotRequired[list[AnswerCall | CustomCall]]
 
 
 class CompletionChoice(TypedDict):
@@ -75,11 +86,14 @@ def _choice(deltas: list[Delta], logprobs: bool) -> CompletionChoice:
     }
 
 
-def _calls(deltas: list[Delta]) -> list[AnswerCall]:
-    calls: list[AnswerCall] = []
-    for piece in (piece for delta in deltas for piece in delta.calls):
-        if piece.id and piece.name:
-            function = FunctionCall(name=piece.name, arguments="")
-            calls.append({"id": piece.id, "type": "function", "function": function})
-        calls[piece.index]["function"]["arguments"] += piece.arguments
+def _calls(deltas: list[Delta]) -> list[AnswerCall | CustomCall]:
+    calls: list[AnswerCall | CustomCall] = []
+    for call in whole_calls(piece for delta in deltas for piece in delta.calls):
+        call_id, name = call.id or "", call.name or ""
+        if call.is_custom:
+            custom = CustomInput(name=name, input=call.arguments)
+            calls.append({"id": call_id, "type": "custom", "custom": custom})
+        else:
+            function = FunctionCall(name=name, arguments=call.arguments)
+            calls.append({"id": call_id, "type": "function", "function": function})
     return calls

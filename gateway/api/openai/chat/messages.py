@@ -10,7 +10,7 @@ from gateway.api.core.bodies import Name, WireModel
 from gateway.api.core.parts import HistoryPart
 from gateway.api.core.tools import FunctionName, is_cut_off, read_arguments
 from gateway.api.openai.wire.content import Content, read_content
-from gateway.errors import invalid, missing, unsupported
+from gateway.errors import invalid, missing, required, unsupported
 from gateway.neutral.requests import Message, ToolCall
 
 
@@ -19,21 +19,30 @@ class CalledFunction(WireModel):
     arguments: Any = None
 
 
+class CalledCustom(WireModel):
+    name: FunctionName
+    input: str = ""
+
+
 class EarlierCall(HistoryPart):
     id: Name = ""
-    function: CalledFunction
+    function: CalledFunction | None = None
+    custom: CalledCustom | None = None
 
     def unread_fields(self) -> Sequence[str]:
         return [*self.unread, *(["function.arguments"] if self._is_cut_off else [])]
 
     @cached_property
     def _is_cut_off(self) -> bool:
-        return is_cut_off(self.function.arguments)
+        return bool(self.function and is_cut_off(self.function.arguments))
 
     def to_call(self, param: str) -> ToolCall:
-        given = None if self._is_cut_off else self.function.arguments
+        if self.custom:
+            return ToolCall(self.id, self.custom.name, {"input": self.custom.input})
+        function = required(self.function, f"{param}.function")
+        given = None if self._is_cut_off else function.arguments
         arguments = read_arguments(given, f"{param}.function.arguments")
-        return ToolCall(self.id, self.function.name, arguments)
+        return ToolCall(self.id, function.name, arguments)
 
 
 class WireMessage(HistoryPart):

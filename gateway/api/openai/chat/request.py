@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from pydantic import Field, ValidationInfo, field_validator
+from pydantic import AliasChoices, Field, ValidationInfo, field_validator
 
 from gateway.api.core.bodies import Name, WireModel
 from gateway.api.core.content import MAX_MESSAGES
@@ -19,6 +19,7 @@ from gateway.api.core.tools import (
 )
 from gateway.api.openai.chat.messages import WireMessage
 from gateway.api.openai.wire.content import Content, read_content
+from gateway.api.openai.wire.custom_tools import InputFormat, custom_tool
 from gateway.api.openai.wire.formats import ResponseFormat
 from gateway.api.openai.wire.generation import (
     Choices,
@@ -31,7 +32,7 @@ from gateway.api.openai.wire.generation import (
     Verbosity,
 )
 from gateway.config.entry import Effort
-from gateway.errors import invalid
+from gateway.errors import invalid, required
 from gateway.neutral.requests import ChatRequest, Tool
 
 
@@ -45,9 +46,23 @@ class Function(WireModel):
         return checked_tool(self.name, self.description, self.parameters, self.strict, param)
 
 
-class FunctionTool(WireModel):
-    type: Literal["function"] = "function"
-    function: Function
+class Custom(WireModel):
+    name: FunctionName
+    description: str | None = None
+    format: InputFormat | None = None
+
+
+class ListedTool(WireModel):
+    type: Literal["function", "custom"] = "function"
+    function: Function | None = None
+    custom: Custom | None = None
+
+    def to_tool(self, param: str) -> Tool:
+        if self.type == "function":
+            function = required(self.function, f"{param}.function")
+            return function.to_tool(f"{param}.function.parameters")
+        custom = required(self.custom, f"{param}.custom")
+        return custom_tool(custom.name, custom.description, custom.format, f"{param}.custom")
 
 
 class ChosenFunction(WireModel):
@@ -55,7 +70,7 @@ class ChosenFunction(WireModel):
 
 
 class NamedChoice(WireModel):
-    function: ChosenFunction
+    function: ChosenFunction = Field(validation_alias=AliasChoices("function", "custom"))
 
 
 class AllowedTools(WireModel):
@@ -94,7 +109,7 @@ class ChatCompletionRequest(ConversationBody):
     top_candidates: TopLogprobs = Field(
         0, description="With logprobs: report what each token was drawn from, with so many rows."
     )
-    tools: list[FunctionTool] = Field([], max_length=MAX_TOOLS, fail_fast=True)
+    tools: list[ListedTool] = Field([], max_length=MAX_TOOLS, fail_fast=True)
     tool_choice: Literal["none", "auto", "required"] | NamedChoice | AllowedChoice = "auto"
     parallel_tool_calls: bool = True
     response_format: ResponseFormat = ResponseFormat(type="text")
@@ -130,7 +145,7 @@ class ChatCompletionRequest(ConversationBody):
             cause = "It must be false with continue_final_message, and true without"
             raise invalid("add_generation_prompt", cause, "unsupported_parameter")
         calls = (call for message in self.messages for call in message.tool_calls)
-        check_arguments((call.function.arguments for call in calls), "messages")
+        check_arguments((call.function.arguments for call in calls if call.function), "messages")
         messages = [each.to_message(index) for index, each in enumerate(self.messages)]
         ignored = list(unread_paths(self.messages, "messages"))
         for index, message in enumerate(self.messages[:-1]):
@@ -145,7 +160,7 @@ class ChatCompletionRequest(ConversationBody):
             max_tokens=self.max_completion_tokens or self.max_tokens,
             top_logprobs=self.top_logprobs if self.logprobs else None,
             top_candidates=self.top_candidates,
-            reasoning_effort=self.reasoning_effort or self.reasoning.effort,
+            reasoning_effort=self.reasoning_effort or self.reasoning.effort or self.think_effort,
             answer_format=self.answer_format(self.response_format.to_format("response_format")),
             prediction=read_content(self.prediction.content, "system", "prediction.content").text,
             **self._tool_fields(),
@@ -153,10 +168,7 @@ class ChatCompletionRequest(ConversationBody):
         )
 
     def _tool_fields(self) -> dict[str, Any]:
-        tools = [
-            tool.function.to_tool(f"tools[{index}].function.parameters")
-            for index, tool in enumerate(self.tools)
-        ]
+        tools = [tool.to_tool(f"tools[{index}]") for index, tool in enumerate(self.tools)]
         match self.tool_choice:
             case NamedChoice(function=function):
                 return tool_fields(tools, "required", [function.name], parallel=False)

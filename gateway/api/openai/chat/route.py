@@ -17,6 +17,7 @@ from gateway.api.openai.chat.chunks import chat_chunks
 from gateway.api.openai.chat.completion import ChatCompletion, completion
 from gateway.api.openai.chat.request import ChatCompletionRequest
 from gateway.api.openai.chat.stored import ID_PREFIX, completions_of
+from gateway.api.openai.wire.custom_tools import with_plain_inputs
 from gateway.neutral.events import Delta, Finished
 from gateway.storage.ids import new_id
 from gateway.storage.records import AnswerStore, Document, Records
@@ -39,6 +40,7 @@ def routes(pipeline: Pipeline, store: AnswerStore) -> APIRouter:
             keep = partial(_store, completions_of(store, http), messages, body, visit(http.scope))
             await store.check()
         async with pipeline.generate(http, entry, request, body.options()) as answer:
+            answer = replace(answer, events=with_plain_inputs(answer.events, request.tools))
             if not body.stream:
                 events = [event async for event in answer.events]
                 whole = completion(answer, events, body.logprobs)

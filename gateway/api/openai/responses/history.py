@@ -213,6 +213,8 @@ def _output_as_input(answer: Document) -> bytes:
 
 def _as_input(item: Document) -> Document:
     """Turn an output item into input: drop its logprobs, and mark a cut-off call incomplete."""
+    if item["type"] == "custom_tool_call":
+        return item
     if item["type"] == "function_call":
         return item if is_whole(item["arguments"]) else item | {"status": "incomplete"}
     parts = [{"type": part["type"], "text": part["text"]} for part in item["content"]]

@@ -11,7 +11,7 @@ from gateway.api.core.bodies import Name
 from gateway.api.core.parts import HistoryPart
 from gateway.api.core.tools import FunctionName, check_arguments, is_whole, read_arguments
 from gateway.api.openai.wire.content import Content, read_content
-from gateway.errors import required, unsupported
+from gateway.errors import invalid, required, unsupported
 from gateway.neutral.requests import Message, ToolCall
 
 MAX_ITEMS = 8192
@@ -22,17 +22,29 @@ _TELLTALES = {
     "summary": "reasoning",
     "id": "item_reference",
 }
-_FIELDS = ("role", "content", "summary", "call_id", "namespace", "name", "arguments", "output")
+_FIELDS = (
+    "role",
+    "content",
+    "summary",
+    "call_id",
+    "namespace",
+    "name",
+    "arguments",
+    "input",
+    "output",
+)
 _READ_FIELDS = {
     "message": ("role", "content", "name"),
     "reasoning": ("content", "summary"),
     "function_call": ("call_id", "namespace", "name", "arguments"),
     "function_call_output": ("call_id", "name", "output"),
+    "custom_tool_call": ("call_id", "namespace", "name", "input"),
+    "custom_tool_call_output": ("call_id", "name", "output"),
     "item_reference": (),
 }
 _FUNCTION_NAME: TypeAdapter[str] = TypeAdapter(FunctionName)
 # The calls and results of tools that are not functions, in a conversation that began elsewhere.
-HOSTED_ITEM = re.compile(r"(?!function_call)\w+_call(_output)?|mcp_\w+")
+HOSTED_ITEM = re.compile(r"(?!function_call|custom_tool_call)\w+_call(_output)?|mcp_\w+")
 
 
 class Item(HistoryPart):
@@ -46,6 +58,7 @@ class Item(HistoryPart):
     namespace: FunctionName | None = None
     name: Name | None = None
     arguments: Any = None
+    input: Any = None
     output: Content | None = None
 
     @field_validator("name")
@@ -123,10 +136,10 @@ def to_messages(items: list[PlacedItem]) -> list[Message]:
 
 def _without_cut_calls(items: list[PlacedItem]) -> Iterator[PlacedItem]:
     """Skip the calls that were cut off and so never made, unless a result answers them."""
-    answered = {each.item.call_id for each in items if each.item.kind == "function_call_output"}
+    answered = {each.item.call_id for each in items if each.item.kind.endswith("_output")}
     for placed in items:
         item = placed.item
-        if item.kind != "function_call" or item.status != "incomplete":
+        if item.kind not in ("function_call", "custom_tool_call") or item.status != "incomplete":
             yield placed
         elif item.call_id in answered:
             arguments = item.arguments if is_whole(item.arguments) else None
@@ -152,7 +165,13 @@ def _message(item: Item, param: str) -> Message:
             name = qualified(item.namespace, required(item.name, f"{param}.name"))
             call = ToolCall(item.call_id or "", name, arguments)
             return Message("assistant", "", tool_calls=[call], param=param)
-        case "function_call_output":
+        case "custom_tool_call":
+            name = qualified(item.namespace, required(item.name, f"{param}.name"))
+            if not isinstance(text := required(item.input, f"{param}.input"), str):
+                raise invalid(f"{param}.input", "Input should be a string")
+            call = ToolCall(item.call_id or "", name, {"input": text})
+            return Message("assistant", "", tool_calls=[call], param=param)
+        case "function_call_output" | "custom_tool_call_output":
             parts = required(item.output, f"{param}.output")
             text, images, _ = read_content(parts, "tool", f"{param}.output")
             return Message(

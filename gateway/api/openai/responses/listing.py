@@ -33,7 +33,7 @@ def listed_item(stored: Document) -> Document:
             given = item.get("arguments") or {}
             arguments = given if isinstance(given, str) else json.dumps(given, ensure_ascii=False)
             return {"call_id": ""} | item | {"arguments": arguments}
-    if kind != "function_call_output":
+    if kind not in ("function_call_output", "custom_tool_call_output"):
         return item
     parts = _parts(item["output"], "input_text")
     is_text = len(parts) == 1 and "text" in parts[0]

@@ -16,7 +16,9 @@ KINDS = {
     "reasoning": ("rs", "reasoning_text", "text"),
     "message": ("msg", "output_text", "text"),
     "function_call": ("fc", "function_call_arguments", "arguments"),
+    "custom_tool_call": ("ctc", "custom_tool_call_input", "input"),
 }
+CALLS = ("function_call", "custom_tool_call")
 
 
 @dataclass
@@ -44,8 +46,8 @@ class _OpenItem:
 
     def item(self, status: str) -> dict[str, Any]:
         item = {"id": self.place["item_id"], "type": self.kind, "status": status, **self.fields}
-        if self.kind == "function_call":
-            return item | {"arguments": "".join(self.pieces)}
+        if self.kind in CALLS:
+            return item | {KINDS[self.kind][2]: "".join(self.pieces)}
         if self.kind == "reasoning":
             item["summary"] = [] if status == "in_progress" else [self.summary()]
         return item | {"content": [] if status == "in_progress" else [self.part()]}
@@ -63,11 +65,12 @@ class Output:
         if delta.text:
             yield from self._write("message", delta.text, token_logprobs(delta.logprobs))
         for call in delta.calls:
+            kind = "custom_tool_call" if call.is_custom else "function_call"
             if call.name:
                 names = self._functions[call.name]
-                yield from self._begin("function_call", {"call_id": call.id, **names})
+                yield from self._begin(kind, {"call_id": call.id, **names})
             if call.arguments:
-                yield from self._write("function_call", call.arguments, [])
+                yield from self._write(kind, call.arguments, [])
         if delta.finish_reason == "stop" and (not self._open or self._open.kind == "reasoning"):
             yield from self._write("message", "", [])
         if delta.finish_reason:
@@ -94,7 +97,7 @@ class Output:
         opened = self._open = _OpenItem(kind, fields, place)
         item = opened.item("in_progress")
         yield {"type": "response.output_item.added", "output_index": index, "item": item}
-        if kind != "function_call":
+        if kind not in CALLS:
             place["content_index"] = 0
             yield {"type": "response.content_part.added", **place, "part": opened.part()}
         if kind == "reasoning":
@@ -108,6 +111,8 @@ class Output:
         if opened.kind == "function_call":
             yield done | {"name": opened.fields["name"]}
             status = status if is_whole(done[key]) else "incomplete"
+        elif opened.kind == "custom_tool_call":
+            yield done
         else:
             yield done | ({"logprobs": opened.logprobs} if opened.kind == "message" else {})
             yield {"type": "response.content_part.done", **opened.place, "part": opened.part()}

@@ -25,6 +25,7 @@ from gateway.api.openai.responses.items import (
     qualified,
     to_messages,
 )
+from gateway.api.openai.wire.custom_tools import InputFormat, custom_tool
 from gateway.api.openai.wire.formats import TextFormat
 from gateway.api.openai.wire.generation import (
     ConversationBody,
@@ -38,10 +39,11 @@ from gateway.errors import missing, required, unsupported
 from gateway.neutral.requests import ChatRequest, Message
 
 MAX_LISTED_TOOLS = 4 * MAX_TOOLS  # with namespaces, and those that are left out
+CALLABLE = ("function", "custom")
 
 
 class ListedTool(WireModel):
-    """A function, a namespace of them, or a tool of a kind that is left out."""
+    """A function, a custom tool, a namespace of them, or a tool of a kind that is left out."""
 
     model_config = ConfigDict(extra="allow")
 
@@ -50,6 +52,7 @@ class ListedTool(WireModel):
     description: str | None = None
     parameters: JsonObject | None = None
     strict: bool = False
+    format: InputFormat | None = None
     tools: list["ListedTool"] = Field([], max_length=MAX_TOOLS, fail_fast=True)
 
     def echoed(self) -> dict[str, Any]:
@@ -129,7 +132,7 @@ class ResponseRequest(ConversationBody):
         flat: list[tuple[str | None, ListedTool, str]] = []
         for index, tool in enumerate(self.tools):
             param = f"tools[{index}]"
-            if tool.type in ("function", "namespace") and not tool.name:
+            if tool.type in (*CALLABLE, "namespace") and not tool.name:
                 raise missing(f"{param}.name")
             if tool.type != "namespace":
                 flat.append((None, tool, param))
@@ -144,16 +147,18 @@ class ResponseRequest(ConversationBody):
             qualified(space, tool.name): {"name": tool.name}
             | ({"namespace": space} if space else {})
             for space, tool, _ in self.flat_tools
-            if tool.type == "function" and tool.name
+            if tool.type in CALLABLE and tool.name
         }
 
     @property
     def ignored_tools(self) -> list[str]:
-        return [tool.name or tool.type for _, tool, _ in self.flat_tools if tool.type != "function"]
+        return [
+            tool.name or tool.type for _, tool, _ in self.flat_tools if tool.type not in CALLABLE
+        ]
 
     @property
     def ignored(self) -> list[str]:
-        hosted = [param for _, tool, param in self.flat_tools if tool.type != "function"]
+        hosted = [param for _, tool, param in self.flat_tools if tool.type not in CALLABLE]
         return hosted + ([] if self.text.verbosity == "medium" else ["text.verbosity"])
 
     def options(self, **field_names: str) -> Options:
@@ -175,7 +180,7 @@ class ResponseRequest(ConversationBody):
             messages=results_in_call_order(messages),
             max_tokens=self.max_output_tokens,
             top_logprobs=self.top_logprobs if logprobs else None,
-            reasoning_effort=self.reasoning.effort,
+            reasoning_effort=self.reasoning.effort or self.think_effort,
             answer_format=self.answer_format(self.text.format.to_format("text.format")),
             **self._tool_fields(),
             **self.generation_fields(),
@@ -186,19 +191,22 @@ class ResponseRequest(ConversationBody):
         # Templates have no place for a namespace, so its first function carries its description.
         about = {tool.name: tool.description for tool in self.tools if tool.type == "namespace"}
         for space, tool, param in self.flat_tools:
-            if tool.type == "function":
+            if tool.type in CALLABLE:
                 name = qualified(space, required(tool.name, f"{param}.name"))
                 text, place = tool.description, f"{param}.parameters"
                 if shared := about.pop(space, None):
                     text = f"{space}: {shared}\n\n{text or ''}".strip()
-                tools.append(checked_tool(name, text, tool.parameters, tool.strict, place))
+                if tool.type == "custom":
+                    tools.append(custom_tool(name, text, tool.format, param))
+                else:
+                    tools.append(checked_tool(name, text, tool.parameters, tool.strict, place))
         choice, parallel = self.tool_choice, self.parallel_tool_calls
         if isinstance(choice, str):
             return tool_fields(tools, choice, None, parallel=parallel)
         if choice.type == "allowed_tools":
-            names = [self._named(each) for each in choice.tools if each.type == "function"]
+            names = [self._named(each) for each in choice.tools if each.type in CALLABLE]
             return tool_fields(tools, choice.mode, names, parallel=parallel)
-        if choice.type != "function":
+        if choice.type not in CALLABLE:
             raise unsupported("tool_choice", f"A tool of type {choice.type!r}")
         return tool_fields(tools, "required", [self._named(choice)], parallel=False)
 

@@ -1,6 +1,7 @@
 """POST /v1/responses, and the routes for stored responses."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable
+from dataclasses import replace
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Request, Response
@@ -21,6 +22,7 @@ from gateway.api.openai.responses.history import ID_PREFIX, Chain, History
 from gateway.api.openai.responses.listing import listed_item, with_ids
 from gateway.api.openai.responses.output import Output, StreamEvent
 from gateway.api.openai.responses.request import ResponseRequest
+from gateway.api.openai.wire.custom_tools import with_plain_inputs
 from gateway.config.entry import DEFAULT_CONTEXT, ModelEntry
 from gateway.config.traits import engine_traits
 from gateway.errors import GatewayError, unsupported
@@ -75,6 +77,7 @@ def routes(pipeline: Pipeline, store: AnswerStore) -> APIRouter:
         async with pipeline.generate(http, entry, request, body.options()) as answer:
             response = await off_loop(http, lambda: begun(body, answer))
             output = Output(request.id, body.functions)
+            answer = replace(answer, events=with_plain_inputs(answer.events, request.tools))
             events = _events(answer, response, output, keep)
             if body.stream:
                 numbered = _numbered(events, answer.origin)

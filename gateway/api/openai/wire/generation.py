@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field
 
 from gateway.api.core import other_servers
 from gateway.api.core.bodies import WireModel, as_list
-from gateway.api.core.generation import SamplingBody, StopStrings
+from gateway.api.core.generation import SamplingBody, StopStrings, effort_of
 from gateway.api.core.options import Options
 from gateway.api.core.tools import JsonObject
 from gateway.api.openai.wire.formats import FormatFields
@@ -92,6 +92,7 @@ class ConversationBody(GenerationBody):
 
     thinking_budget: ThinkingBudget | None = None
     enable_thinking: bool | None = None
+    think: bool | Effort | None = Field(None, description="Ollama's name for reasoning_effort.")
     preserve_thinking: bool | None = None
     chat_template_kwargs: JsonObject = {}
     continue_final_message: bool = False
@@ -99,7 +100,13 @@ class ConversationBody(GenerationBody):
 
     def options(self, **field_names: str) -> Options:
         moved = {f"chat_template_kwargs.{name}": name for name in self._switches}
+        if self.think is not None:
+            field_names["reasoning_effort"] = "think"
         return super().options(**moved, **field_names)
+
+    @property
+    def think_effort(self) -> Effort | None:
+        return effort_of(self.think)
 
     def generation_fields(self) -> dict[str, Any]:
         """Return this body's fields as arguments for a ChatRequest."""
