@@ -1,5 +1,6 @@
 """Converts Anthropic's system prompt and messages to neutral messages."""
 
+import json
 import re
 from collections.abc import Iterable, Iterator
 from itertools import groupby
@@ -22,7 +23,7 @@ from gateway.api.core.content import MAX_MESSAGES, join_parts
 from gateway.api.core.parts import HistoryPart, unread_paths
 from gateway.api.core.tools import results_in_call_order
 from gateway.errors import GatewayError, invalid, missing, required, unsupported
-from gateway.neutral.requests import Image, Message, ToolCall
+from gateway.neutral.requests import Image, Message, Tool, ToolCall
 
 # Claude Code's stamp differs in each request, so no prefix after it would be found in the cache.
 BILLING_HEADER = re.compile(
@@ -45,9 +46,9 @@ class InputMessage(HistoryPart):
 
 
 class HistoryReader:
-    def __init__(self, ignored: list[str]) -> None:
+    def __init__(self, ignored: list[str], deferred: dict[str, Tool]) -> None:
         """The path of everything that the reader leaves out is appended to `ignored`."""
-        self._ignored = ignored
+        self._ignored, self._undescribed = ignored, dict(deferred)
 
     def read(self, system: list[Block], messages: list[InputMessage]) -> list[Message]:
         self._ignored += [*unread_paths(system, "system"), *unread_paths(messages, "messages")]
@@ -140,14 +141,21 @@ class HistoryReader:
                 case SearchResultBlock():
                     yield from filter(None, [block.title, block.source])
                     yield from self._parts(_placed(block.content, f"{place}.content"))
-                case ToolReferenceBlock():  # the prompt already describes every tool
-                    yield block.tool_name
+                case ToolReferenceBlock():
+                    yield self._loaded(block.tool_name)
                 case TextBlock():
                     yield block.text
                 case _ if block.type in ASSISTANT_BLOCKS:
                     raise _misplaced(block, place)
                 case _:
                     yield Image(0, param=place, error=_misplaced(block, place))
+
+    def _loaded(self, name: str) -> str:
+        """Describe a deferred tool where it is first loaded, so that the prompt before it stays."""
+        if not (tool := self._undescribed.pop(name, None)):
+            return name
+        described = {"name": name, "description": tool.description, "parameters": tool.parameters}
+        return f"You can now call this tool:\n{json.dumps(described, ensure_ascii=False)}"
 
     def _document(self, block: DocumentBlock, param: str) -> Iterable[str | Image]:
         source = block.source

@@ -116,7 +116,8 @@ class PromptBody(RequestBody):
         ignored = [name for name in HINTS if getattr(self, name)]
         ignored += ["output_config.task_budget"] if self.output_config.task_budget else []
         fields = self._thinking_fields(defaults, ignored) | self._tool_fields(ignored)
-        messages = HistoryReader(ignored).read(self.system, self.messages)
+        deferred = {tool.name: tool for tool in fields["tools"] if tool.is_deferred}
+        messages = HistoryReader(ignored, deferred).read(self.system, self.messages)
         prefilled = self.messages[-1].role == "assistant" and _keep_prefill(messages)
         if not messages:
             raise invalid("messages", "They have no content")
@@ -152,13 +153,17 @@ class PromptBody(RequestBody):
 
     def _tool_fields(self, ignored: list[str]) -> dict[str, Any]:
         tools = []
+        # Without a tool of the client's that finds them, deferred ones could never be loaded.
+        can_defer = any(t.type == "custom" and not t.defer_loading for t in self.tools)
+        can_defer &= not any(tool.type.startswith("tool_search") for tool in self.tools)
         for index, tool in enumerate(self.tools):
             param = f"tools[{index}]"
             if tool.type != "custom":  # Anthropic runs it, or only its models know its schema
                 ignored.append(param)
                 continue
-            tools.append(tool.to_tool(param))
-            ignored += [f"{param}.defer_loading"] if tool.defer_loading else []
+            defers = tool.defer_loading and can_defer and tool.name != self.tool_choice.name
+            tools.append(structs.replace(tool.to_tool(param), is_deferred=defers))
+            ignored += [f"{param}.defer_loading"] if tool.defer_loading and not defers else []
             ignored += [f"{param}.input_examples"] if tool.input_examples else []
         choice = self.tool_choice
         if choice.type != "tool":

@@ -102,6 +102,7 @@ class PromptBuilder:
     def _renderer(self, request: ChatRequest, quote: Quote) -> Callable[[], str]:
         # A model that is shown tools and then kept from them writes half a call.
         offered = request.tools if request.tool_choice != "none" else []
+        offered = [tool for tool in offered if not tool.is_deferred]
         history = History(self.dialect, quote)
         messages, tools = history.conversation(request.messages, offered)
         variables = self.dialect.thinking_arguments(request.reasoning_effort)
