@@ -8,8 +8,10 @@ from pydantic import BaseModel
 from gateway.errors import GatewayError
 from gateway.weights.architecture import GGUF_ARCHITECTURES, Architecture, cannot_import
 from gateway.weights.encoder import ENCODERS, Encoder
+from gateway.weights.encoder_tokenizer import EncoderTokenizer
 from gateway.weights.json_file import read_json
-from gateway.weights.sentence_modules import MODULE_FILES, SentenceModules
+from gateway.weights.sentence_modules import MODULE_FILES, SentenceModules, decoder_pooling
+from gateway.weights.tokenizer import tokenizer_metadata
 
 INDEX_FILE = "model.safetensors.index.json"
 DESCRIPTION_FILES = [
@@ -71,6 +73,15 @@ class Checkpoint:
         self.folder = folder
         self.architecture = _architecture(folder)
         self.weight_names = weight_names(folder)
+
+    def check_description(self) -> None:
+        """Refuse all that can be refused without the weights."""
+        architecture = self.architecture
+        if isinstance(architecture, Architecture):
+            tokenizer_metadata(self.folder, architecture.vocab_size)
+            decoder_pooling(self.folder)
+        else:
+            EncoderTokenizer.read(self.folder).metadata(architecture.vocab_size, lowercases=False)
 
     def complete(self) -> Self:
         """Return this checkpoint, or raise if any of its weights are missing."""

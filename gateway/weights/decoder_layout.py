@@ -10,6 +10,7 @@ from gateway.weights.checkpoint import Checkpoint
 from gateway.weights.keys import Metadata
 from gateway.weights.qwen_reranker import as_reranker, is_qwen_reranker
 from gateway.weights.sampling import sampling_metadata
+from gateway.weights.sentence_modules import decoder_pooling
 from gateway.weights.tensors import Tensor, Values, stored_tensors
 from gateway.weights.tokenizer import tokenizer_metadata
 
@@ -22,13 +23,17 @@ def decoder_layout(
         **tokenizer_metadata(checkpoint.folder, architecture.vocab_size),
         **sampling_metadata(checkpoint.folder),
     }
-    tensors = _tensors(checkpoint, architecture)
+    if pooling := decoder_pooling(checkpoint.folder):
+        metadata[f"{architecture.name}.pooling_type"] = pooling
+    tensors = _tensors(checkpoint, architecture, embeds=bool(pooling))
     if architecture.name == "qwen3" and is_qwen_reranker(checkpoint.folder):
         return as_reranker(metadata, tensors)
     return metadata, tensors
 
 
-def _tensors(checkpoint: Checkpoint, architecture: Architecture) -> dict[str, Tensor]:
+def _tensors(
+    checkpoint: Checkpoint, architecture: Architecture, *, embeds: bool
+) -> dict[str, Tensor]:
     names = gguf.get_tensor_name_map(
         gguf.MODEL_ARCH[architecture.name.upper()], architecture.num_hidden_layers
     )
@@ -41,7 +46,7 @@ def _tensors(checkpoint: Checkpoint, architecture: Architecture) -> dict[str, Te
         rotated = architecture.name == "llama" and name.split(".")[-2] in ("attn_q", "attn_k")
         tensors[name] = _in_pairs(tensor, architecture.head_size) if rotated else tensor
     # Without an output matrix llama.cpp uses the embeddings, whether or not they are tied.
-    if "output.weight" not in tensors and not architecture.tie_word_embeddings:
+    if "output.weight" not in tensors and not (architecture.tie_word_embeddings or embeds):
         raise GatewayError("it has no lm_head.weight, and its embeddings are not tied")
     return tensors
 

@@ -191,7 +191,8 @@ class _Preparation:
         path = hub_import_path(snapshot.folder, quantization)
         if not path.exists():
             snapshot.fetch(DESCRIPTION_FILES)
-            checkpoint = Checkpoint(snapshot.folder)  # refuses what it must before the weights come
+            checkpoint = Checkpoint(snapshot.folder)
+            checkpoint.check_description()
             if checkpoint.lacks_modules and not snapshot.report:  # transformers leaves them out
                 raise GatewayError("only the hub can tell how it is pooled")
             weights = snapshot.fetch(checkpoint.weight_names)

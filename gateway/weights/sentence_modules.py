@@ -51,9 +51,7 @@ class SentenceModules:
         kinds = _module_kinds(folder)
         if kinds and kinds not in ([["Transformer"]] if encoder.ranks else EMBEDDERS):
             raise _cannot_reproduce(f"its modules are {', '.join(kinds)}")
-        prompts = read_optional_json(folder / PROMPTS, _Prompts)
-        if prompts.prompts.get(prompts.default_prompt_name or ""):
-            raise _cannot_reproduce("it puts a default prompt before each text")
+        _check_no_prompt(folder)
         transformer = read_optional_json(folder / TRANSFORMER, _Transformer)
         tokenizer = read_optional_json(folder / "tokenizer_config.json", _TokenizerConfig)
         length = transformer.max_seq_length or tokenizer.model_max_length or encoder.positions
@@ -66,6 +64,22 @@ class SentenceModules:
     def metadata(self) -> Metadata:
         pooling = {"bert.pooling_type": self.pooling} if self.pooling else {}
         return {INPUT_LENGTH_KEY: self.length, **pooling}
+
+
+def decoder_pooling(folder: Path) -> int:
+    """Return the pooling type of a language model that is an embedder, or else 0."""
+    if "Pooling" not in (kinds := _module_kinds(folder)):
+        return 0
+    if kinds not in EMBEDDERS:
+        raise _cannot_reproduce(f"its modules are {', '.join(kinds)}")
+    _check_no_prompt(folder)
+    return _pooling(folder)
+
+
+def _check_no_prompt(folder: Path) -> None:
+    prompts = read_optional_json(folder / PROMPTS, _Prompts)
+    if prompts.prompts.get(prompts.default_prompt_name or ""):
+        raise _cannot_reproduce("it puts a default prompt before each text")
 
 
 def _module_kinds(folder: Path) -> list[str]:

@@ -67,6 +67,7 @@ def tokenizer_metadata(folder: Path, vocab_size: int) -> dict[str, Any]:
     merges = [
         pair if isinstance(pair, str) else " ".join(pair) for pair in tokenizer.model["merges"]
     ]
+    first, last = _framing(tokenizer.post_processor, config, tokens)
     return {
         "tokenizer.ggml.model": "gpt2",
         "tokenizer.ggml.pre": pre_tokenizer,
@@ -74,9 +75,10 @@ def tokenizer_metadata(folder: Path, vocab_size: int) -> dict[str, Any]:
         "tokenizer.ggml.token_type": types,
         "tokenizer.ggml.merges": merges,
         **_chat_template(folder, config),
-        **_framing(tokenizer.post_processor, config),
+        "tokenizer.ggml.add_bos_token": bool(first),
+        "tokenizer.ggml.add_eos_token": bool(last),
         NFC_KEY: tokenizer.normalizer is not None,
-        **_special_token_ids(folder, config, tokens),
+        **_special_token_ids(folder, config, tokens, last),
     }
 
 
@@ -136,25 +138,31 @@ def _chat_template(folder: Path, config: _TokenizerConfig) -> dict[str, str]:
     return {"tokenizer.chat_template": template} if template else {}
 
 
-def _framing(post_processor: dict[str, Any] | None, config: _TokenizerConfig) -> dict[str, bool]:
-    """Return whether raw text gets BOS before it and EOS after it, all that GGUF can express."""
+def _framing(
+    post_processor: dict[str, Any] | None, config: _TokenizerConfig, tokens: list[str]
+) -> tuple[str | None, str | None]:
+    """Return the tokens that raw text gets before and after it, all that GGUF can express."""
     steps = (post_processor or {}).get("processors", [post_processor or {}])
     pieces = [piece for step in steps for piece in step.get("single", [])]
     names = [piece.get("SpecialToken", {}).get("id") for piece in pieces] or [None]
-    bos, eos = (_content(token) for token in (config.bos_token, config.eos_token))
-    if len(names) > 3 or names[0] not in (None, bos) or names[-1] not in (None, eos):
-        raise cannot_import("a tokenizer that frames a text in tokens other than BOS and EOS")
-    return {
-        "tokenizer.ggml.add_bos_token": bool(names[0]),
-        "tokenizer.ggml.add_eos_token": bool(names[-1]),
-    }
+    first, last = names[0], names[-1]
+    if (
+        len(names) > 3
+        or first not in (None, _content(config.bos_token))
+        or last not in (None, *tokens)
+    ):
+        raise cannot_import("a tokenizer that frames a text in more than BOS and one end token")
+    return first, last
 
 
 def _content(token: str | _AddedToken | None) -> str | None:
     return token.content if isinstance(token, _AddedToken) else token
 
 
-def _special_token_ids(folder: Path, config: _TokenizerConfig, tokens: list[str]) -> dict[str, int]:
+def _special_token_ids(
+    folder: Path, config: _TokenizerConfig, tokens: list[str], appended: str | None
+) -> dict[str, int]:
+    """llama.cpp appends only the EOS, so an `appended` token becomes it, as in its converter."""
     ids = {}
     for variable, key in SPECIAL_TOKEN_KEYS.items():
         if (text := _content(getattr(config, variable))) is not None and text in tokens:
@@ -165,6 +173,7 @@ def _special_token_ids(folder: Path, config: _TokenizerConfig, tokens: list[str]
     stops = read_json(file if file.exists() else folder / "config.json", _GenerationConfig)
     listed = [stops.eos_token_id] if isinstance(stops.eos_token_id, int) else stops.eos_token_id
     candidates = [ids.get(SPECIAL_TOKEN_KEYS["eos_token"], -1), *(listed or [])]
+    candidates = [tokens.index(appended), *candidates] if appended else candidates
     ends = list(dict.fromkeys(token for token in candidates if 0 <= token < len(tokens)))
     keys = [f"tokenizer.ggml.{name}_token_id" for name in ("eos", "eot", "eom")]
     if not 0 < len(ends) <= len(keys):

@@ -11,6 +11,7 @@ import torch
 import transformers
 from hypothesis import given
 from hypothesis import strategies as st
+from tokenizers.processors import TemplateProcessing
 
 from gateway import ChatRequest, GatewayError, Message, ModelEntry
 from gateway.chat.prompt.builder import PromptBuilder
@@ -18,10 +19,12 @@ from gateway.chat.prompt.template import ChatTemplate
 from gateway.engines.llamacpp.context import ContextSize, LlamaContext
 from gateway.engines.llamacpp.model import LlamaModel
 from gateway.engines.llamacpp.vocabulary import LlamaVocabulary
+from gateway.neutral.requests import EmbedRequest
 from gateway.runtime.runner import Span
 from gateway.weights.prepare import is_prepared, prepare_gguf
 from tests.support import tiny
 from tests.support.engine import load, request, run
+from tests.support.retrieval_models import add_modules
 
 TEXTS = [
     "It's 2024, and I'LL pay $1,234.50 for   3 cafés (cafe\u0301s).",
@@ -168,3 +171,24 @@ def test_a_split_gguf_answers_as_the_whole_does(tmp_path, tiny_checkpoint):
     last.unlink()
     with pytest.raises(GatewayError, match=last.name):
         load(first)
+
+
+def test_an_embedder_that_appends_a_token_other_than_its_eos_agrees_with_transformers(tmp_path):
+    """As Qwen3-Embedding is saved: with no output layer, and pooled by its last token."""
+    model = transformers.AutoModel.from_pretrained(tiny.make_checkpoint(tmp_path / "whole"))
+    tokenizer, folder = tiny.make_tokenizer("qwen3"), tmp_path / "embedder"
+    last = tokenizer.pad_token
+    assert last != tokenizer.eos_token
+    tokenizer.backend_tokenizer.post_processor = TemplateProcessing(
+        single=f"$A {last}", special_tokens=[(last, tokenizer.pad_token_id)]
+    )
+    model.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    tiny.edit_json(folder / "config.json", architectures=["Qwen3ForCausalLM"])
+    add_modules(folder, pooling="lasttoken")
+    with load(folder) as adapter:
+        adapter.submit(adapter.prepare(EmbedRequest(id="", inputs=["Hello world"])))
+        ours = np.frombuffer(adapter.step()[0].vectors[0], np.float32)
+    with torch.no_grad():
+        states = model.float()(**tokenizer("Hello world", return_tensors="pt")).last_hidden_state
+    assert ours @ torch.nn.functional.normalize(states[0, -1], dim=0).numpy() > 0.999

@@ -1,5 +1,6 @@
 """`pull`, `models` and `rm` against a hub on loopback, in this process."""
 
+import json
 import os
 import re
 import subprocess
@@ -126,6 +127,15 @@ def test_what_the_hub_s_cache_already_has_needs_no_network(hub):
     hub.asked.clear()
     assert is_prepared(ModelEntry(id="a", source=f"{SOURCE}/m-Q8_0.gguf"))
     assert (last_byte(f"{SOURCE}/m-Q8_0.gguf"), hub.asked) == (b"8", [])
+
+
+def test_a_tokenizer_is_refused_before_the_weights_come(hub, gateway, tiny_checkpoint):
+    hub.files = checkpoint_files(tiny_checkpoint)
+    rules = json.loads(hub.files["tokenizer.json"]) | {"normalizer": {"type": "Lowercase"}}
+    hub.files["tokenizer.json"] = json.dumps(rules).encode()
+    with pytest.raises(SystemExit, match="a tokenizer unlike"):
+        gateway("pull", SOURCE)
+    assert not [path for path in hub.asked if path.endswith(".safetensors")]
 
 
 def test_an_import_is_on_disk_once(hub, gateway, tmp_path, tiny_checkpoint):
