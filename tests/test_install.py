@@ -38,3 +38,21 @@ def test_a_build_shows_its_progress_and_its_failure(capsys):
     with pytest.raises(SystemExit, match="no such header"):
         SCRIPT["follow"]([sys.executable, "-c", build], {})
     assert [line.split()[0] for line in capsys.readouterr().err.splitlines()] == ["25%", "50%"]
+
+
+@pytest.mark.parametrize(
+    ("built_for", "flags", "suits"),
+    [
+        ("AVX2 FMA", "avx2 fma avx512f", True),
+        ("AVX2 AVX512 AVX512_VBMI", "avx2 avx512f", False),
+        ("SSE3", "avx2", False),
+        ("NEON MATMUL_INT8", "asimd", False),
+        ("NEON DOTPROD", "", True),  # macOS lists no flags
+    ],
+)
+def test_a_wheel_must_need_nothing_that_this_cpu_lacks(built_for, flags, suits):
+    build, check = " | ".join(f"{name} = 1" for name in built_for.split()), SCRIPT["suits_cpu"]
+    with patch.dict(
+        check.__globals__, cpu_flags=lambda: set(flags.split()), has_compiler=lambda: 1
+    ):
+        assert check(f"CPU : {build} |") == suits
