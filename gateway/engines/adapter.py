@@ -22,6 +22,9 @@ class ModelDetails(Struct, frozen=True, kw_only=True):
     device: str | None = None
     offloaded_layers: int | None = None
     context: int | None = None
+    trained_context: int | None = None
+    affordable_context: int | None = None
+    """About the longest context that the memory which was free at its load could hold."""
     capabilities: tuple[str, ...] = ("chat",)
     """A request is sent only to an adapter that lists what it needs."""
     memory: int = 0

@@ -12,6 +12,7 @@ from fastapi import Request as HttpRequest
 
 from gateway.access.demand import Demand
 from gateway.api.core.answers import Answered, Answering, Envelope
+from gateway.api.core.context_advice import ContextAdvice
 from gateway.api.core.defaults import with_sampling
 from gateway.api.core.logprobs import within_bound
 from gateway.api.core.options import Options
@@ -21,6 +22,7 @@ from gateway.api.core.replies import replying, takes_any_text
 from gateway.api.core.services import Services
 from gateway.api.core.transport.disconnect import while_connected
 from gateway.api.core.visit import visit
+from gateway.chat.length import TOO_LONG
 from gateway.config.entry import ModelEntry
 from gateway.config.settings import Config, Moderation
 from gateway.errors import GatewayError
@@ -38,6 +40,7 @@ Result = TypeVar("Result", bound=Ending)
 class Pipeline:
     def __init__(self, services: Services) -> None:
         self._services = services
+        self._advice = ContextAdvice()
 
     @property
     def config(self) -> Config:
@@ -73,6 +76,9 @@ class Pipeline:
                 generating = self._generate(http, entry, request, options, passage)
                 answer = await stack.enter_async_context(generating)
             except GatewayError as error:
+                if error.code == TOO_LONG:
+                    known = self._services.manager.catalogue.known(entry)
+                    self._advice.give(entry, known, error.message)
                 text = passage.replies.get(error.code or "")
                 if not (text and takes_any_text(request)):
                     raise

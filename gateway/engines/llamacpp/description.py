@@ -48,8 +48,6 @@ class Description:
         Each respects the entry's explicit settings, and holds at least one whole context.
         """
         entry, context = self.entry, self.context
-        if self.pooling:
-            return [Pool(context, entry.parallel, entry.parallel)]
         # Spare slots hold finished conversations, but each costs a recurrent model a state.
         slots = min(entry.parallel * (2 if self.model.is_recurrent else 4), self.model.most_slots)
         pools = [Pool(entry.kv_tokens or 2 * context, min(entry.parallel, slots), slots)]

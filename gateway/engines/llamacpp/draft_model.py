@@ -145,20 +145,24 @@ class DraftModel:
         return np.pad(row, (0, self._real_size - len(row)), constant_values=-np.inf)
 
 
-def draft_memory(path: Path, real: Description, pool: Pool) -> int:
-    """Estimate a draft model's bytes, or refuse it if it does not suit the real model."""
+def draft_memory(path: Path, real: Description, pool: Pool) -> tuple[int, int]:
+    """Estimate a draft model's bytes, and those of one layer's cells for every slot.
+
+    It is refused if it does not suit the real model.
+    """
     with closing(LlamaModel(path, [], None, lambda _: None, header_only=True)) as model:
         described = DraftDescription(model, real, pool)
         described.check()
         size = described.size
         buffers = dry_run(model, size.params(threads=1))
-        return int(
+        memory = int(
             llama_cpp.llama_model_size(model.handle)
             + model.vocabulary_size * (200 + 4 * size.slots)  # its tokenizer, and logits
             + buffers.cell * size.cells
             + buffers.state * (size.slots + 1)
             + buffers.compute
         )
+        return memory, int(buffers.layer_cell * size.cells * (size.slots + 1))
 
 
 def _spellings(model: LlamaModel) -> dict[int, str]:

@@ -67,6 +67,16 @@ def test_metal_gets_its_scratch_only_where_it_is_cheap(surveys):
     assert (tight.pool.cells, tight.shortfall) == (16_384, 0)
 
 
+def test_metal_gathers_in_f16_whatever_the_cells_are(tmp_path):
+    def scratch(**keys):
+        found = paper_survey(tmp_path, "Qwen3-0.6B", **keys)
+        plain, metal = (planned(found, paper_gpu(96, is_metal=each)) for each in (False, True))
+        return metal.on_gpus[0] - plain.on_gpus[0]
+
+    assert scratch(kv_type="q8_0") == pytest.approx(scratch(), 1e-3)
+    assert scratch(pooling="last") == pytest.approx((8192 + 256) * 33 * 8 * 128 * 4, 1e-3)
+
+
 def test_keys_that_are_set_win(tmp_path):
     found = paper_survey(tmp_path, "Qwen3.5-27B", kv_tokens=40_000, parallel=8)
     plan = planned(found, paper_gpu(8), gpu_layers=60)

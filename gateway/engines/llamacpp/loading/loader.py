@@ -19,7 +19,7 @@ from gateway.engines.llamacpp.draft_model import DraftDescription, DraftModel
 from gateway.engines.llamacpp.generator import Generator
 from gateway.engines.llamacpp.kernels.binding import InstructionSet
 from gateway.engines.llamacpp.kernels.choice import switch_on
-from gateway.engines.llamacpp.loading.planner import Gpu, LoadPlan, make_plan
+from gateway.engines.llamacpp.loading.planner import Gpu, LoadPlan, affordable_cells, make_plan
 from gateway.engines.llamacpp.loading.survey import Survey, gather_rows
 from gateway.engines.llamacpp.model import LlamaModel
 from gateway.engines.llamacpp.retrieval.embedder import Embedder
@@ -94,8 +94,10 @@ def _tighter(gpu: Gpu, planned: int) -> Gpu:
 
 def _details(surveyed: Survey, plan: LoadPlan, devices: list[Device]) -> ModelDetails:
     used = _in_use(plan, devices) or devices
+    cells = affordable_cells(surveyed.footprint, plan, _gpus(devices), host_memory())
     return structs.replace(
         surveyed.details,
+        affordable_context=cells or None,
         device=", ".join(device.description for device in used),
         offloaded_layers=sum(plan.layers),
         cpu_layers=plan.cpu_layers if plan.layers else 0,

@@ -39,6 +39,10 @@ class Footprint:
     process: int
     companions: int = 0
     """The projector, the draft model and the LoRA, which go on the first device."""
+    to_f16: float = 1
+    """How much larger a cell is in F16, in which Metal gathers any type of cell."""
+    draft_scratch: int = 0
+    """What Metal's gathering takes in the draft model's context."""
 
     @property
     def weights(self) -> int:
@@ -126,6 +130,15 @@ def make_plan(
     if need > host.total:
         raise GatewayError(_fits_nowhere(footprint, chosen, need, host))
     return replace(chosen, shortfall=planner.shortfall(pools[0], host))
+
+
+def affordable_cells(footprint: Footprint, plan: LoadPlan, gpus: list[Gpu], host: Memory) -> int:
+    """Estimate the largest pool that would fit where this plan has its layers."""
+    cell = sum(layer.cell for layer in footprint.layers)
+    spare = host.free - plan.on_host
+    if any(plan.layers):
+        spare = sum(gpu.usable for gpu in gpus) - sum(plan.on_gpus)
+    return plan.pool.cells + int(max(spare, 0) / cell) if cell else 0
 
 
 class _Planner:
@@ -221,8 +234,10 @@ class _Planner:
 
     def _scratch(self, pool: Pool) -> int:
         """Return the bytes of Metal's gathering scratch: one layer's cells for every slot."""
-        cell = max(layer.cell for layer in self._footprint.layers)
-        return int(cell * pool.cells * (pool.slots + 1)) if pool.gathers_rows else 0
+        footprint = self._footprint
+        cell = max(layer.cell for layer in footprint.layers) * footprint.to_f16
+        scratch = int(cell * pool.cells * (pool.slots + 1)) + footprint.draft_scratch
+        return scratch if pool.gathers_rows else 0
 
 
 def _fits_nowhere(footprint: Footprint, plan: LoadPlan, need: int, host: Memory) -> str:

@@ -29,6 +29,7 @@ from gateway.weights.sampling import recommended_sampling
 
 PROCESS_BYTES = 80 * 10**6
 BYTES_A_VOCABULARY_TOKEN = 700  # its tokenizers
+F16_OVER_Q8_0 = 64 / 34  # the bytes of 32 values
 RECURRENT = re.compile(r"ssm_|shortconv|time_mix")
 NO_GATHERING = "LLAMA_KV_ROWS_DISABLE"
 
@@ -64,23 +65,34 @@ def survey(entry: ModelEntry, files: ModelFiles, device: Device, *, offloaded: b
         projector = _projector(described, files)
         files = files if projector else replace(files, projector=None)
         buffers, outputs = _buffers(described, projector, offloaded=offloaded)
-        pools = described.pools(buffers.state)
+        pools = [_embedder_pool(described)] if described.pooling else described.pools(buffers.state)
         companions = projector.memory if projector else 0
         companions += lora_memory(files.lora, header) if files.lora else 0
-        companions += draft_memory(files.draft, described, pools[0]) if files.draft else 0
+        draft, gathered = draft_memory(files.draft, described, pools[0]) if files.draft else (0, 0)
+        to_f16 = F16_OVER_Q8_0 if entry.kv_type == "q8_0" and not described.pooling else 1
         layers, embeddings, tied = _layers(header, model.layers - 1, buffers)
         process = PROCESS_BYTES + model.vocabulary_size * (BYTES_A_VOCABULARY_TOKEN + 4 * outputs)
         process += own_tokenizer_memory(model)
         details = ModelDetails(
             weights=files.label,
             context=described.context,
+            trained_context=model.trained_context,
             capabilities=described.capabilities(sees=bool(files.projector)),
             sampling=recommended_sampling(model.metadata),
             family=described.dialect.family.name if described.dialect else None,
             tool_format=described.dialect.tool_format if described.dialect else None,
             tokenizer=model.tokenizer_config,
         )
-    footprint = Footprint(layers, embeddings, tied, buffers.compute, process, companions)
+    footprint = Footprint(
+        layers,
+        embeddings,
+        tied,
+        buffers.compute,
+        process,
+        companions + draft,
+        to_f16,
+        int(gathered * to_f16),
+    )
     is_packable = any(tensor.kind in PACKED_KINDS for tensor in header.tensors.values())
     return Survey(files, details, footprint, pools, model.is_repacked, is_packable, projector)
 
@@ -91,6 +103,11 @@ def gather_rows(wanted: bool) -> None:
         os.environ.pop(NO_GATHERING, None)
     else:
         os.environ[NO_GATHERING] = "1"
+
+
+def _embedder_pool(described: Description) -> Pool:
+    params = embedding_params(described, threads=1)
+    return Pool(params.n_ctx, described.entry.parallel, params.n_seq_max)
 
 
 def _buffers(
