@@ -41,7 +41,7 @@ def add_config(parser: argparse.ArgumentParser) -> None:
     origin.add_argument(
         "--model",
         metavar="SOURCE",
-        help="one model and no file: a path, OWNER/REPO[:QUANTIZATION] or a hub address",
+        help="one model, no file: a path, OWNER/REPO[:QUANTIZATION], a hub address or ollama:NAME",
     )
 
 
@@ -56,7 +56,7 @@ def named_entry(config: Config, name: str | None) -> ModelEntry:
     """Find an entry by id, alias or source. A source that no entry has gets a new entry."""
     if name is None or any(name in entry.names for entry in config.models):
         return config.entry(name)
-    if "/" not in name and not os.path.lexists(name):
+    if not {"/", ":"} & set(name) and not os.path.lexists(name):
         return config.entry(name)  # its error lists the entries
     asked = single_model_config(name).entry(None)
     return next((entry for entry in config.models if entry.source == asked.source), asked)

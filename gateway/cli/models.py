@@ -2,11 +2,14 @@
 
 import argparse
 
+from pydantic import ValidationError
+
 from gateway import logs
 from gateway.cli.arguments import Commands, add_config, command, named_entry, read_config
 from gateway.config.entry import ModelEntry
+from gateway.config.ollama import OLLAMA_PREFIX, find_pulled, pulled_models
 from gateway.engines.registry import adapter_class, engine_names
-from gateway.errors import GatewayError
+from gateway.errors import GatewayError, field_path
 from gateway.progress import in_units, progress_bars
 
 NAME = "an entry's id, or a source as --model takes it"
@@ -103,9 +106,18 @@ def _sources(entry: ModelEntry) -> list[ModelEntry]:
 
 
 def _unlisted(entries: list[ModelEntry]) -> list[ModelEntry]:
-    """Return entries for the GGUFs that were pulled by name, or for another models.json."""
+    """Return entries for the GGUFs that were pulled by name, elsewhere or by Ollama."""
     from gateway.weights.pulls import all_pulls
 
     listed = {str(each.hub_name) for entry in entries for each in _sources(entry)}
     ggufs = (pull.source for pull in all_pulls() if pull.weights.suffix.lower() == ".gguf")
-    return [ModelEntry(id=source[-256:], source=source) for source in sorted({*ggufs} - listed)]
+    named = {model.name for entry in entries if (model := find_pulled(entry.source))}
+    of_ollama = [OLLAMA_PREFIX + name for name in pulled_models() if name not in named]
+    found = []
+    for source in [*sorted({*ggufs} - listed), *of_ollama]:
+        try:
+            found.append(ModelEntry(id=source[-256:], source=source))
+        except ValidationError as error:
+            mistake = error.errors()[0]
+            print(f"{source}: {field_path(mistake['loc'])}: {mistake['msg']}")
+    return found

@@ -18,8 +18,10 @@ from pydantic import (
 )
 
 from gateway.config.hub_name import HUB_PREFIX, HubName, could_be_repository, is_address
+from gateway.config.ollama import OLLAMA_PREFIX, find_pulled
 from gateway.config.quantizations import QUANTIZATIONS, unknown_quantization
 from gateway.config.traits import engine_traits
+from gateway.errors import GatewayError
 from gateway.sampling.settings import Sampling
 
 BUILTIN_PREFIX = "builtin:"
@@ -54,6 +56,7 @@ class Defaults(Section):
 
     system: str | None = Field(None, min_length=1)
     max_tokens: int | None = Field(None, ge=1, lt=2**63)
+    stop: list[Annotated[str, Field(min_length=1, max_length=256)]] = Field([], max_length=32)
     reasoning_effort: Effort | None = None
     thinking_budget: int | None = Field(None, ge=0, lt=2**63)
     chat_template_kwargs: dict[str, JsonValue] = {}
@@ -185,6 +188,17 @@ class ModelEntry(Section):
             return ["cpu"]
         return self.backends or list(engine_traits(self.engine).default_backends)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _with_ollamas_parameters(cls, keys: Any) -> Any:
+        source = keys.get("source") if isinstance(keys, dict) else None
+        if not (isinstance(source, str) and (model := find_pulled(source))):
+            return keys
+        try:
+            return model.under(keys)
+        except GatewayError:
+            return keys  # its load says what is wrong, and the other entries still serve
+
     @field_validator("chat_template")
     @classmethod
     def _check_is_source(cls, source: str | None) -> str | None:
@@ -203,6 +217,8 @@ class ModelEntry(Section):
             if source not in traits.builtin_sources:
                 listed = ", ".join(traits.builtin_sources) or "none"
                 raise ValueError(f"the built-in sources of the engine {engine} are: {listed}")
+            return source
+        if source.startswith(OLLAMA_PREFIX):
             return source
         folder = info.context["folder"] if info.context else Path()
         if traits.reads_hub and _names_hub(source, folder):
@@ -241,6 +257,8 @@ class ModelEntry(Section):
                 own, named = getattr(self, key), getattr(name, key)
                 if own and named and own != named:
                     raise ValueError(f"{key} is {own}, but source names {named}")
+        if self.quantization and self.source.startswith(OLLAMA_PREFIX):
+            raise ValueError("quantization does not apply to Ollama's models: their tag names it")
         if self.template and (held := self.template.hub_name) and not held.is_template:
             raise ValueError("chat_template must name a .jinja or .json file in its repository")
         if self.backends and "rpc" in self.backends and not self.rpc_servers:
@@ -262,7 +280,8 @@ def _names_hub(source: str, folder: Path) -> bool:
 
 def _files_of(source: str) -> list[Path]:
     """Return the local files of a source whose change means new weights."""
-    files = [Path(source)]
+    pulled = find_pulled(source)
+    files = [pulled.manifest if pulled else Path(source)]
     if os.path.isdir(source):  # noqa: PTH112 (Path raises on a name that is too long)
         files = sorted(each for each in files[0].glob("*") if each.suffix in MODEL_SUFFIXES)
     return list(filter(os.path.exists, files))

@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from gateway.config.entry import BUILTIN_PREFIX, MAX_ID, ModelEntry
 from gateway.config.hub_name import HUB_PREFIX, is_address
+from gateway.config.ollama import OLLAMA_PREFIX, OllamaModel, advice_on_name, find_pulled
 from gateway.config.settings import Config, Moderation, first_repeated
 from gateway.config.traits import engine_traits
 from gateway.errors import GatewayError, field_path
@@ -41,6 +42,8 @@ def load_config(path: str | Path | None = None) -> Config:
 
 def single_model_config(source: str, engine: str = "llama.cpp") -> Config:
     """Build a configuration of one model, whose id is the last part of its source."""
+    if not os.path.lexists(source) and "/" not in source and find_pulled(OLLAMA_PREFIX + source):
+        source = OLLAMA_PREFIX + source
     config = _config_of(source, engine, origin="--model")
     _require(config.models[0].source)
     return config
@@ -73,8 +76,10 @@ def with_prefilter(config: Config, name: str) -> Config:
 
 
 def _require(source: str) -> None:
-    if not (source.startswith((HUB_PREFIX, BUILTIN_PREFIX)) or Path(source).exists()):
-        raise GatewayError(f"{source} does not exist. A hub model is written hf:OWNER/REPO.")
+    if source.startswith(OLLAMA_PREFIX):
+        OllamaModel.find(source.removeprefix(OLLAMA_PREFIX))
+    elif not (source.startswith((HUB_PREFIX, BUILTIN_PREFIX)) or Path(source).exists()):
+        raise GatewayError(f"{source} does not exist. {advice_on_name(source)}.")
 
 
 def _classifier_named(name: str, config: Config) -> ModelEntry:
@@ -104,6 +109,8 @@ def _config_of(source: str, engine: str, origin: str) -> Config:
     if hub := located.hub_name:
         name = Path(str(replace(hub, revision=None))).name
         aliases = [source] if len(source) <= MAX_ID else []  # clients ask for what was typed
+    elif source.startswith(OLLAMA_PREFIX):
+        name = source.removeprefix(OLLAMA_PREFIX)[-MAX_ID:] or "model"
     return validated(name.removesuffix(".gguf"), aliases=aliases)
 
 

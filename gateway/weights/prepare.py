@@ -8,6 +8,7 @@ from pathlib import Path
 
 from gateway.config.entry import ModelEntry
 from gateway.config.hub_name import HubName
+from gateway.config.ollama import OLLAMA_PREFIX, OllamaModel
 from gateway.config.quantizations import DEFAULT_QUANTIZATION
 from gateway.errors import GatewayError
 from gateway.progress import Report
@@ -68,10 +69,19 @@ def prepare_files(
         for each in (entry.projector, entry.draft, entry.lora_source)
     )
     preparation.record()
+    if pulled := _of_ollama(entry):
+        lora = lora or pulled.blobs.get("adapter")
+        if pulled.unused:
+            logger.warning("%s: these have no effect here: %s", entry.id, ", ".join(pulled.unused))
     imported_as = None
     if model.is_relative_to(cache_folder()):
         imported_as = (entry.hub_name or entry).quantization or DEFAULT_QUANTIZATION
     return ModelFiles(model, projector or found, not projector, draft, lora, imported_as, template)
+
+
+def _of_ollama(entry: ModelEntry) -> OllamaModel | None:
+    is_ollamas = entry.source.startswith(OLLAMA_PREFIX)
+    return OllamaModel.find(entry.source.removeprefix(OLLAMA_PREFIX)) if is_ollamas else None
 
 
 def prepare_gguf(entry: ModelEntry, report: Report) -> Path:
@@ -110,6 +120,8 @@ def _is_on_disk(entry: ModelEntry) -> bool:
             return bool(ggufs) or hub_import_path(snapshot.folder, name.quantization).exists()
         except GatewayError:  # the hub may have what its cache lacks
             return False
+    if pulled := _of_ollama(entry):
+        return pulled.weights.exists()
     folder, ggufs = local_ggufs(Path(entry.source), entry.quantization)
     return (
         bool(ggufs) or local_import_path(Checkpoint(folder).complete(), entry.quantization).exists()
@@ -139,6 +151,8 @@ class _Preparation:
         if name := entry.hub_name:
             pull = self._from_hub(name, self._fetch)
             return pull.weights, pull.projector
+        if pulled := _of_ollama(entry):
+            return pulled.weights, pulled.blobs.get("projector")
         folder, ggufs = local_ggufs(Path(entry.source), entry.quantization)
         if ggufs:
             found = folder / ggufs.projector if ggufs.projector else None

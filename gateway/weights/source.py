@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from gateway.config.ollama import advice_on_name
 from gateway.errors import GatewayError
 from gateway.weights.checkpoint import INDEX_FILE
 from gateway.weights.variants import choose_model, choose_projector, models_among, part_names
@@ -46,7 +47,10 @@ def whole(name: str, names: list[str], place: str) -> list[str]:
 def local_ggufs(path: Path, quantization: str | None) -> tuple[Path, Ggufs | None]:
     """Return a local source's folder and its GGUFs, which are None for a checkpoint."""
     if not path.exists():
-        raise GatewayError(f"{path} does not exist")
+        raise GatewayError(
+            f"{path} does not exist"
+            + (f". {advice_on_name(path.name)}" if ":" in path.name else "")
+        )
     if path.suffix == ".safetensors":
         raise GatewayError(f"{path} is only part of a checkpoint. Name its folder")
     if path.is_dir():

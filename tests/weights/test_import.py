@@ -185,7 +185,7 @@ def test_an_embedder_that_appends_a_token_other_than_its_eos_agrees_with_transfo
     model.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     tiny.edit_json(folder / "config.json", architectures=["Qwen3ForCausalLM"])
-    add_modules(folder, pooling="lasttoken")
+    add_modules(folder, {"pooling_mode": "lasttoken"})
     with load(folder) as adapter:
         adapter.submit(adapter.prepare(EmbedRequest(id="", inputs=["Hello world"])))
         ours = np.frombuffer(adapter.step()[0].vectors[0], np.float32)

@@ -52,6 +52,7 @@ def _chat_with_defaults(request: ChatRequest, defaults: Defaults) -> ChatRequest
         request,
         messages=messages,
         max_tokens=request.max_tokens or defaults.max_tokens,
+        stop=request.stop or defaults.stop,
         reasoning_effort=effort,
         thinking_budget=budget if request.thinking_budget is None else request.thinking_budget,
         template_arguments=arguments | request.template_arguments,

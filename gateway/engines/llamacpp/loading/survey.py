@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import llama_cpp
 
 from gateway.config.entry import ModelEntry
+from gateway.config.ollama import HUB_ADVICE, OLLAMA_PREFIX
 from gateway.engines.adapter import ModelDetails
 from gateway.engines.llamacpp.context import ContextSize
 from gateway.engines.llamacpp.description import Description
@@ -30,6 +31,8 @@ from gateway.weights.sampling import recommended_sampling
 PROCESS_BYTES = 80 * 10**6
 BYTES_A_VOCABULARY_TOKEN = 700  # its tokenizers
 F16_OVER_Q8_0 = 64 / 34  # the bytes of 32 values
+OLLAMAS_ARCHITECTURES = {"gptoss", "qwen25vl", "mllama", "olmo3", "glm4moelite", "glmocr"}
+OLLAMAS_TENSORS = ("v.", "mm.", "a.", "mtp.")
 RECURRENT = re.compile(r"ssm_|shortconv|time_mix")
 NO_GATHERING = "LLAMA_KV_ROWS_DISABLE"
 
@@ -52,6 +55,8 @@ def survey(entry: ModelEntry, files: ModelFiles, device: Device, *, offloaded: b
     if device.backend == "metal":
         gather_rows(False)  # the planner counts that scratch, for each pool
     header = read_header(files.model)
+    if entry.source.startswith(OLLAMA_PREFIX):
+        _check_not_ollamas_own(header)
     model = LlamaModel(
         files.model,
         [device],
@@ -76,6 +81,7 @@ def survey(entry: ModelEntry, files: ModelFiles, device: Device, *, offloaded: b
         details = ModelDetails(
             weights=files.label,
             context=described.context,
+            architecture=model.architecture,
             trained_context=model.trained_context,
             capabilities=described.capabilities(sees=bool(files.projector)),
             sampling=recommended_sampling(model.metadata),
@@ -103,6 +109,18 @@ def gather_rows(wanted: bool) -> None:
         os.environ.pop(NO_GATHERING, None)
     else:
         os.environ[NO_GATHERING] = "1"
+
+
+def _check_not_ollamas_own(header: GgufHeader) -> None:
+    """Refuse a layout that Ollama translates as it loads, and that llama.cpp does not read."""
+    architecture = header.metadata.get("general.architecture")
+    if architecture in OLLAMAS_ARCHITECTURES:
+        cause = f"its architecture is {architecture}"
+    elif any(name.startswith(OLLAMAS_TENSORS) for name in header.tensors):
+        cause = "it packs a vision, audio or draft model into the language model's file"
+    else:
+        return
+    raise GatewayError(f"only Ollama's own engine can load it, since {cause}. {HUB_ADVICE}")
 
 
 def _embedder_pool(described: Description) -> Pool:
