@@ -1,6 +1,7 @@
 import os
 import re
 
+import gguf
 import pytest
 from hypothesis import settings
 
@@ -28,6 +29,7 @@ def _private_folders(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         for name in [name for name in os.environ if re.match("GATEWAY_(?!TEST_)", name)]:
             patch.delenv(name)
+        patch.setenv("OLLAMA_MODELS", str(tmp_path_factory.mktemp("ollama")))
         patch.setenv("HF_HOME", HF_HOME)
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("GATEWAY_DATA_DIR", str(tmp_path_factory.mktemp("data")))
@@ -55,6 +57,13 @@ def tiny_hybrid(tmp_path_factory, tiny_gguf):
 @pytest.fixture(scope="session")
 def tiny_tokenizer():
     return tiny.make_tokenizer("qwen3")
+
+
+@pytest.fixture(scope="session")
+def gguf_tokenizer(tiny_gguf):
+    fields = gguf.GGUFReader(tiny_gguf).fields
+    keys = {key: field.contents() for key, field in fields.items() if "tokenizer.ggml" in key}
+    return keys | {"tokenizer.ggml.bos_token_id": keys["tokenizer.ggml.padding_token_id"]}
 
 
 @pytest.fixture(scope="session")

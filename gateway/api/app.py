@@ -14,6 +14,9 @@ from gateway.api.core.pipeline import Pipeline
 from gateway.api.core.services import Services
 from gateway.api.core.transport.errors import ERROR_RESPONSES, handle_errors
 from gateway.api.core.visit import Visits
+from gateway.api.ollama import generation as ollama
+from gateway.api.ollama import models as ollama_models
+from gateway.api.ollama.errors import OllamaErrors
 from gateway.api.openai import completions, embeddings, moderations, rerank, tokens
 from gateway.api.openai.chat import route as chat
 from gateway.api.openai.chat import stored
@@ -47,6 +50,8 @@ def build_app(services: Services) -> FastAPI:
         stored.routes(services.store),
         responses.routes(pipeline, services.store),
         messages.routes(pipeline),
+        ollama.routes(pipeline),
+        ollama_models.routes(services),
         completions.routes(pipeline),
         embeddings.routes(pipeline),
         rerank.routes(pipeline),
@@ -67,4 +72,5 @@ def build_app(services: Services) -> FastAPI:
     for middleware in (Cors, Visits):  # the last is the outermost
         app.add_middleware(middleware, services=services)
     app.add_middleware(MessagesErrors)
+    app.add_middleware(OllamaErrors)
     return app

@@ -22,6 +22,7 @@ class ModelDetails(Struct, frozen=True, kw_only=True):
     device: str | None = None
     offloaded_layers: int | None = None
     context: int | None = None
+    architecture: str | None = None
     trained_context: int | None = None
     affordable_context: int | None = None
     """About the longest context that the memory which was free at its load could hold."""

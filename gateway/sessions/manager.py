@@ -119,7 +119,10 @@ class SessionManager:
             for session in self.sessions:
                 entry, unused = session.entry, time.monotonic() - session.last_used
                 kept = entry.preload or config.is_prefilter(entry) or session.busy
-                idle = not kept and unused > (config.idle_seconds or math.inf)
+                limit = (
+                    config.idle_seconds if session.idle_seconds is None else session.idle_seconds
+                )
+                idle = not kept and limit is not None and unused > limit
                 if not config.serves(entry) and not session.holders:
                     session.unload(within=config.drain_seconds)
                 elif idle:

@@ -60,6 +60,8 @@ class Session:
         """Set when the load has succeeded or failed."""
         self.holders = 0
         self.last_used = time.monotonic()
+        self.idle_seconds: float | None = None
+        """Set by a request, in place of the server's."""
         self._config, self._reserve, self._on_change = config, reserve, on_change
         self._worker: WorkerProcess | None = None
         self._mailboxes = Mailboxes()

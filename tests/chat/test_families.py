@@ -8,7 +8,6 @@ import re
 from contextlib import ExitStack
 from dataclasses import dataclass
 
-import gguf
 import pytest
 
 from gateway import ChatRequest, Delta, Message
@@ -143,19 +142,12 @@ def turns(roles):
     return [Message(role, f"Text{index}") for index, role in enumerate(roles.split())]
 
 
-@pytest.fixture(scope="module")
-def tokenizer(tiny_gguf):
-    fields = gguf.GGUFReader(tiny_gguf).fields
-    keys = {key: field.contents() for key, field in fields.items() if "tokenizer.ggml" in key}
-    return keys | {"tokenizer.ggml.bos_token_id": keys["tokenizer.ggml.padding_token_id"]}
-
-
 @pytest.fixture(
     scope="module",
     params=[*SMALL, *MAKERS],
     ids=lambda key: f"small-{SMALL[key].family}" if key in SMALL else key,
 )
-def model(request, tokenizer, tmp_path_factory):
+def model(request, gguf_tokenizer, tmp_path_factory):
     key, folder = request.param, tmp_path_factory.mktemp("scripted")
     case = (SMALL | MAKERS)[key]
     source = key if key in SMALL else material(f"templates/{key}.jinja").read_text()
@@ -167,7 +159,7 @@ def model(request, tokenizer, tmp_path_factory):
         for name, script in (("talker", case.text), ("caller", case.call)):
             steps = (case.thought + script).split("¦")
             path = folder / f"{name}.gguf"
-            make_scripted(path, tokenizer, source, steps, control=control, end=case.end)
+            make_scripted(path, gguf_tokenizer, source, steps, control=control, end=case.end)
             adapters.append(stack.enter_context(load(path, drafts=False, parallel=1)))
         yield Scripted(case, source, *adapters)
 

@@ -14,7 +14,6 @@ from gateway.api.core.transport.body import JsonRoute
 from gateway.api.core.visit import visit
 from gateway.config.entry import ModelEntry
 from gateway.engines.adapter import ModelDetails
-from gateway.errors import GatewayError
 from gateway.sessions.session import Session
 
 
@@ -101,12 +100,9 @@ def routes(services: Services) -> APIRouter:
         }
 
     def administered(model_id: str, http: Request) -> ModelEntry:
-        if not visit(http.scope).manages_models:
-            message = (
-                'Only the admin key, or one with the permission "models", may load and unload.'
-            )
-            raise GatewayError(message, 403, code="admin_key_required")
-        return usable(model_id, http)
+        entry = manager.config.entry(model_id)
+        visit(http.scope).check_manages(entry.id)
+        return entry
 
     def usable(model_id: str, http: Request) -> ModelEntry:
         entry = manager.config.entry(model_id)

@@ -2,11 +2,10 @@
 
 from typing import Literal, NotRequired
 
-import msgspec
 from starlette.datastructures import MutableHeaders
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from typing_extensions import TypedDict
 
+from gateway.api.core.transport.error_translation import ErrorTranslation
 from gateway.api.core.transport.errors import ErrorBody, ErrorDetail
 from gateway.chat.length import TOO_LONG
 
@@ -38,34 +37,11 @@ def messages_error(body: ErrorBody, status: int) -> MessagesError:
     return {"type": "error", "error": detail}
 
 
-class MessagesErrors:
-    """Middleware that translates errors. It wraps every layer that can refuse a request."""
+class MessagesErrors(ErrorTranslation):
+    path = PATH
 
-    def __init__(self, app: ASGIApp) -> None:
-        self._app = app
+    def add_headers(self, headers: MutableHeaders) -> None:
+        headers["request-id"] = headers["x-request-id"]
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        path = scope.get("path", "").removeprefix(scope.get("root_path", ""))
-        if path != PATH and not path.startswith(f"{PATH}/"):
-            await self._app(scope, receive, send)
-            return
-        refusal: Message | None = None
-
-        async def send_translated(message: Message) -> None:
-            nonlocal refusal
-            if message["type"] == "http.response.start":
-                headers = MutableHeaders(scope=message)
-                headers["request-id"] = headers["x-request-id"]
-                if message["status"] >= 400 and headers.get("content-type") == "application/json":
-                    refusal = message
-                    return
-            elif refusal:  # its body comes in one piece
-                headers = MutableHeaders(scope=refusal)
-                error = messages_error(msgspec.json.decode(message["body"]), refusal["status"])
-                error["request_id"] = headers["request-id"]
-                message["body"] = msgspec.json.encode(error)
-                headers["content-length"] = str(len(message["body"]))
-                await send(refusal)
-            await send(message)
-
-        await self._app(scope, receive, send_translated)
+    def translate(self, body: ErrorBody, status: int, headers: MutableHeaders) -> MessagesError:
+        return {**messages_error(body, status), "request_id": headers["request-id"]}

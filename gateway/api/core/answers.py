@@ -40,6 +40,12 @@ class Stopwatch:
         previous, self._lap = self._lap, self._last
         return self._lap - previous
 
+    @property
+    def phases(self) -> tuple[float, float]:
+        """The seconds until the first output, and from it to the last."""
+        first = self._first or self._last
+        return first - self._started, self._last - first
+
     def timings(self, tokens: int = 0) -> Timings:
         decoding = self._last - (self._first or self._last)
         return {

@@ -15,6 +15,8 @@ class Options:
     preferred_backend: str | None = None
     end_user: str = ""
     moderation: AskedPolicy | None = None
+    keep_alive: float | None = None
+    """For how many idle seconds the model should stay loaded."""
     streams: bool = False
     holds_answer: bool = True
     """Whether the route keeps all of the answer's events, where a stream lets each go."""

@@ -141,6 +141,18 @@ class Pipeline:
         _note_ignored(origin, options, admitted, [])
         return Answered(result, origin, passage.verdict, passage.meter.stopwatch)
 
+    async def load(self, http: HttpRequest, entry: ModelEntry, options: Options) -> Provenance:
+        """Load the model, as any request to it would."""
+        passage = Passage(self._services, http, entry, options, None)
+        with passage.meter as meter:
+            await meter.admit(Demand())
+            async with while_connected(http), passage.session() as (_, origin):
+                return origin
+
+    async def unload(self, http: HttpRequest, entry: ModelEntry) -> None:
+        visit(http.scope).check_manages(entry.id)
+        await self._services.manager.unload(entry)
+
     async def classify(
         self, http: HttpRequest, entry: ModelEntry, texts: list[str], options: Options
     ) -> Answered[Verdict]:
@@ -163,5 +175,6 @@ def _note_ignored(
 ) -> None:
     in_messages = chat.ignored if (chat := chat_of(request)) else []
     renamed = [options.field_names.get(name, name) for name in by_engine]
-    if ignored := shortened([*options.ignored, *in_messages, *renamed]):
+    by_session = origin["meta"].get("ignored", [])
+    if ignored := shortened([*options.ignored, *by_session, *in_messages, *renamed]):
         origin["meta"]["ignored"] = ignored

@@ -43,6 +43,14 @@ class Visit:
     def caller(self) -> str:
         return self.key.owner
 
+    def check_manages(self, model_id: str) -> None:
+        if not self.manages_models:
+            message = (
+                'Only the admin key, or one with the permission "models", may load and unload.'
+            )
+            raise GatewayError(message, 403, code="admin_key_required")
+        self.key.check_model(model_id)
+
 
 def visit(scope: Scope) -> Visit:
     found: Visit = scope["gateway.visit"]

@@ -10,13 +10,13 @@ from typing_extensions import TypedDict
 
 from gateway.api.core.answers import Envelope, Timings
 from gateway.api.core.pipeline import Pipeline
+from gateway.api.core.texts import MAX_CHARACTERS, Texts
 from gateway.api.core.transport.body import JsonRoute
 from gateway.api.core.transport.event_stream import EventStream
 from gateway.api.core.transport.json_response import JsonResponse
 from gateway.api.openai.wire.chunks import chunks, whole_answer
 from gateway.api.openai.wire.formats import ResponseFormat
 from gateway.api.openai.wire.generation import Choices, GenerationBody, StreamOptions, TopLogprobs
-from gateway.api.openai.wire.texts import MAX_CHARACTERS, Texts
 from gateway.api.openai.wire.usage import Usage
 from gateway.errors import invalid, unsupported
 from gateway.neutral.events import Delta, FinishReason, Logprob

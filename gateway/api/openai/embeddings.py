@@ -10,10 +10,10 @@ from typing_extensions import TypedDict
 
 from gateway.api.core.moderation import moderation_field
 from gateway.api.core.pipeline import Pipeline
+from gateway.api.core.texts import Texts
 from gateway.api.core.transport.body import JsonRoute
 from gateway.api.core.transport.json_response import JsonResponse
 from gateway.api.openai.wire.retrieval import RetrievalAnswer, RetrievalBody, retrieval_answer
-from gateway.api.openai.wire.texts import Texts
 from gateway.errors import invalid
 from gateway.neutral.events import Embedded
 from gateway.neutral.requests import EmbedRequest

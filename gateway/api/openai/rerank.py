@@ -8,10 +8,10 @@ from typing_extensions import TypedDict
 
 from gateway.api.core.moderation import moderation_field
 from gateway.api.core.pipeline import Pipeline
+from gateway.api.core.texts import MAX_CHARACTERS, MAX_TEXTS, check_size
 from gateway.api.core.transport.body import JsonRoute
 from gateway.api.core.transport.json_response import JsonResponse
 from gateway.api.openai.wire.retrieval import RetrievalAnswer, RetrievalBody, retrieval_answer
-from gateway.api.openai.wire.texts import MAX_CHARACTERS, MAX_TEXTS, check_size
 from gateway.neutral.events import Ranked
 from gateway.neutral.requests import RerankRequest
 from gateway.storage.ids import new_id

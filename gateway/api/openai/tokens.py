@@ -10,12 +10,12 @@ from gateway.api.core.content import MAX_MESSAGES
 from gateway.api.core.options import Options
 from gateway.api.core.pipeline import Pipeline
 from gateway.api.core.provenance import Provenance
+from gateway.api.core.texts import TokenId
 from gateway.api.core.tools import MAX_TOOLS, JsonObject
 from gateway.api.core.transport.body import JsonRoute
 from gateway.api.core.transport.intake import off_loop
 from gateway.api.openai.chat.messages import WireMessage
 from gateway.api.openai.chat.request import ChatCompletionRequest, ListedTool
-from gateway.api.openai.wire.texts import TokenId
 from gateway.chat.prompt.raw_text import MAX_TOTAL_TOKENS
 from gateway.config.entry import Effort
 from gateway.errors import invalid, unsupported

@@ -13,7 +13,7 @@ from starlette.requests import ClientDisconnect
 
 from gateway.api.core.bodies import RequestBody
 from gateway.api.core.transport.census import Census
-from gateway.api.core.transport.event_stream import EventStream
+from gateway.api.core.transport.event_stream import Stream
 from gateway.api.core.transport.intake import Intake
 from gateway.api.core.transport.memory import MIN_BYTES_PER_SECOND
 from gateway.api.core.transport.offload import offload, offload_slices
@@ -39,7 +39,7 @@ class JsonRoute(APIRoute):
             except ClientDisconnect:
                 response = Response(status_code=499)  # only the log sees it
             finally:
-                if isinstance(response, EventStream):
+                if isinstance(response, Stream):
                     response.cleanup.callback(intake.release)
                 else:
                     intake.release()

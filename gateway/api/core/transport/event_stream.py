@@ -1,4 +1,4 @@
-"""Server-sent events as OpenAI frames them."""
+"""Streams: server-sent events as OpenAI frames them, and lines of JSON."""
 
 import math
 from collections.abc import AsyncIterator
@@ -15,22 +15,37 @@ from gateway.errors import GatewayError
 Payloads = AsyncIterator[dict[str, Any]]
 
 
-class EventStream(EventSourceResponse):
-    """Sends each item as JSON. However it ends, `cleanup` runs.
+class Stream(EventSourceResponse):
+    """However it ends, `cleanup` runs."""
 
-    The stream ends in `[DONE]` or one error. With `named`, each event is labelled with its type,
-    and `items` must supply the ending.
-    """
-
-    def __init__(self, items: Payloads, cleanup: AsyncExitStack, *, named: bool = False) -> None:
-        frames = _named_frames(items) if named else _frames(items)
+    def __init__(
+        self, frames: AsyncIterator[bytes], cleanup: AsyncExitStack, **options: Any
+    ) -> None:
         # By default a shutdown ends the stream cleanly, and half an answer would pass for a whole.
-        super().__init__(frames, sep="\n", shutdown_grace_period=math.inf)
+        super().__init__(frames, sep="\n", shutdown_grace_period=math.inf, **options)
         self.cleanup = cleanup
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async with self.cleanup:
             await super().__call__(scope, receive, send)
+
+
+class EventStream(Stream):
+    """Sends each item as an event, and ends in `[DONE]` or one error.
+
+    With `named`, each event is labelled with its type, and `items` must supply the ending.
+    """
+
+    def __init__(self, items: Payloads, cleanup: AsyncExitStack, *, named: bool = False) -> None:
+        super().__init__(_named_frames(items) if named else _frames(items), cleanup)
+
+
+class JsonLines(Stream):
+    """Sends each item as a line. `items` must supply the ending."""
+
+    def __init__(self, items: Payloads, cleanup: AsyncExitStack) -> None:
+        lines = (_one_line(item) + b"\n" async for item in items)
+        super().__init__(lines, cleanup, media_type="application/x-ndjson", ping=0)
 
 
 async def _frames(items: Payloads) -> AsyncIterator[bytes]:
@@ -49,9 +64,13 @@ async def _named_frames(items: Payloads) -> AsyncIterator[bytes]:
 
 
 def _frame(item: object) -> bytes:
+    return b"data: %b\n\n" % _one_line(item)
+
+
+def _one_line(item: object) -> bytes:
     data = msgspec.json.encode(item)
     # JSON allows these raw, but clients that split lines as Python does would break the event.
     if not data.isascii():
         for line_break in "\x85\u2028\u2029":
             data = data.replace(line_break.encode(), b"\\u%04x" % ord(line_break))
-    return b"data: %b\n\n" % data
+    return data

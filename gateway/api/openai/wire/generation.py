@@ -9,9 +9,9 @@ from gateway.api.core import other_servers
 from gateway.api.core.bodies import WireModel, as_list
 from gateway.api.core.generation import SamplingBody, StopStrings, effort_of
 from gateway.api.core.options import Options
+from gateway.api.core.texts import TokenId
 from gateway.api.core.tools import JsonObject
 from gateway.api.openai.wire.formats import FormatFields
-from gateway.api.openai.wire.texts import TokenId
 from gateway.config.entry import Effort
 
 MAX_STOP_TOKENS = 256
