@@ -69,3 +69,21 @@ def test_the_input_comes_out_whole_from_pieces_of_any_size(text, as_ascii, size)
     arguments, reader = json.dumps({"input": text}, ensure_ascii=as_ascii), _InputReader()
     pieces = [arguments[start : start + size] for start in range(0, len(arguments), size)]
     assert "".join(map(reader.read, pieces)) == text
+
+
+@pytest.mark.parametrize(
+    ("definition", "cause"),
+    [
+        ("start: " + "d " * 4000 + "\nd: " + "c " * 24 + '\nc: "' + "x" * 8000 + '"', "unrolls"),
+        (
+            "start: T0\n" + "".join(f"T{n}: T{n + 1} T{n + 1}\n" for n in range(17)) + 'T17: "a"',
+            "unrolls",
+        ),
+        ("%import common." + " " * 16000 + "!", "imports"),
+        ('start: "".."a"', "range"),
+    ],
+    ids=["wide", "deep", "import", "range"],
+)
+def test_a_small_grammar_cannot_ask_for_much_work(definition, cause):
+    with pytest.raises(Unenforceable, match=cause):
+        input_pattern("lark", definition)

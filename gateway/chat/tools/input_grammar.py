@@ -16,11 +16,14 @@ from lark.load_grammar import load_grammar
 from gateway.chat.output.schemas import Unenforceable
 
 MAX_PATTERN = 200_000
+# These two bound the work, of which a few rules that repeat each other can ask for any amount.
+MAX_NODES = 20_000
+MAX_WRITTEN = 32 * MAX_PATTERN
 NESTINGS = (8, 4, 2, 1)  # of a rule within itself. The deepest that fits the limit is taken
 
 # Any other import would read a file.
 _OTHER_IMPORT = re.compile(
-    r"%import(?![ \t]+common[ \t]*[.(][\w, \t]+\)?[ \t]*(?:->.*|//.*)?$)", re.M
+    r"%import(?![ \t]+common[ \t]*[.(][\w, \t]++\)?[ \t]*(?:->.*|//.*)?$)", re.M
 )
 _SPECIAL = re.compile(r"[\\.+*?()|\[\]{}^$]")
 
@@ -41,13 +44,17 @@ def input_pattern(syntax: str, definition: str) -> str:
     except (LarkError, OSError, RecursionError) as error:
         raise Unenforceable(f"its grammar is not Lark: {str(error)[:200]}") from None
     for nesting in NESTINGS:
+        unroller = _Unroller(grammar, nesting)
         try:
-            if (pattern := _Unroller(grammar, nesting).start()) is None:
+            if (pattern := unroller.start()) is None:
                 raise Unenforceable("its grammar has no sentence that ends")
             return f"^(?:{pattern})$"
         except (_TooLarge, RecursionError):
-            continue
-    raise Unenforceable(f"its grammar unrolls to more than {MAX_PATTERN:,} characters")
+            if not unroller.is_recursive:
+                break
+    raise Unenforceable(
+        f"its grammar unrolls to more than {MAX_PATTERN:,} characters or {MAX_NODES:,} parts"
+    )
 
 
 class _Unroller:
@@ -56,18 +63,20 @@ class _Unroller:
     def __init__(self, grammar: Any, nesting: int) -> None:
         self._trees = {str(name): tree for name, _, tree, _ in grammar.rule_defs}
         self._trees |= {str(name): tree for name, (tree, _) in grammar.term_defs}
-        self._nesting, self._steps = nesting, 0
+        self._nesting, self._nodes, self._characters = nesting, 0, 0
         self._open: list[str] = []
-        self._ignored = ""
-        if ignored := [self._symbol(name) or "" for name in grammar.ignore]:
-            self._ignored = f"(?:{'|'.join(ignored)})?"
+        self._ignored_names, self._ignored = grammar.ignore, ""
+        self.is_recursive = False
 
     def start(self) -> str | None:
+        if ignored := [self._symbol(name) or "" for name in self._ignored_names]:
+            self._ignored = f"(?:{'|'.join(ignored)})?"
         return self._symbol("start")
 
     def _symbol(self, name: str) -> str | None:
         if self._trees.get(name) is None:
             raise Unenforceable(f"its grammar does not define {name}")
+        self.is_recursive |= name in self._open
         if self._open.count(name) > self._nesting:
             return None
         self._open.append(name)
@@ -76,9 +85,11 @@ class _Unroller:
         return pattern
 
     def _pattern(self, tree: Tree[Any]) -> str | None:
-        self._steps += 1
         pattern = self._written(tree)
-        if self._steps > MAX_PATTERN or len(pattern or "") > MAX_PATTERN:
+        length = len(pattern or "")
+        self._nodes += 1
+        self._characters += length
+        if length > MAX_PATTERN or self._nodes > MAX_NODES or self._characters > MAX_WRITTEN:
             raise _TooLarge
         return pattern
 
@@ -101,7 +112,10 @@ class _Unroller:
             case "value":
                 return self._value(children[0])
             case "range":
-                first, last = (rf"\x{{{ord(_string(each)):x}}}" for each in children)
+                ends = list(map(_string, children))
+                if any(len(end) != 1 for end in ends):
+                    raise Unenforceable("its grammar has a range whose end is not one character")
+                first, last = (rf"\x{{{ord(end):x}}}" for end in ends)
                 return f"[{first}-{last}]"
             case "literal":
                 return _literal(children[0])
