@@ -103,6 +103,7 @@ def test_cors_is_for_listed_origins_alone(locked, server):
     [
         ({"host": "localhost:8000", "origin": "http://localhost:8000"}, 200),
         ({"host": "[::1]:8000"}, 200),
+        ({"host": "host.docker.internal:8000"}, 200),
         ({"host": "rebound.example:8000", "origin": "http://rebound.example:8000"}, 403),
         ({"host": "127.0.0.1.example"}, 403),
         ({"origin": "https://page.example"}, 403),

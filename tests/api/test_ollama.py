@@ -7,6 +7,7 @@ import ollama
 import pytest
 from PIL import Image
 
+from gateway.api.ollama.request import ChatBody
 from tests.support.encoder import AD
 from tests.support.ollama import pull
 from tests.support.retrieval_models import add_modules, make_encoder
@@ -141,6 +142,7 @@ def test_embeddings(served, client):
     vectors = client.embed("embedder", ["a", "b c"]).embeddings
     assert vectors == [pytest.approx(each.embedding) for each in ours]
     assert len(client.embeddings("embedder", "a").embedding) == len(vectors[0])
+    assert client.embeddings("embedder", "").embedding == []
     long = {"model": "embedder", "input": "the cat " * 400}
     assert post(served, "embed", **long).json()["meta"]["truncated_inputs"] == 1
     assert post(served, "embed", **long, truncate=False).status_code == 400
@@ -179,3 +181,25 @@ def test_a_bots_key_cannot_unload_a_model(tmp_path):
         answer = post(server, "chat", messages=HELLO, keep_alive=0).json()
         assert answer["meta"]["ignored"] == ["keep_alive"]
         assert post(server, "chat", keep_alive=0).status_code == 403
+
+
+def test_results_with_no_ids_are_matched_to_their_calls_by_name():
+    calls = [{"function": {"name": name}} for name in "aba"]
+    results = [
+        {"role": "Tool", "tool_name": text[0], "content": text} for text in ("b", "a1", "a2")
+    ]
+    messages = [*HELLO, {"role": "assistant", "tool_calls": calls}, *results]
+    request = ChatBody.model_validate({"model": "m", "messages": messages}).to_request("")
+    assert [each.content for each in request.messages[2:]] == ["a1", "b", "a2"]
+
+
+def test_num_predict_of_minus_one_lifts_the_entrys_default(tmp_path, tiny_gguf):
+    entry = {"id": "tiny", "source": tiny_gguf, "context": 64, "defaults": {"max_tokens": 2}}
+    with serve(tmp_path, [entry]) as server:
+        counts = [
+            post(server, "chat", messages=HELLO, options={"temperature": 0} | more).json()[
+                "eval_count"
+            ]
+            for more in ({}, {"num_predict": -1})
+        ]
+    assert counts[0] == 2 < counts[1]

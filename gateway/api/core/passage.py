@@ -113,12 +113,11 @@ class Passage:
         async with self._services.manager.use(self._entry, preferred) as session:
             origin = provenance(session, preferred)
             self.meter.note_backend(origin["backend"])
-            if (seconds := self._options.keep_alive) is not None:
-                # It would let any key unload a model that others use.
-                if self._visit.manages_models and not self._entry.preload:
-                    session.idle_seconds = seconds
-                else:
-                    origin["meta"]["ignored"] = ["keep_alive"]
+            # Otherwise any key could unload a model that others use.
+            may_set = self._visit.manages_models and not self._entry.preload
+            session.idle_seconds = self._options.keep_alive if may_set else None
+            if self._options.keep_alive is not None and not may_set:
+                origin["meta"]["ignored"] = ["keep_alive"]
             yield session, origin
 
     def _keep(self, size: int) -> None:

@@ -1,8 +1,8 @@
 """Functions, the calls made to them, and schemas."""
 
 import json
-from collections import Counter
-from collections.abc import Iterable
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterable, Sequence
 from itertools import groupby
 from typing import Annotated, Any
 
@@ -12,7 +12,7 @@ from pydantic_core import from_json
 from gateway.api.core.transport.census import Census
 from gateway.errors import GatewayError, invalid
 from gateway.fairness.executor import run_to_end
-from gateway.neutral.requests import Message, Schema, Tool
+from gateway.neutral.requests import Message, Schema, Tool, ToolCall
 
 MAX_TOOLS, MAX_GRAMMARS = 512, 16
 MAX_SCHEMA_BYTES = 2**20
@@ -107,9 +107,23 @@ def results_in_call_order(messages: list[Message]) -> list[Message]:
     ordered: list[Message] = []
     for is_result, run in groupby(messages, lambda message: message.role == "tool"):
         calls = ordered[-1].tool_calls if is_result and ordered else []
-        places: dict[str | None, int] = {call.id: place for place, call in enumerate(calls)}
-        ordered += sorted(run, key=lambda result: places.get(result.tool_call_id, len(places)))
+        ordered += _in_order_of(calls, run)
     return ordered
+
+
+def _in_order_of(calls: Sequence[ToolCall], results: Iterable[Message]) -> list[Message]:
+    """A result with no id, as Ollama's clients send it, answers its tool's first open call."""
+    by_id: dict[str | None, int] = {call.id: place for place, call in enumerate(calls) if call.id}
+    by_name: dict[str | None, deque[int]] = defaultdict(deque)
+    for place, call in enumerate(calls):
+        by_name[call.name].append(place)
+
+    def place_of(result: Message) -> int:
+        if result.tool_call_id in by_id:
+            return by_id[result.tool_call_id]
+        return by_name[result.name].popleft() if by_name[result.name] else len(calls)
+
+    return sorted(results, key=place_of)
 
 
 def _check_call_ids(messages: list[Message]) -> None:

@@ -19,6 +19,7 @@ from gateway.neutral.events import MOST_IGNORED
 from gateway.sampling.settings import Sampling
 
 UNIT_SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
+WHOLE_CONTEXT = 2**31 - 1
 # Samplers that the gateway lacks, each with the value that turns it off.
 ABSENT_SAMPLERS = {"typical_p": 1, "tfs_z": 1, "mirostat": 0}
 
@@ -67,10 +68,12 @@ class ModelOptions(HistoryPart, Sampling):
     def generation_fields(self) -> dict[str, Any]:
         """Return the options as arguments for a GenerationRequest."""
         overrides = self.model_fields_set & Sampling.model_fields.keys()
+        # Unlike an absent one, a negative num_predict lifts the entry's default.
+        unlimited = WHOLE_CONTEXT if "num_predict" in self.model_fields_set else None
         return {
             "sampling": Sampling(**{key: getattr(self, key) for key in overrides}),
             "seed": None if self.seed == -1 else self.seed,
-            "max_tokens": self.num_predict if self.num_predict > 0 else None,
+            "max_tokens": self.num_predict if self.num_predict > 0 else unlimited,
             "stop": self.stop,
             "penalty_window": None if self.repeat_last_n == -1 else self.repeat_last_n,
         }

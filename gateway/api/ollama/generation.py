@@ -51,7 +51,7 @@ class EmbedBody(OllamaBody):
 
 
 class EmbeddingsBody(OllamaBody):
-    prompt: str = Field(min_length=1, max_length=MAX_CHARACTERS)
+    prompt: str = Field("", max_length=MAX_CHARACTERS)
 
 
 def routes(pipeline: Pipeline) -> APIRouter:
@@ -114,6 +114,9 @@ def routes(pipeline: Pipeline) -> APIRouter:
     @router.post("/embeddings")
     async def ollama_embeddings(body: EmbeddingsBody, http: Request) -> Response:
         """The older route: one text, and a vector that is not normalised."""
+        if not body.prompt:
+            origin = await pipeline.load(http, entry_for(body), body.pipeline_options(None))
+            return JsonResponse({"embedding": [], **origin})
         request = EmbedRequest(id=new_id(""), inputs=[body.prompt], normalize=False)
         answer = await embed(body, http, request)
         return JsonResponse({"embedding": _floats(answer.result.vectors[0]), **answer.origin})

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from gateway.api.core.bodies import Name, WireModel
 from gateway.api.core.content import MAX_MESSAGES, MAX_PARTS
@@ -55,8 +55,12 @@ class EarlierCall(HistoryPart):
     function: CalledFunction
 
 
+def _lowered(role: Any) -> Any:
+    return role.lower() if isinstance(role, str) else role
+
+
 class OllamaMessage(HistoryPart):
-    role: Literal["system", "user", "assistant", "tool"]
+    role: Annotated[Literal["system", "user", "assistant", "tool"], BeforeValidator(_lowered)]
     content: str = ""
     thinking: str | None = None
     images: list[str] = Field([], max_length=MAX_PARTS, fail_fast=True)
