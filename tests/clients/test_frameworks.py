@@ -22,6 +22,7 @@ def qwen(tmp_path_factory, clients):
     ("name", "printed"),
     [
         ("with_langchain.py", ROUND_TRIP + "Trip(city="),
+        ("with_langchain_ollama.py", ROUND_TRIP),
         ("with_litellm.py", "Let me think about this. | backend: cpu\nHello! 你好 🦩"),
         ("with_pydantic_ai.py", ROUND_TRIP * 2),
         ("with_openai_agents.py", ROUND_TRIP),

@@ -17,8 +17,11 @@ WIDTH = 32
 IN_ORDER = Sampling(temperature=0, presence_penalty=2)
 
 
-def make_scripted(path, tokenizer, template, script, *, control, end):
-    """`tokenizer` has a GGUF's keys. Each text in `script` becomes one token, if it is not yet."""
+def make_scripted(path, tokenizer, template, script, *, control, end, branch=()):
+    """`tokenizer` has a GGUF's keys. Each text in `script` becomes one token, if it is not yet.
+
+    A prompt that ends with the first token of `branch` is answered with the rest of that.
+    """
     tokens = list(tokenizer["tokenizer.ggml.tokens"])
     kinds = list(tokenizer["tokenizer.ggml.token_type"])
 
@@ -35,11 +38,12 @@ def make_scripted(path, tokenizer, template, script, *, control, end):
     for marker in control:
         token(marker)
     steps = [token(text) for text in (*script, end)]
-    columns = {each: column for column, each in enumerate(dict.fromkeys([None, *steps]))}
+    other = [token(text) for text in (*branch, end)]
+    columns = {each: column for column, each in enumerate(dict.fromkeys([None, *steps, *other]))}
     embeddings, output = np.zeros((2, len(tokens), WIDTH))
     for each in range(len(tokens)):
         embeddings[each, columns.get(each, 0)] = 1
-    for index, (before, after) in enumerate(pairwise([None, *steps])):
+    for index, (before, after) in enumerate([*pairwise([None, *steps]), *pairwise(other)]):
         output[after, columns[before]] = 5 - 0.01 * index
 
     settings = {"block_count": 1, "context_length": 8192, "embedding_length": WIDTH}
