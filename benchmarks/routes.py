@@ -1,4 +1,4 @@
-"""Tokens a second through Responses, Messages and text completions, beside chat completions."""
+"""Tokens a second through each route that generates, beside chat completions."""
 
 import argparse
 import json
@@ -20,19 +20,25 @@ def bodies(client: httpx2.Client, chance: Random) -> dict[str, dict[str, Any]]:
     """One prompt and one seed, so that every route computes the same tokens."""
     messages = essay(chance, chance.choice(TOPICS), TOKENS)["messages"]
     prompt = client.post("/tokenize", json={"messages": messages}).json()["tokens"]
-    common = {
-        "temperature": 0.7,
-        "seed": chance.getrandbits(32),
-        "ignore_eos": True,
-        "stream": True,
-    }
+    sampling = {"temperature": 0.7, "seed": chance.getrandbits(32)}
+    common = sampling | {"ignore_eos": True, "stream": True}
     fields = {
-        "chat/completions": {"messages": messages, "max_tokens": TOKENS},
-        "responses": {"input": messages, "max_output_tokens": TOKENS},
-        "messages": {"messages": messages, "max_tokens": TOKENS},
-        "completions": {"prompt": prompt, "max_tokens": TOKENS},
+        "v1/chat/completions": {"messages": messages, "max_tokens": TOKENS},
+        "v1/responses": {"input": messages, "max_output_tokens": TOKENS},
+        "v1/messages": {"messages": messages, "max_tokens": TOKENS},
+        "v1/completions": {"prompt": prompt, "max_tokens": TOKENS},
     }
-    return {route: common | own | {"cache_salt": route} for route, own in fields.items()}
+    requests: dict[str, dict[str, Any]] = {route: common | own for route, own in fields.items()}
+    options = sampling | {"num_predict": TOKENS}
+    requests["api/chat"] = {"model": "model", "messages": messages, "options": options}
+    return {route: body | {"cache_salt": route} for route, body in requests.items()}
+
+
+def tokens_in(response: httpx2.Response) -> int:
+    """Ollama's API has no `ignore_eos`, so its answer may be shorter."""
+    if not response.url.path.startswith("/api/"):
+        return TOKENS
+    return int(json.loads(response.text.splitlines()[-1])["eval_count"])
 
 
 def main() -> None:
@@ -50,10 +56,11 @@ def main() -> None:
             chance.shuffle(requests)
             for route, body in requests:
                 started = time.perf_counter()
-                client.post(f"/v1/{route}", content=json.dumps(body)).raise_for_status()
-                speeds.setdefault(route, []).append(TOKENS / (time.perf_counter() - started))
+                response = client.post(f"/{route}", content=json.dumps(body)).raise_for_status()
+                seconds = time.perf_counter() - started
+                speeds.setdefault(route, []).append(tokens_in(response) / seconds)
     for route, own in speeds.items():
-        ratios = [a / b for a, b in zip(own, speeds["chat/completions"], strict=True)]
+        ratios = [a / b for a, b in zip(own, speeds["v1/chat/completions"], strict=True)]
         print(f"{route}: {Spread.of(own)} tokens/s, {Spread.of(ratios)} times chat's")
 
 
