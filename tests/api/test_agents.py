@@ -78,6 +78,9 @@ def test_loading_a_deferred_tool_keeps_the_cached_prompt(server):
     loaded, cached = ask(history, search, late)
     assert cached >= first - 1
     assert loaded > ask(history, search)[0] + 50
+    history[1:] = [{"role": "assistant", "content": [call | {"name": "late"}]}]
+    history += user([{"type": "tool_result", "tool_use_id": "1", "content": "Done"}])
+    assert ask(history, search, late)[0] > ask(history, search)[0] + 50
 
 
 def test_the_log_of_a_long_prompt_says_what_to_raise_and_how_far(server):

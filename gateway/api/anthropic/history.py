@@ -48,7 +48,8 @@ class InputMessage(HistoryPart):
 class HistoryReader:
     def __init__(self, ignored: list[str], deferred: dict[str, Tool]) -> None:
         """The path of everything that the reader leaves out is appended to `ignored`."""
-        self._ignored, self._undescribed = ignored, dict(deferred)
+        self._ignored, self._deferred = ignored, deferred
+        self.loaded_tools: set[str] = set()
 
     def read(self, system: list[Block], messages: list[InputMessage]) -> list[Message]:
         self._ignored += [*unread_paths(system, "system"), *unread_paths(messages, "messages")]
@@ -151,9 +152,10 @@ class HistoryReader:
                     yield Image(0, param=place, error=_misplaced(block, place))
 
     def _loaded(self, name: str) -> str:
-        """Describe a deferred tool where it is first loaded, so that the prompt before it stays."""
-        if not (tool := self._undescribed.pop(name, None)):
+        """Describe a deferred tool where it is loaded, so that the prompt before it stays."""
+        if not (tool := self._deferred.get(name)):
             return name
+        self.loaded_tools.add(name)
         described = {"name": name, "description": tool.description, "parameters": tool.parameters}
         return f"You can now call this tool:\n{json.dumps(described, ensure_ascii=False)}"
 

@@ -117,7 +117,14 @@ class PromptBody(RequestBody):
         ignored += ["output_config.task_budget"] if self.output_config.task_budget else []
         fields = self._thinking_fields(defaults, ignored) | self._tool_fields(ignored)
         deferred = {tool.name: tool for tool in fields["tools"] if tool.is_deferred}
-        messages = HistoryReader(ignored, deferred).read(self.system, self.messages)
+        history = HistoryReader(ignored, deferred)
+        messages = history.read(self.system, self.messages)
+        # A compacted history can keep a tool's calls, and lose the result that loaded it.
+        unloaded = {call.name for m in messages for call in m.tool_calls} - history.loaded_tools
+        fields["tools"] = [
+            structs.replace(tool, is_deferred=False) if tool.name in unloaded else tool
+            for tool in fields["tools"]
+        ]
         prefilled = self.messages[-1].role == "assistant" and _keep_prefill(messages)
         if not messages:
             raise invalid("messages", "They have no content")
