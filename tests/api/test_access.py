@@ -30,7 +30,8 @@ def test_every_route_but_health_and_the_pages_needs_a_key(locked):
         locked.use_key(wrong)
         for path, methods in (paths | {"/playground": ["get"]}).items():
             for method in methods if path != "/health" else []:
-                error_of(locked.http.request(method, path), 401, code="invalid_api_key")
+                response = locked.http.request(method, path)
+                assert (response.status_code, "invalid_api_key" in response.text) == (401, True)
     assert locked.http.get("/health").json() == {"status": "ok"}
     pages = ("/", "/console", "/docs", "/openapi.json")
     for path in (*pages, "/playground/main.js", "/shared/dom.js", "/vendor/marked.esm.js"):

@@ -9,11 +9,12 @@ from tests.support.server import serve
 from tests.support.store import Place
 
 OWN_KIND = {"/v1/embeddings", "/v1/rerank", "/predict", "/v1/moderations", "/admin/scores"}
+OWN_KIND |= {"/api/embed", "/api/embeddings"}
 
 
 @pytest.fixture(scope="module")
 def lone(tmp_path_factory, tiny_gguf):
-    models = [{"id": "only", "source": tiny_gguf, "threads": 1}]
+    models = [{"id": "only", "aliases": ["qwen3"], "source": tiny_gguf, "threads": 1}]
     folder = tmp_path_factory.mktemp("docs")
     with serve(
         folder,
@@ -48,7 +49,7 @@ def test_every_example_runs_on_a_server_with_one_chat_model(lone):
 def test_the_other_examples_run_on_a_model_of_their_kind(tmp_path):
     embedder = add_modules(make_encoder(tmp_path / "embedder", "bert"), {"pooling_mode": "mean"})
     models = [
-        {"id": "embedder", "source": embedder, "threads": 1},
+        {"id": "minilm", "source": embedder, "threads": 1},
         {"id": "reranker", "source": make_encoder(tmp_path / "b", "bert", labels=1), "threads": 1},
         {"id": "ads", "engine": "classifier", "source": "builtin:ads"},
     ]

@@ -67,6 +67,7 @@ def test_claude_code_writes_a_file(run_agent, tmp_path):
 def test_codex_applies_a_patch_through_its_custom_tool(run_agent, tmp_path):
     command = ["codex", "exec", "--skip-git-repo-check", "--sandbox", "workspace-write"]
     command += ["-m", "gpt-5.5", "-c", "model_provider=gateway"]
+    command += ["-c", f"model_context_window={CONTEXT}"]
     command += ["-c", 'model_providers.gateway={name="gateway",base_url="URL/v1"}', "Write a note."]
     forced = '{"input": "*** Begin Patch\\'
     chosen = r'n*** Add File: note.txt\n+hello\n*** End Patch\n"'

@@ -7,7 +7,8 @@ from fastapi import FastAPI
 DESCRIPTION = """\
 If the server has a key, enter it under **Authorize**. Loading, unloading and `/admin` may need the
 admin key. The examples name no `model`, so the server picks one that can do the job. Embeddings,
-reranking and moderation each need a model of their own kind."""
+reranking and moderation each need a model of their own kind. Only Ollama's routes need a model's
+name."""
 
 QUESTION = "Name three colours."
 MESSAGES = [{"role": "user", "content": QUESTION}]
@@ -22,6 +23,11 @@ BODIES: dict[str, dict[str, Any]] = {
     "/v1/completions": {"prompt": "Once upon a time", "max_tokens": 16},
     "/v1/embeddings": {"input": "A cat sleeps."},
     "/v1/rerank": {"query": "Who sleeps?", "documents": ["A cat sleeps.", "It rains."]},
+    "/api/chat": {"model": "qwen3", "messages": MESSAGES, "options": {"num_predict": 64}},
+    "/api/generate": {"model": "qwen3", "prompt": QUESTION, "options": {"num_predict": 64}},
+    "/api/show": {"model": "qwen3"},
+    "/api/embed": {"model": "minilm", "input": "A cat sleeps."},
+    "/api/embeddings": {"model": "minilm", "prompt": "A cat sleeps."},
     "/tokenize": {"prompt": QUESTION},
     "/detokenize": {"tokens": [100, 101, 102]},
     "/predict": {"texts": [AD]},
@@ -40,6 +46,7 @@ SECTIONS = {
     "Retrieval": ("/v1/embeddings", "/v1/rerank"),
     "Tokens": ("/tokenize", "/detokenize"),
     "Ad filter": ("/predict", "/v1/moderations"),
+    "Ollama": ("/api/",),
     "Admin": ("/admin",),
 }
 STORED = 'The id of a chat completion that was made with `"store": true`.'
