@@ -1,4 +1,8 @@
-"""The description of a model family: its tool format, think tags, markers and history form."""
+"""The description of a model family: its tool format, think tags, markers and history form.
+
+A family works offline, on the GGUF's own vocabulary. That rules out `openai-harmony` and
+`mistral-common`, which each need a tokenizer file that a GGUF does not carry.
+"""
 
 from collections import deque
 from collections.abc import Callable
