@@ -1,5 +1,8 @@
-// The chat, kept across reloads. Pictures and token reports outgrow localStorage, so this is IndexedDB.
+// Each tab's chat, kept across reloads. Pictures and token reports outgrow sessionStorage, so this is IndexedDB.
 import { notify } from "./notice.js";
+import { claimChat } from "./tab.js";
+
+const KEPT_MS = 7 * 24 * 3600 * 1000; // nothing tells a page that another tab has gone for good
 
 const result = (request) =>
   new Promise((resolve, reject) => {
@@ -7,6 +10,7 @@ const result = (request) =>
     request.onerror = () => reject(request.error);
   });
 
+const { id, startFrom } = claimChat();
 let database = null;
 
 export async function loadTurns() {
@@ -14,7 +18,10 @@ export async function loadTurns() {
     const opening = indexedDB.open("playground");
     opening.onupgradeneeded = () => opening.result.createObjectStore("chat");
     database = await result(opening);
-    return (await result(database.transaction("chat").objectStore("chat").get("turns"))) ?? [];
+    const turns = (await result(database.transaction("chat").objectStore("chat").get(startFrom)))?.turns ?? [];
+    saveTurns(turns);
+    deleteOldChats();
+    return turns;
   } catch {
     warn();
     return [];
@@ -25,8 +32,19 @@ export function saveTurns(turns) {
   if (!database) return;
   const transaction = database.transaction("chat", "readwrite");
   transaction.onabort = warn;
-  transaction.objectStore("chat").put(turns, "turns");
+  if (turns.length) transaction.objectStore("chat").put({ turns, savedAt: Date.now() }, id);
+  else transaction.objectStore("chat").delete(id);
   transaction.commit();
+}
+
+function deleteOldChats() {
+  const request = database.transaction("chat", "readwrite").objectStore("chat").openCursor();
+  request.onsuccess = () => {
+    const cursor = request.result;
+    if (!cursor) return;
+    if (Date.now() - (cursor.value.savedAt ?? 0) > KEPT_MS) cursor.delete();
+    cursor.continue();
+  };
 }
 
 const warn = () => notify("This browser could not store the chat, so a reload will lose it.");
