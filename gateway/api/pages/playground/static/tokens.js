@@ -1,98 +1,118 @@
-// Text whose tokens can be picked, with a click or the arrow keys.
+// Text, formatted or not, whose tokens can be picked with a click or the arrow keys.
 import { byId, element } from "../shared/dom.js";
 import { showReport } from "./inspector.js";
 import { drawnRow, percent, supposed, survives } from "./odds.js";
+import { node, patch } from "./patch.js";
 import { currentSettings } from "./settings.js";
 
 const STEPS = { ArrowLeft: -1, ArrowRight: 1 };
 const texts = new WeakMap();
 let picked = null;
 
+const holds = ({ first, last }, index) => first <= index && index <= last;
+
 export class TokenText {
-  node = element("p", { className: "text" });
+  node = element("div", { className: "text" });
   #turn;
   #pieces = [];
+  #tree = [];
 
   constructor(turn) {
     this.#turn = turn;
     texts.set(this.node, this);
+    this.node.onclick = ({ target }) => {
+      const meantOtherwise = target.closest("a") || !getSelection().isCollapsed;
+      if (target.matches(".token") && !meantOtherwise) pick(this, target.tokenIndex);
+    };
     this.node.onkeydown = (event) => {
-      if (!STEPS[event.key] || event.altKey || event.metaKey || !this.node.querySelector(".token")) return;
+      if (!STEPS[event.key] || event.altKey || event.metaKey || event.shiftKey) return;
+      if (event.target !== this.node || !this.#hasReports) return;
       event.preventDefault();
       if (picked?.text === this) step(STEPS[event.key]);
       else pick(this, this.#pieces[0].first);
     };
   }
 
-  // An answer grows at its end, so the spans before that stay.
-  show(pieces) {
-    const differs = (old, at) => ["text", "first", "last"].some((key) => old[key] !== pieces[at]?.[key]);
-    const changed = this.#pieces.findIndex(differs);
-    const same = changed < 0 ? this.#pieces.length : changed;
-    while (this.node.childNodes.length > same) this.node.lastChild.remove();
-    const now = currentSettings();
-    for (const piece of pieces.slice(same)) this.node.append(this.#span(piece, now));
-    this.#pieces = pieces;
-    if (this.node.firstElementChild) this.node.tabIndex = 0;
+  // `tree` is from formatting.js, for the text that the pieces spell.
+  show(pieces, tree) {
+    [this.#pieces, this.#tree] = [pieces, tree];
+    if (this.#hasReports) this.node.tabIndex = 0;
+    this.paint();
   }
 
-  spanOf(index) {
-    return this.node.childNodes[this.#pieces.findIndex(({ first, last }) => first <= index && index <= last)];
+  paint() {
+    const threshold = supposed(this.#turn.settings, currentSettings());
+    const pieceAt = this.#pieces.flatMap((piece) => Array(piece.text.length).fill(piece));
+    const withTokens = (child) => {
+      if (child.tag) return { ...child, children: child.children.flatMap(withTokens) };
+      return cut(child, pieceAt).map(({ text, piece }) => this.#span(text, piece, threshold));
+    };
+    patch(this.node, this.#tree.flatMap(withTokens));
+  }
+
+  has(index) {
+    return this.#pieces.some((piece) => holds(piece, index));
   }
 
   inspect(index) {
     showReport(this.#turn.tokens[index].sampling, this.#turn.settings, currentSettings());
   }
 
-  repaint(now) {
-    if (!this.node.firstElementChild) return;
-    this.#pieces.forEach((piece, at) => this.#paint(this.node.childNodes[at], piece, now));
+  get #hasReports() {
+    return Boolean(this.#turn.tokens[this.#pieces[0]?.first]?.sampling);
   }
 
-  #reports({ first, last }) {
-    return this.#turn.tokens.slice(first, last + 1).map((token) => token.sampling);
+  #span(text, piece, threshold) {
+    if (!this.#turn.tokens[piece?.first]?.sampling) return text;
+    const reports = this.#turn.tokens.slice(piece.first, piece.last + 1).map((token) => token.sampling);
+    const shares = reports.map((report) => drawnRow(report).probability);
+    const isDoomed = threshold !== null && reports.some((report) => !survives(drawnRow(report), report, threshold));
+    const isPicked = picked?.text === this && holds(piece, picked.index);
+    const properties = {
+      className: ["token", isDoomed && "doomed", isPicked && "picked"].filter(Boolean).join(" "),
+      title: shares.map(percent).join(", "),
+      style: `--doubt: ${1 - Math.min(...shares)}`,
+      tokenIndex: piece.first,
+    };
+    return node("span", properties, text);
   }
+}
 
-  #span(piece, now) {
-    if (!this.#turn.tokens[piece.first]?.sampling) return piece.text;
-    const shares = this.#reports(piece).map((report) => drawnRow(report).probability);
-    const span = element("span", { className: "token", title: shares.map(percent).join(", ") }, piece.text);
-    span.onclick = () => pick(this, piece.first);
-    span.style.setProperty("--doubt", 1 - Math.min(...shares));
-    this.#paint(span, piece, now);
-    return span;
+// A run of text, cut where one piece ends and the next begins.
+function cut({ text, at }, pieceAt) {
+  const parts = [];
+  for (let start = 0, end = 1; end <= text.length; end++) {
+    if (end < text.length && pieceAt[at + end] === pieceAt[at + start]) continue;
+    parts.push({ text: text.slice(start, end), piece: pieceAt[at + start] });
+    start = end;
   }
+  return parts;
+}
 
-  #paint(span, piece, now) {
-    const threshold = supposed(this.#turn.settings, now);
-    const doomed = (report) => !survives(drawnRow(report), report, threshold);
-    span.classList.toggle("doomed", threshold !== null && this.#reports(piece).some(doomed));
-  }
+function setPicked(now) {
+  const before = picked;
+  picked = now;
+  for (const text of new Set([before?.text, now?.text])) text?.paint();
+  byId("inspector").hidden = !now;
 }
 
 function pick(text, index) {
-  picked?.span.classList.remove("picked");
-  picked = { text, index, span: text.spanOf(index) };
-  picked.span.classList.add("picked");
-  byId("inspector").hidden = false;
+  setPicked({ text, index });
   text.inspect(index);
-  picked.span.scrollIntoView({ block: "nearest" });
+  text.node.querySelector(".picked")?.scrollIntoView({ block: "nearest" }); // formatting may hide a token
 }
 
 function step(by) {
-  if (picked.text.spanOf(picked.index + by)) pick(picked.text, picked.index + by);
+  if (picked.text.has(picked.index + by)) pick(picked.text, picked.index + by);
 }
 
 export function closeInspector() {
   if (byId("inspector").contains(document.activeElement)) picked.text.node.focus();
-  picked?.span.classList.remove("picked");
-  picked = null;
-  byId("inspector").hidden = true;
+  setPicked(null);
 }
 
 export function repaintTokens() {
-  const now = currentSettings();
-  for (const node of document.querySelectorAll(".text")) texts.get(node)?.repaint(now);
+  for (const each of document.querySelectorAll(".text, .markdown")) texts.get(each)?.paint();
   picked?.text.inspect(picked.index);
 }
 
