@@ -1,9 +1,10 @@
 // The conversation: asking, stopping, and bringing it back after a reload.
 import { byId } from "../shared/dom.js";
 import { refill, showBusy } from "./composer.js";
+import { showKeyProblem } from "./key.js";
 import { chosenModel, refreshModels } from "./models.js";
 import { explain } from "./problems.js";
-import { currentSettings, showKeyProblem } from "./settings.js";
+import { currentSettings } from "./settings.js";
 import { loadTurns, saveTurns } from "./storage.js";
 import { chatChunks } from "./stream.js";
 import { closeInspector } from "./tokens.js";
@@ -35,13 +36,18 @@ function takeBack() {
 
 function keepingUp(change) {
   const atEnd = log.scrollHeight - log.scrollTop - log.clientHeight < 40;
+  const selecting = !getSelection().isCollapsed && log.contains(getSelection().anchorNode);
   change();
-  if (atEnd) log.scrollTop = log.scrollHeight;
+  if (atEnd && !selecting) log.scrollTop = log.scrollHeight;
+}
+
+function offerWaysOn(turn, view) {
+  if (turn.error || (turn.ended && !wasAnswered(turn))) view.showProblem(...explain(turn, actions));
 }
 
 function show(turn) {
   const view = new TurnView(turn);
-  if (turn.error) view.showProblem(...explain(turn, actions));
+  offerWaysOn(turn, view);
   log.append(view.node);
   log.scrollTop = log.scrollHeight;
   return view;
@@ -69,7 +75,7 @@ export async function ask(question) {
   Object.assign(turn, { ended: true, context: chosenModel()?.context ?? Infinity });
   keepingUp(() => {
     view.update();
-    if (error) view.showProblem(...explain(turn, actions));
+    offerWaysOn(turn, view);
   });
   showBusy(false);
   saveTurns(turns);

@@ -1,5 +1,6 @@
 // The small print under an answer.
 import { element } from "../shared/dom.js";
+import { wasAnswered } from "./turn.js";
 
 const fact = (text, className = "", title = "") => element("li", { className, title }, text);
 
@@ -15,7 +16,7 @@ export function* facts(turn) {
   const pictureIgnored = meta?.ignored?.some((path) => path.includes(".content["));
   if (turn.withoutPictures || pictureIgnored) yield fact("pictures left out", "warning");
   if (turn.finish === "length" && usage) yield fact(cutOff(turn), "warning");
-  if (turn.ended && !turn.finish && !turn.error) yield fact("stopped", "warning");
+  if (turn.ended && wasAnswered(turn) && !turn.finish && !turn.error) yield fact("stopped", "warning");
 }
 
 function origin(meta) {

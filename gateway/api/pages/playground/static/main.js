@@ -1,13 +1,17 @@
 // Connects the parts of the page.
-import { useKeyField } from "../shared/api.js";
 import { byId } from "../shared/dom.js";
 import { ask, clear, restore, stop } from "./chat.js";
 import { onQuestion, showBusy } from "./composer.js";
-import { refreshModels } from "./models.js";
+import { watchKey } from "./key.js";
+import { cancelLoad, refreshModels } from "./models.js";
 import { showSettings, watchSettings } from "./settings.js";
 import { closeInspector, repaintTokens } from "./tokens.js";
 
 byId("stop").onclick = stop;
+byId("cancel").onclick = () => {
+  stop(); // or the waiting question would start the load again
+  cancelLoad();
+};
 byId("clear").onclick = () => {
   showSettings(false);
   clear();
@@ -22,7 +26,7 @@ onQuestion((question) => {
   ask(question);
 });
 watchSettings(repaintTokens);
-useKeyField(byId("key"), () => refreshModels());
+watchKey(() => refreshModels());
 
 byId("send").disabled = true;
 await Promise.all([refreshModels(), restore()]);

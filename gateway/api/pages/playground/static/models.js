@@ -1,9 +1,13 @@
 // The model picker, and the chosen model's state, which it keeps asking for.
-import { callJson, readNewest } from "../shared/api.js";
+import { call, callJson, readNewest } from "../shared/api.js";
 import { byId, element } from "../shared/dom.js";
-import { changeSetting, remember, remembered, showKeyProblem } from "./settings.js";
+import { showKeyProblem } from "./key.js";
+import { notify } from "./notice.js";
+import { changeSetting, remember, remembered } from "./settings.js";
+import { showModel, showStatus } from "./status.js";
 
 const [BUSY_MS, IDLE_MS, PATIENCE_MS] = [400, 2500, 15000];
+const RETRIEVAL_NAME = /embed|rerank|cross-encoder|minilm|\b(bge|gte|e5)\b/i;
 let models = [];
 let backends = null;
 let looks = 0;
@@ -12,14 +16,20 @@ export const chosenModel = () => models.find((model) => model.id === byId("model
 export const modelThatSees = () => models.find((model) => model.capabilities?.includes("vision"));
 export const chooseModel = (id) => changeSetting("model", id);
 
+// Until a model's files are on disk, only its names say what it is.
+function canChat({ capabilities, engine, id, name }) {
+  return capabilities?.includes("chat") ?? (engine !== "classifier" && !RETRIEVAL_NAME.test(`${id} ${name}`));
+}
+
 // `expecting` says whether a request may be about to start a load.
 export async function refreshModels(expecting = () => false) {
   const look = ++looks;
   try {
     const list = await readNewest("v1/models", { signal: AbortSignal.timeout(PATIENCE_MS) });
-    models = list.data.filter((model) => model.capabilities?.includes("chat") ?? model.engine !== "classifier");
+    // The chosen one stays even if it turns out not to chat, so the picker never moves by itself.
+    models = list.data.filter((model) => canChat(model) || model.id === byId("model").value);
     offer(byId("model"), models.map((model) => [model.id, model.name]), list.default_model);
-    showKeyProblem(null);
+    if (look === looks) showKeyProblem(null); // an earlier look may have had another key
     showModel(chosenModel());
     backends ??= offerBackends().catch(() => (backends = null));
   } catch (error) {
@@ -31,6 +41,12 @@ export async function refreshModels(expecting = () => false) {
   setTimeout(again, expecting() || chosenModel()?.state === "loading" ? BUSY_MS : IDLE_MS);
 }
 
+export async function cancelLoad() {
+  const path = `v1/models/${encodeURIComponent(chosenModel().id)}/unload`;
+  await call(path, { method: "POST" }).catch((error) => notify(`The load goes on. ${error.message}`));
+  refreshModels();
+}
+
 async function offerBackends() {
   const names = new Set((await callJson("v1/engines")).engines.flatMap((engine) => engine.backends));
   offer(byId("backend"), [["", "any"], ...[...names].map((name) => [name, name])]);
@@ -39,24 +55,8 @@ async function offerBackends() {
 function offer(select, choices, fallback) {
   const same = (option, index) => option.value === choices[index][0];
   if (select.length === choices.length && [...select.options].every(same)) return;
-  const wanted = [remembered(select.id), fallback].find((each) => choices.some(([value]) => value === each));
+  const wanted = [select.value || remembered(select.id), fallback].find((each) => choices.some(([value]) => value === each));
   select.replaceChildren(...choices.map(([value, label]) => element("option", { value, selected: value === wanted }, label)));
-}
-
-function showModel(model) {
-  if (!model) return showStatus("failed", "This server has no chat model.");
-  if (model.error && model.state === "unloaded") return showStatus("failed", model.error);
-  const skills = ["vision", "tools", "reasoning"].filter((name) => model.capabilities?.includes(name));
-  showStatus(model.state, [model.progress?.stage ?? model.state, ...skills].join(" · "), model.progress);
-}
-
-function showStatus(className, text, progress) {
-  const [status, bar] = [byId("status"), byId("progress")];
-  status.className = className;
-  if (status.textContent !== text) status.textContent = text; // or a screen reader would repeat it
-  bar.hidden = !progress;
-  if (progress?.total) bar.value = progress.done / progress.total;
-  else bar.removeAttribute("value");
 }
 
 byId("model").onchange = () => {

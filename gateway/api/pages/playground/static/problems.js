@@ -1,4 +1,4 @@
-// A failed question in the user's words, with the ways on from it.
+// A failed or unanswered question in the user's words, with the ways on from it.
 import { chooseModel, modelThatSees } from "./models.js";
 import { changeSetting } from "./settings.js";
 
@@ -9,6 +9,7 @@ export function explain({ error, model, settings }, actions) {
     actions.retry();
   };
   const edit = ["Edit", actions.edit];
+  if (!error) return ["Stopped before the model answered.", [["Send again", actions.retry], edit]];
   switch (error.code) {
     case "content_filter":
       return ["Blocked: this looks like an advertisement. It is left out of the conversation.", [edit]];

@@ -1,16 +1,17 @@
-// The settings panel, whose values outlast a reload.
+// The settings panel. Each tab keeps its own values, and a new tab starts from the latest.
 import { byId } from "../shared/dom.js";
 
 const STORED = "playground.settings";
 const FIELDS = ["threshold", "temperature", "limit", "think", "truncate"];
-const saved = JSON.parse(localStorage.getItem(STORED)) ?? {};
+const saved = JSON.parse(sessionStorage.getItem(STORED) ?? localStorage.getItem(STORED)) ?? {};
+sessionStorage.setItem(STORED, JSON.stringify(saved));
 const property = (field) => (field.type === "checkbox" ? "checked" : "value");
 
 export const remembered = (id) => saved[id];
 
 export function remember(field) {
   saved[field.id] = field[property(field)];
-  localStorage.setItem(STORED, JSON.stringify(saved));
+  for (const storage of [sessionStorage, localStorage]) storage.setItem(STORED, JSON.stringify(saved));
 }
 
 export function changeSetting(id, value) {
@@ -27,7 +28,8 @@ export const currentSettings = () => ({
   min_p: 0,
   max_tokens: byId("limit").valueAsNumber || null,
   preferred_backend: byId("backend").value || null,
-  reasoning_effort: byId("think").checked ? null : "none",
+  // Said either way, or the entry's default would decide.
+  ...(byId("think").checked ? { chat_template_kwargs: { enable_thinking: true } } : { reasoning_effort: "none" }),
   truncation: byId("truncate").checked ? "auto" : null,
   logprobs: true,
   top_candidates: 6,
@@ -52,17 +54,6 @@ export function watchSettings(onSlide) {
 export function showSettings(open) {
   if (!open && byId("settings").contains(document.activeElement)) byId("toggle").focus();
   byId("toggle").ariaExpanded = open;
-}
-
-export function showKeyProblem(error) {
-  const needed = error?.code === "no_key" ? " Type it here and press Enter." : "";
-  byId("key-problem").textContent = error ? error.message + needed : "";
-  byId("key").ariaInvalid = Boolean(error);
-  if (!error) return;
-  showSettings(true);
-  byId("key").select();
-  byId("key").focus();
-  byId("key").scrollIntoView({ block: "nearest" });
 }
 
 byId("toggle").onclick = () => showSettings(byId("toggle").ariaExpanded === "false");

@@ -1,15 +1,9 @@
 // Calls to the server, with the key that the user typed.
-let field = null;
+let currentKey = () => "";
 
-// The key lasts as long as the tab, under the field's id.
-export function useKeyField(input, onChange) {
-  field = input;
-  field.value = sessionStorage.getItem(field.id) ?? "";
-  field.onchange = () => {
-    sessionStorage.setItem(field.id, field.value);
-    onChange();
-  };
-}
+// Every call from now on asks `getKey` for its key.
+export const useKey = (getKey) => (currentKey = getKey);
+export const useKeyField = (input) => useKey(() => input.value);
 
 const failure = (message, details) => Object.assign(new Error(message), details);
 
@@ -21,7 +15,7 @@ function refusedKey(key, status) {
 // Throws an Error fit to show, with the `status`, `code` and `param` of the server's error.
 // Three codes are the page's own: no_key, wrong_key and unreachable.
 export async function call(path, { json, ...options } = {}) {
-  const key = field?.value.trim();
+  const key = currentKey().trim();
   if (key && /[^ -\xff]/.test(key)) throw refusedKey(key); // no header can hold it
   const headers = { ...(key && { authorization: `Bearer ${key}` }), ...options.headers };
   if (json !== undefined) {
