@@ -67,10 +67,22 @@ def test_the_page_opens_without_a_key_and_runs_examples_with_one(lone):
         route.get_by_role("button", name="Execute").click()
         return route.locator(".live-responses-table tbody .response-col_status")
 
-    with chromium() as browser, open_page(browser, lone, "/docs") as page:
+    with chromium() as browser, open_page(browser, lone, "/docs", width=320) as page:
         page.locator("button.authorize").click()
+        dialog = page.locator(".modal-ux")
+        for wrong in ("wrong", "ключ"):
+            dialog.locator("input").fill(wrong)
+            page.get_by_label("Apply credentials").click()
+            expect(dialog.locator(".errors")).to_have_text("The server refused this key.")
+            expect(dialog).not_to_contain_text("Authorized")
+        dialog.locator("input").fill("other")  # it is not the admin key, but it is a key
+        page.get_by_label("Apply credentials").click()
+        expect(dialog).to_contain_text("Authorized")
+        expect(dialog.locator(".errors")).to_have_count(0)
+        page.get_by_label("Remove authorization").click()
         page.locator(".modal-ux input").fill("key")
         page.get_by_label("Apply credentials").click()
+        expect(dialog).to_contain_text("Authorized")
         page.locator(".btn-done").click()
         expect(execute("/v1/chat/completions")).to_have_text("200")
         expect(execute("/v1/models/{model_id}/load")).to_have_text("200")

@@ -1,5 +1,5 @@
 // Swagger UI on this server's schema.
-import { callJson } from "../shared/api.js";
+import { call, callJson, useKey } from "../shared/api.js";
 
 const dark = matchMedia("(prefers-color-scheme: dark)");
 dark.onchange = () => document.documentElement.classList.toggle("dark-mode", dark.matches);
@@ -9,21 +9,35 @@ const schema = await callJson("openapi.json");
 const parameters = Object.values(schema.paths).flatMap(Object.values).flatMap((route) => route.parameters ?? []);
 
 // The schema needs no key, so it names no model. The examples get one once the server lists them.
-async function nameModel(key) {
-  const headers = key ? { authorization: `Bearer ${key}` } : {};
-  const list = await callJson("v1/models", { headers }).catch(() => null);
-  for (const each of list ? parameters : []) {
-    if (each.name === "model_id") each.example = list.default_model ?? list.data[0].id;
+function nameModel(list) {
+  for (const each of parameters) {
+    if (each.name === "model_id") each.example = list.default_model ?? list.data[0]?.id;
   }
+  swagger.specActions.updateSpec(JSON.stringify(schema));
 }
 
-const authorize = (original, system) => (schemes) => {
-  nameModel(schemes.key.value).then(() => system.specActions.updateSpec(JSON.stringify(schema)));
-  return original(schemes);
+// On a server with only an admin key, only an admin route tells a wrong key from the right one.
+async function checkKey(key) {
+  useKey(() => key);
+  const list = await callJson("v1/models");
+  await call("admin/usage?limit=1").catch((error) => {
+    if (error.status === 401) throw error;
+  });
+  return list;
+}
+
+// By itself, Swagger UI calls any key "Authorized".
+const authorize = (original, { errActions }) => async (schemes) => {
+  errActions.clear({ authId: "key" });
+  try {
+    nameModel(await checkKey(schemes.key?.value ?? ""));
+    original(schemes);
+  } catch ({ message }) {
+    errActions.newAuthErr({ authId: "key", message });
+  }
 };
 
-await nameModel();
-SwaggerUIBundle({
+const swagger = SwaggerUIBundle({
   dom_id: "#swagger",
   spec: schema,
   plugins: [() => ({ statePlugins: { auth: { wrapActions: { authorize } } } })],
@@ -31,3 +45,5 @@ SwaggerUIBundle({
   defaultModelsExpandDepth: -1,
   validatorUrl: null,
 });
+// The first list can take seconds, so the page does not wait for it. It may also need a key.
+callJson("v1/models").then(nameModel, () => {});
