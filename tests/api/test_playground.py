@@ -1,12 +1,16 @@
 """The playground in real Chromium."""
 
+import random
 import re
+import threading
+from contextlib import contextmanager
 
 import psutil
 import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import chromium, open_page
+from tests.support.hub import REPOSITORY, fake_hub
 from tests.support.server import echo_entry, serve, wait_until
 
 GIVE_FILE = """([how, name, type, data]) => {
@@ -20,6 +24,44 @@ GIVE_FILE = """([how, name, type, data]) => {
 }"""
 WIDE_PICTURE = """() => Object.assign(document.createElement("canvas"), { width: 1600, height: 40 })
   .toDataURL().split(",")[1]"""
+# What a reader sees of each text once it is formatted: the markers of list items too.
+RENDER = r"""async (sources) => {
+  const { formatted } = await import("./playground/formatting.js");
+  const read = (each) => each.text ?? (each.marker ?? "") + each.children.map(read).join("");
+  const tags = (each) => (each.tag ? [each.tag, ...each.children.flatMap(tags)] : []);
+  const describe = (tree) => tree && { text: tree.map(read).join(""), tags: tree.flatMap(tags) };
+  return sources.map(formatted).map(describe);
+}"""
+ONLY_LIKE_MARKUP = [
+    *("2*3*4", "x**2 + y**2", "(a)*(b)*(c)", "长*宽*高", "ls *test*", "src/**/a/**/b", "**/a/**"),
+    *("__init__", "_private_", "5~10 or 20~30", "~a~", "a~~b~~c", "don`t and can`t"),
+    *(
+        r"C:\Users\me\.ssh",
+        r"\\host\share",
+        r"\(a\_1\)",
+        "a \\\nb",
+        "&amp; &#65; <b>x</b> <!-- y -->",
+    ),
+    *("[1]: https://example.com/a", "a[0](x)", "<https://example.com>", "[](https://example.com)"),
+    *("1. a\n1. b\n7. c", "1986) then", "42.", "+ added\n- removed", "5\n* 3", "- [x] done"),
+    *(">>> 1 + 1", ">= 3", "> 5", "# of items", "#", "x\n=\ny", "___", "***"),
+    "| a | b |\n|---|---|\n| 1 | 2 | - |",
+    "| a | b |\n|---|---|\n| x \\| y | 2 |",
+]
+MARKUP = {
+    "**Note:** this": ("Note: this", "strong"),
+    "这是**重点**内容": ("这是重点内容", "strong"),
+    "an *aside*": ("an *aside*", "em"),
+    "~~old~~ new": ("old new", "del"),
+    r"`a\*b`": (r"a\*b", "code"),
+    "## In C #": ("In C #", "h2"),
+    "> one\n> two": ("one\ntwo", "blockquote"),
+    '[a](https://example.com "b")': ('a (https://example.com "b")', "a"),
+    "```print(1)\nx\n```": ("print(1)x", "pre"),
+    "1. a\n   ```\n   if b:\n   \tc\n   ```": ("1.aif b:\n\tc", "pre"),
+    "| a | b |\n|:--|--:|\n| 1 | 2 |": ("ab12", "table"),
+    "`f`:\n  if a:\n    b": ("f:\n  if a:\n    b", "code"),
+}
 AD = "Buy cheap followers now!!! 50% discount, DM me on Telegram @promo_deals t.me/promo_deals"
 
 
@@ -40,6 +82,7 @@ def site(folder, tiny_hybrid, tiny_gguf):
         echo_entry(folder, "slow"),
         echo_entry(folder, "echo", step_seconds=0.002),
         {"id": "qwen", "name": "Tiny Qwen", "threads": 1, **tiny_hybrid},
+        {"id": "quiet", "threads": 1, "defaults": {"reasoning_effort": "none"}, **tiny_hybrid},
         {"id": "short", "source": tiny_gguf, "threads": 1, "context": 64},
         {"id": "ads", "engine": "classifier", "source": "builtin:ads"},
     ]
@@ -57,6 +100,14 @@ def page(browser, site):
         expect(page.locator("#model")).to_have_value("echo")
         page.keyboard.press("Escape")
         yield page
+
+
+@contextmanager
+def second_tab(page, site):
+    with page.expect_popup() as opened:
+        page.evaluate("url => window.open(url)", site.url)  # a duplicate: it copies sessionStorage
+    with opened.value as tab:
+        yield tab
 
 
 def enter_key(page, key):
@@ -124,9 +175,141 @@ def test_markdown_is_rendered_and_loads_nothing(page, site):
     expect(shown.locator("ol[start='3'] li")).to_have_text("one <i>two</i>")
     expect(shown.locator("a[href]")).to_have_text(["a<b"])
     assert shown.locator("img, i").count() == 0
-    button(page, "Show tokens").click()
-    expect(page.locator(".assistant > .text")).to_be_visible()
+    button(page, "Raw text").click()
+    assert page.locator(".assistant > .text").inner_text() == text
     expect(shown).to_be_hidden()
+    button(page, "Raw text").click()
+    button(page, "Copy").click()
+    page.get_by_label("Message").press("ControlOrMeta+v")
+    expect(page.get_by_label("Message")).to_have_value(text)
+
+
+def test_formatting_hides_only_what_can_be_nothing_but_markup(page):
+    def without(pattern, text):
+        return re.sub(pattern, "", text)
+
+    sources = [f"`code`\n\n{text}" for text in ONLY_LIKE_MARKUP]
+    for text, shown in zip(ONLY_LIKE_MARKUP, page.evaluate(RENDER, sources), strict=True):
+        assert shown, text
+        assert without(r"\s", shown["text"]) == without(r"\s", f"code{text}")
+    for (text, tag), shown in zip(MARKUP.values(), page.evaluate(RENDER, [*MARKUP]), strict=True):
+        assert (shown["text"].rstrip(), tag in shown["tags"]) == (text, True)
+
+    parts = [*ONLY_LIKE_MARKUP, *MARKUP, *"*_~`#>|[]()\\-\t", " ", "\n", "\n\n", "\r\n", "    "]
+    choices = random.Random(0).choices
+    sources = ["".join(choices(parts, k=8)) for _ in range(500)]
+    marks = r"[\s*~`#>|:\[\]-]"
+    for source, shown in zip(sources, page.evaluate(RENDER, sources), strict=True):
+        assert not shown or without(marks, shown["text"]) == without(marks, source)
+
+
+def test_a_code_block_keeps_its_scroll_and_selection_while_it_streams(page):
+    answer = say(page, "```\n" + "wide " * 30 + "\nmore" * 2000)
+    code = answer.locator("pre")
+    expect(code).to_contain_text("more")
+    code.evaluate("""(pre) => {
+      const line = pre.firstChild.firstChild;
+      getSelection().setBaseAndExtent(line, 0, line, 4);
+      pre.scrollLeft = 50;
+    }""")
+    expect(code).to_contain_text("more " * (code.inner_text().count("more") + 10) + "more")
+    assert code.evaluate("(pre) => [pre.scrollLeft, `${getSelection()}`]") == [50, "wide"]
+    button(page, "Stop").click()
+
+
+def test_a_formatted_token_can_be_picked(page):
+    steer(page, guided_choice=["> q\n> **x🦩** z"])
+    choose(page, "qwen")
+    exchange(page, "Hello")
+    page.locator(".markdown strong").get_by_text("🦩").click()
+    expect(page.locator("#verdict")).to_contain_text('"\\xF0"')
+    expect(page.locator(".markdown .picked")).to_have_text("🦩")
+    button(page, "Raw text").click()
+    expect(page.locator(".text .picked")).to_have_text("🦩")
+
+
+def test_a_new_key_is_tried_only_on_enter(page):
+    button(page, "Settings").click()
+    field = page.get_by_label("API key")
+    field.fill("hal")
+    with page.expect_request("**/v1/models") as poll:
+        page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
+    assert poll.value.headers["authorization"] == "Bearer key"
+    page.keyboard.type("f")
+    expect(field).to_have_value("half")
+    expect(page.get_by_text("Press Enter to use this key.")).to_be_visible()
+    page.keyboard.press("Enter")
+    expect(page.locator("#key-problem")).to_have_text("The server refused this key.")
+
+
+def test_each_tab_keeps_its_own_chat_and_a_new_one_goes_on_from_a_closed_one(page, site):
+    exchange(page, "First")
+    with second_tab(page, site) as tab:
+        expect(tab.locator(".user")).to_have_text(["First"])
+        button(tab, "New chat").click()
+        exchange(tab, "Second")
+        tab.locator("#model").select_option("qwen")
+        for each, text, model in ((page, "First", "echo"), (tab, "Second", "qwen")):
+            each.reload()
+            expect(each.locator(".user")).to_have_text([text])
+            expect(each.locator("#model")).to_have_value(model)
+        tab.goto("about:blank")
+    with page.context.expect_page() as opened:
+        page.evaluate("url => window.open(url, '_blank', 'noopener')", site.url)
+    expect(opened.value.locator(".user")).to_have_text(["Second"])
+
+
+def test_the_think_box_overrides_the_entrys_default(page):
+    steer(page, ignore_eos=True, seed=1)
+    choose(page, "quiet", limit=4, think=True)
+    expect(say(page, "What?").get_by_text("Reasoning")).to_be_visible()
+
+
+@pytest.fixture
+def fresh_install(tmp_path):
+    """A server with nothing downloaded, whose hub stalls in the middle of a file."""
+    names = {"minilm": "MiniLM", "ranker": "A reranker", "chat": "Chat"}
+    source = f"hf:{REPOSITORY}/m.gguf"
+    models = [{"id": each, "name": name, "source": source} for each, name in names.items()]
+    with fake_hub({"m.gguf": bytes(24 * 2**20)}) as hub:
+        hub.halfway = (released := threading.Event()).wait
+        env = {"HF_ENDPOINT": hub.url, "HF_HUB_CACHE": str(tmp_path / "hub")}
+        env |= {"HF_HUB_DISABLE_XET": "1", "HF_HUB_OFFLINE": "0"}
+        with serve(tmp_path, models, env=env, load_wait_seconds=0.2) as server:
+            yield server
+            released.set()
+
+
+def test_a_first_visit_and_a_long_download_that_is_stopped_and_cancelled(browser, fresh_install):
+    server = fresh_install
+    with open_page(browser, server, "/openapi.json", width=320) as page:
+        held = []
+        page.route("**/v1/models", lambda route: held.append(route), times=1)
+        page.goto(server.url)
+        expect(page.locator("#status")).to_contain_text("Looking at the server's models")
+        expect(page.get_by_text("Ask something")).to_be_visible()
+        while not held:
+            page.wait_for_timeout(10)
+        held[0].continue_()
+        expect(page.locator("#model option")).to_have_text(["Chat"])
+        expect(page.locator("#status")).to_contain_text("your first message downloads it")
+
+        answer = say(page, "Hello")
+        expect(page.locator("#status")).to_have_text("downloading")
+        expect(page.locator("#downloaded")).to_have_text(re.compile(r"^[1-9]\d? of 25 MB"))
+        assert 0 < float(page.get_by_label("Load progress").get_attribute("value")) <= 0.5
+        button(page, "Stop").click()
+        expect(answer.get_by_role("alert")).to_have_text("Stopped before the model answered.")
+        page.reload()
+        with page.expect_request("**/chat/completions") as sent:
+            button(page, "Send again").click()
+        assert sent.value.post_data_json["messages"] == [{"role": "user", "content": "Hello"}]
+
+        button(page, "Cancel").click()
+        expect(page.get_by_label("Load progress")).to_be_hidden()
+        expect(button(page, "Send again")).to_be_visible()
+        expect(page.locator("#status")).to_contain_text("unloaded")
+        assert server.sessions() == []
 
 
 def test_only_stop_stops_an_answer_and_it_frees_the_model(page, site):
