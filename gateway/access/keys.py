@@ -96,6 +96,15 @@ class Keys:
             raise no_such_key(label, param)
         return label
 
+    def settings_of(self, fingerprint: str) -> KeySettings:
+        name = self._names.get(fingerprint)
+        return KeySettings.model_validate(self._stored[name].settings if name else {})
+
+    def variables(self) -> dict[str, str]:
+        """Return the variable that holds each key without a name, by the key's fingerprint."""
+        held = {"GATEWAY_API_KEY": self._unnamed, "GATEWAY_ADMIN_KEY": self._admins}
+        return {Caller(each).key_fingerprint: name for name in held for each in sorted(held[name])}
+
     def described(self) -> list[dict[str, Any]]:
         return [self.describe(name) for name, key in self._stored.items() if key.secret_hash]
 

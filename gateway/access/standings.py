@@ -4,8 +4,8 @@ import asyncio
 import time
 from dataclasses import dataclass
 
-from gateway.access.settings import iso_time
-from gateway.config.settings import Quota
+from gateway.access.settings import iso_time, overridden
+from gateway.config.settings import Quota, RateLimits
 from gateway.errors import GatewayError
 from gateway.neutral.caller import Caller
 from gateway.storage.people import EVERY_KEY, PeopleStore, StandingRow
@@ -17,6 +17,14 @@ class Standing:
     ban: GatewayError | None = None
     is_trusted: bool = False
     quota: Quota | None = None
+
+    def limits(self, server: RateLimits, of_key: RateLimits | None) -> RateLimits:
+        """A user's own limits come before their key's, and a key's before the server's."""
+        if not (of_key or self.quota):
+            return server
+        of_key = of_key or RateLimits()
+        user = overridden(overridden(server.user, of_key.user), self.quota)
+        return RateLimits(key=overridden(server.key, of_key.key), user=user)
 
 
 class Standings:

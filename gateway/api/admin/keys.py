@@ -43,6 +43,8 @@ class NamedKey(TypedDict):
 class NamedKeys(TypedDict):
     object: Literal["list"]
     data: list[NamedKey]
+    variables: dict[str, str]
+    """The variable that holds each key without a name, by the key's fingerprint."""
 
 
 def routes(services: Services) -> APIRouter:
@@ -60,7 +62,9 @@ def routes(services: Services) -> APIRouter:
     @router.get("/keys", response_model=NamedKeys)
     async def list_keys() -> JsonResponse:
         await keys.reload()
-        return JsonResponse({"object": "list", "data": keys.described()})
+        return JsonResponse(
+            {"object": "list", "data": keys.described(), "variables": keys.variables()}
+        )
 
     @router.get("/keys/{name}", response_model=NamedKey)
     async def retrieve_key(name: str) -> JsonResponse:

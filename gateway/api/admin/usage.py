@@ -15,11 +15,12 @@ from typing_extensions import TypedDict
 from gateway.access.keys import Keys
 from gateway.api.admin.guard import admin_router
 from gateway.api.core.services import Services
-from gateway.api.core.traffic import INTERVAL_SECONDS, INTERVALS, Interval
+from gateway.api.core.traffic import INTERVAL_SECONDS, INTERVALS, Interval, Percentiles
 from gateway.api.core.transport.json_response import JsonResponse
 from gateway.config.settings import RateLimits
 from gateway.errors import GatewayError
 from gateway.moderation.dataset import as_plain_cell
+from gateway.neutral.caller import Caller
 from gateway.storage.records import Document
 from gateway.storage.usage import COUNTS, KEPT_DAYS, UsageFilter
 
@@ -56,6 +57,8 @@ class ModelUsage(Counts):
 
 class KeyUsage(Counts):
     key: str | None
+    tokens_per_day: int | None
+    """The quota that holds now, be it the server's, the key's or the user's own."""
 
 
 class UserUsage(KeyUsage):
@@ -80,7 +83,7 @@ class Usage(TypedDict):
     """Those whose chats have named no end user since this server started."""
 
 
-class RecentTraffic(TypedDict):
+class RecentTraffic(Percentiles):
     interval_seconds: int
     max_intervals: int
     intervals: list[Interval]
@@ -113,8 +116,8 @@ def routes(services: Services) -> APIRouter:
                 "rate_limits": services.config.rate_limits.model_dump(),
                 "days": _named(await store.totals(wanted, "day"), keys),
                 "models": _named(await store.totals(wanted, "model"), keys),
-                "keys": _named(await store.totals(wanted, "key"), keys),
-                "users": _named(users[: query.limit], keys),
+                "keys": _named(_with_quotas(await store.totals(wanted, "key"), services), keys),
+                "users": _named(_with_quotas(users[: query.limit], services), keys),
                 "has_more": len(users) > query.limit,
                 "unnamed_keys": [
                     {"key": label or None, "remedy": remedy}
@@ -127,12 +130,22 @@ def routes(services: Services) -> APIRouter:
     async def traffic() -> RecentTraffic:
         """The last ten minutes, oldest first. The last interval is still under way."""
         return {
+            **services.traffic.percentiles(),
             "interval_seconds": INTERVAL_SECONDS,
             "max_intervals": INTERVALS,
             "intervals": services.traffic.intervals(),
         }
 
     return router
+
+
+def _with_quotas(rows: list[Document], services: Services) -> list[Document]:
+    of_key = {key: services.keys.settings_of(key).rate_limits for key in {r["key"] for r in rows}}
+    for row in rows:
+        standing = services.standings.of(Caller(row["key"], row.get("user") or ""))
+        limits = standing.limits(services.config.rate_limits, of_key[row["key"]])
+        row["tokens_per_day"] = (limits.user if "user" in row else limits.key).tokens_per_day
+    return rows
 
 
 def _named(rows: list[Document], keys: Keys) -> list[Document]:

@@ -6,12 +6,9 @@ from typing import Self
 
 from gateway.access.demand import Demand
 from gateway.access.limits import allowances, headers
-from gateway.access.settings import overridden
-from gateway.access.standings import Standing
 from gateway.api.core.answers import Events, Stopwatch
 from gateway.api.core.services import Services
 from gateway.api.core.visit import Visit
-from gateway.config.settings import RateLimits
 from gateway.errors import GatewayError
 from gateway.moderation.verdicts import Unscored, Verdict
 from gateway.neutral.caller import Caller
@@ -28,7 +25,7 @@ class Meter:
         self._demand = Demand()
         self.stopwatch = Stopwatch()
         self.standing = services.standings.of(caller)
-        limits = _limits(services.config.rate_limits, visit.key.settings.rate_limits, self.standing)
+        limits = self.standing.limits(services.config.rate_limits, visit.key.settings.rate_limits)
         self._claim = services.quotas.claim(caller, limits)
         self._notes["model"] = model
         if caller.user:
@@ -100,6 +97,8 @@ class Meter:
                 else:
                     self.charge(event.tokens)
                     if (seconds := self.stopwatch.lap(timed=event.choice == 0)) is not None:
+                        if waits is not between:
+                            self._services.traffic.note_first_token(seconds)
                         tokens = event.tokens if waits is between else 1
                         for _ in range(tokens):  # those that came together share the wait
                             waits.observe(seconds / tokens)
@@ -108,12 +107,3 @@ class Meter:
         except GatewayError as error:
             self._notes["error"] = error.code
             raise
-
-
-def _limits(server: RateLimits, of_key: RateLimits | None, standing: Standing) -> RateLimits:
-    """A user's own limits come before their key's, and a key's before the server's."""
-    if not (of_key or standing.quota):
-        return server
-    of_key = of_key or RateLimits()
-    user = overridden(overridden(server.user, of_key.user), standing.quota)
-    return RateLimits(key=overridden(server.key, of_key.key), user=user)
