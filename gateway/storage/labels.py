@@ -13,6 +13,7 @@ from gateway.storage.ids import new_ids
 from gateway.storage.page import Page
 from gateway.storage.records import Document
 from gateway.storage.schema import digest, label_sources, labels, reviews
+from gateway.storage.search import find
 from gateway.storage.statements import announce, upsert
 
 MAX_LABELS = 20_000
@@ -28,9 +29,25 @@ class LabelStore:
         query = select(labels.c.id, labels.c.text, labels.c.is_ad).order_by(labels.c.id)
         return await self._database.read(lambda db: [Label(*row) for row in db.execute(query)], [])
 
-    async def page(self, page: Page) -> list[Document]:
-        rows = await self._database.rows(page.of(select(labels), labels.c.id))
-        return [_document(row._asdict()) for row in rows]
+    async def page(self, page: Page, is_ad: bool | None, search: str | None) -> list[Document]:
+        query = page.ordered(select(labels), labels.c.id)
+        if is_ad is not None:
+            query = query.where(labels.c.is_ad.is_(is_ad))
+
+        def work(connection: Connection) -> list[Document]:
+            rows = find(connection, query, search, lambda row: row.text, page.limit + 1)
+            return [_document(row._asdict()) for row in rows]
+
+        return await self._database.read(work, [], owner="admin")
+
+    async def of_text(self, text: str) -> Document | None:
+        rows = await self._database.rows(select(labels).filter_by(digest=digest(text)))
+        return _document(rows[0]._asdict()) if rows else None
+
+    async def counts(self) -> dict[bool, int]:
+        """Count the labels by whether they say that a text is an ad."""
+        query = select(labels.c.is_ad, func.count().label("total")).group_by(labels.c.is_ad)
+        return {row.is_ad: row.total for row in await self._database.rows(query)}
 
     async def add(self, texts: dict[str, bool], review_ids: Mapping[str, str]) -> list[Document]:
         """Add all of them, or none. `review_ids` has the reviews that texts were named by."""

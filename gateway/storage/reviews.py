@@ -3,7 +3,6 @@
 import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import islice
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, delete, func, select
@@ -17,6 +16,7 @@ from gateway.storage.page import Page
 from gateway.storage.records import Document
 from gateway.storage.schema import digest, labels, reviews
 from gateway.storage.scores import EDGES, bin_of
+from gateway.storage.search import find
 from gateway.storage.statements import upsert
 
 MAX_BYTES = 32 * 2**20
@@ -58,7 +58,7 @@ class ReviewFilter:
     score_below: float | None = None
 
     def conditions(self) -> Iterator[ColumnElement[bool]]:
-        """Yield all but the search, since the two databases fold case differently."""
+        """Yield all but the search."""
         if self.verdict is not None:
             yield reviews.c.verdict == self.verdict
         if self.user is not None:
@@ -104,13 +104,11 @@ class ReviewStore:
         query = select(*reviews.c[_SHOWN], labels.c.is_ad, labels.c.id.label("label_id"))
         query = query.outerjoin(labels, _SAME_TEXT)
         query = query.where(terms.is_live(reviews), *wanted.conditions())
-        search = (wanted.search or "").casefold()
+        query = page.ordered(query, reviews.c.id)
 
         def work(connection: Connection) -> list[Document]:
-            ordered = page.ordered(query, reviews.c.id).execution_options(yield_per=128)
-            with connection.execute(ordered) as rows:
-                found = (row for row in rows if search in row.text.casefold())
-                return list(map(_document, islice(found, page.limit + 1)))
+            rows = find(connection, query, wanted.search, _text_and_user, page.limit + 1)
+            return list(map(_document, rows))
 
         return await self._database.read(work, [], owner="admin")
 
@@ -142,6 +140,10 @@ class ReviewStore:
         if days := self._days():
             await terms.adopt(self._database, reviews, days)
         await terms.delete_expired(self._database, reviews)
+
+
+def _text_and_user(row: Row[*tuple[Any, ...]]) -> str:
+    return f"{row.text} {row.user}"
 
 
 def _not_found(review_id: str, param: str | None) -> GatewayError:

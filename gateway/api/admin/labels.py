@@ -15,6 +15,7 @@ from gateway.api.core.transport.body import FileRoute
 from gateway.api.core.transport.json_response import JsonResponse
 from gateway.errors import invalid
 from gateway.moderation.dataset import Layout, parse_examples, read_label, write_examples
+from gateway.moderation.denial import with_denials
 from gateway.moderation.reading import MAX_TEXT_CHARACTERS
 from gateway.storage.labels import MAX_LABELS
 from gateway.storage.records import Document
@@ -42,12 +43,42 @@ class LabelReferences(WireModel):
     data: list[LabelReference] = Field(min_length=1, max_length=MAX_LABELS, fail_fast=True)
 
 
+class LabelListing(NewestFirst):
+    label: Literal["ad", "normal"] | None = None
+    search: str | None = Field(None, max_length=256, description="Words, in any order and case.")
+
+
+class Lookup(WireModel):
+    text: str = Field(min_length=1, max_length=MAX_TEXT_CHARACTERS)
+
+
 class StoredLabel(TypedDict):
     id: str
     object: Literal["label"]
     created: int
     text: str
     label: Literal["ad", "normal"]
+
+
+class ListedLabel(StoredLabel):
+    denied_by: str | None
+    """What the `deny` list matches in the text. It overrules the label."""
+
+
+class LabelOfText(TypedDict):
+    text: str
+    label: Literal["ad", "normal"] | None
+    label_id: str | None
+    denied_by: str | None
+
+
+class Learning(TypedDict):
+    ad: int
+    normal: int
+    model: str | None
+    """The classifier, or null on a server that has none."""
+    refit: str | None
+    """As in /health. It is null while the classifier is not loaded."""
 
 
 class AddedLabels(TypedDict):
@@ -97,9 +128,30 @@ def routes(services: Services) -> APIRouter:
         named = {text: each.id for (text, _), each in zip(rows, body.data, strict=True) if each.id}
         return JsonResponse({"object": "list", "data": await add(rows, named)})
 
-    @router.get("/labels", response_model=ListPage[StoredLabel])
-    async def list_labels(query: Annotated[NewestFirst, Query()]) -> JsonResponse:
-        return JsonResponse(query.page(await moderator.labels.page(query.rows)))
+    @router.get("/labels", response_model=ListPage[ListedLabel])
+    async def list_labels(query: Annotated[LabelListing, Query()]) -> JsonResponse:
+        is_ad = None if query.label is None else query.label == "ad"
+        rows = await moderator.labels.page(query.rows, is_ad, query.search)
+        return JsonResponse(query.page(await with_denials(rows, services.config.moderation)))
+
+    @router.post("/labels/lookup", response_model=LabelOfText)
+    async def look_up_label(body: Lookup) -> JsonResponse:
+        """The label of exactly this text. It changes nothing."""
+        found = await moderator.labels.of_text(body.text) or {}
+        row = {"text": body.text, "label": found.get("label"), "label_id": found.get("id")}
+        return JsonResponse((await with_denials([row], services.config.moderation))[0])
+
+    @router.get("/labels/learning")
+    async def describe_learning() -> Learning:
+        """How many labels there are, and whether the classifier has been refitted to them."""
+        counts, model, refit = await moderator.labels.counts(), None, None
+        if any(entry.is_classifier for entry in services.config.models):
+            entry = services.config.classifier(None)
+            model = entry.id
+            for session in services.manager.sessions_of(entry):
+                refit = session.details.settings.get("refit", refit)
+        ads, others = counts.get(True, 0), counts.get(False, 0)
+        return {"ad": ads, "normal": others, "model": model, "refit": refit}
 
     @router.delete("/labels")
     async def delete_labels(body: LabelReferences) -> DeletedLabels:

@@ -13,6 +13,7 @@ from gateway.api.core.paging import Deleted, ListPage, NewestFirst, Paging
 from gateway.api.core.services import Services
 from gateway.api.core.transport.json_response import JsonResponse
 from gateway.errors import GatewayError
+from gateway.moderation.denial import with_denials
 from gateway.moderation.reading import MAX_TEXT_CHARACTERS
 from gateway.moderation.review import kept_from
 from gateway.moderation.teaching import OPERATOR
@@ -26,7 +27,9 @@ class ReviewListing(NewestFirst):
     verdict: ReviewVerdict | None = None
     label: Literal["ad", "normal", "none"] | None = None
     user: str | None = Field(None, max_length=1024)
-    search: str | None = Field(None, max_length=256, description="Plain text, in any case.")
+    search: str | None = Field(
+        None, max_length=256, description="Words of the text or its user's id, in any case."
+    )
     score_from: float | None = Field(None, ge=0, le=1)
     score_below: float | None = Field(None, ge=0, le=1)
 
@@ -51,6 +54,8 @@ class KeptText(TypedDict):
     user: str | None
     label: Literal["ad", "normal"] | None
     label_id: str | None
+    denied_by: str | None
+    """What the `deny` list matches in the text. It overrules a label."""
 
 
 class PrefilterScores(TypedDict):
@@ -90,7 +95,7 @@ def routes(services: Services) -> APIRouter:
             await log.flush()
         rows = await log.reviews.page(query.rows, query.wanted)
         named = [row | {"key": services.keys.label(row["key"])} for row in rows]
-        return JsonResponse(query.page(named))
+        return JsonResponse(query.page(await with_denials(named, services.config.moderation)))
 
     @router.delete("/reviews/{review_id}")
     async def delete_review(review_id: str) -> Deleted:

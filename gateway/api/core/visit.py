@@ -19,7 +19,10 @@ from gateway.logs import without_message
 REQUEST_ID = re.compile(r"[\w.:-]{1,128}", re.ASCII)
 MAX_LOGGED_PATH = 200
 PROBES = ("/health", "/metrics")  # still answered while the server drains
-POLLED = ("/admin/traffic", "/admin/usage", "/admin/scores", "/v1/models", "/v1/sessions")
+POLLED = (
+    *("/admin/traffic", "/admin/usage", "/admin/scores", "/admin/labels/learning"),
+    *("/v1/models", "/v1/sessions"),
+)
 
 logger = logging.getLogger("gateway.request")
 

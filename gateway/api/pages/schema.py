@@ -39,6 +39,7 @@ BODIES: dict[str, dict[str, Any]] = {
     "/admin/users": {"user": "spammer-42", "standing": "banned"},
     "/admin/users/erase": {"user": "someone-who-asked"},
     "/admin/labels": {"data": [{"text": AD, "label": "ad"}]},
+    "/admin/labels/lookup": {"text": AD},
 }
 FILES = {"/admin/labels/import": f"text,label\n{AD},ad\n"}
 SECTIONS = {
