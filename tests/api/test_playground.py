@@ -24,6 +24,15 @@ GIVE_FILE = """([how, name, type, data]) => {
 }"""
 WIDE_PICTURE = """() => Object.assign(document.createElement("canvas"), { width: 1600, height: 40 })
   .toDataURL().split(",")[1]"""
+# The next answer comes from the test, through write().
+FEED_ANSWER = r"""() => {
+  const real = fetch;
+  const start = (stream) => (window.write = (content) =>
+    stream.enqueue(`data: ${JSON.stringify({ choices: [{ delta: { content } }] })}\n\n`));
+  const body = new ReadableStream({ start }).pipeThrough(new TextEncoderStream());
+  window.fetch = async (path, options) =>
+    path.endsWith("completions") ? new Response(body) : real(path, options);
+}"""
 # What a reader sees of each text once it is formatted: the markers of list items too.
 RENDER = r"""async (sources) => {
   const { formatted } = await import("./playground/formatting.js");
@@ -204,17 +213,19 @@ def test_formatting_hides_only_what_can_be_nothing_but_markup(page):
 
 
 def test_a_code_block_keeps_its_scroll_and_selection_while_it_streams(page):
-    answer = say(page, "```\n" + "wide " * 30 + "\nmore" * 2000)
-    code = answer.locator("pre")
-    expect(code).to_contain_text("more")
+    page.evaluate(FEED_ANSWER)
+    code = say(page, "Code?").locator("pre")
+    page.evaluate("text => write(text)", "1. Run:\n   ```\n   " + "wide " * 30)
+    expect(code).to_contain_text("wide")
     code.evaluate("""(pre) => {
       const line = pre.firstChild.firstChild;
       getSelection().setBaseAndExtent(line, 0, line, 4);
       pre.scrollLeft = 50;
     }""")
-    expect(code).to_contain_text("more " * (code.inner_text().count("more") + 10) + "more")
-    assert code.evaluate("(pre) => [pre.scrollLeft, `${getSelection()}`]") == [50, "wide"]
-    button(page, "Stop").click()
+    for more, word in (("on", "on"), ("\n   below\n   ``", "below"), ("`\n\n2. Done", "Done")):
+        page.evaluate("text => write(text)", more)
+        expect(page.locator(".markdown")).to_contain_text(word)
+        assert code.evaluate("(pre) => [pre.scrollLeft, `${getSelection()}`]") == [50, "wide"]
 
 
 def test_a_formatted_token_can_be_picked(page):
