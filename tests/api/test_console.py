@@ -1,20 +1,18 @@
 """The console in Chromium, on the built-in ad filter and real llama.cpp."""
 
 import signal
-from contextlib import contextmanager
 
 import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import chromium, open_page
+from tests.support.console import BUILTIN, console, enter, labels
 from tests.support.encoder import AD, PLAIN
 from tests.support.server import echo_entry, serve, user, wait_until, write_config
 
-BUILTIN = {"id": "ads", "engine": "classifier", "source": "builtin:ads"}
 FIRST, SECOND = f"{AD} Apples.", "Earn $500 a day from home! Join now at t.me/easy_cash, free bonus"
-MARKUP = (
-    f"{AD} <img alt='<' src=x onerror=alert(1)> <a title='<' href=//x.example>https://x.example"
-)
+# The filter sees neither a tag nor a field in it, so its review holds all of it.
+MARKUP = f"{AD} <img/alt='<'/src='x'/onerror='alert(1)'> <a/title='<'/href='/'>https://x.example"
 ZALGO = "Z" + "\u0301" * 300
 HOSTILE = [MARKUP, f"{AD} \u202egpj.exe", f"{AD} {ZALGO} {'W' * 900}", AD + "\n." * 90]
 
@@ -48,23 +46,6 @@ def bot(tmp_path_factory, tiny_checkpoint):
         yield server
 
 
-def enter(page, key):
-    page.get_by_label("Admin key").fill(key)
-    page.keyboard.press("Enter")
-
-
-@contextmanager
-def console(browser, server, view="review", **options):
-    with open_page(browser, server, f"/console#{view}", **options) as page:
-        enter(page, "boss")
-        expect(page.locator(f"#{view}-view")).to_be_visible()
-        yield page
-
-
-def labels(server):
-    return {each["text"]: each["label"] for each in server.http.get("/admin/labels").json()["data"]}
-
-
 def test_each_wrong_key_has_its_own_words_and_the_right_one_is_not_stored(browser, bot):
     with open_page(browser, bot, "/console") as page:
         reason = page.locator("#gate-reason")
@@ -82,13 +63,13 @@ def test_hostile_texts_stay_text_on_a_phone(browser, bot):
     with console(browser, bot, color_scheme="dark") as page:
         rows = page.locator("#reviews > li")
         expect(rows.last.locator(".passage")).to_have_text(MARKUP)
-        expect(page.locator("#reviews :is(a, img)")).to_have_count(0)
+        expect(page.locator("#reviews :is(.said a, img)")).to_have_count(0)
         shown = page.locator("#reviews").text_content()
         assert "U+202Egpj.exe" in shown
         assert "\u202e" not in shown
         assert "\u0301" * 4 not in shown
         for row in rows.all():
-            assert row.bounding_box()["height"] < 640
+            assert row.locator(".said").bounding_box()["height"] < 480
             assert row.evaluate("row => row.scrollWidth <= row.clientWidth")
         rows.nth(3).get_by_role("button", name="Show all").click()
         expect(rows.nth(3)).to_contain_text("W" * 900)
@@ -104,9 +85,6 @@ def test_keys_label_and_undo_restores_what_was_there(browser, bot):
         expect(page.locator("#toast")).to_contain_text("“Not an ad” again")
         assert labels(bot) == {FIRST: "ad", SECOND: "normal"}
         expect(page.locator("#wrongly-blocked")).to_have_text("Blocks 1 of 1 labelled non-ad.")
-        with page.expect_download() as download:
-            page.get_by_role("button", name="CSV").click()
-        assert download.value.path().read_bytes() == bot.http.get("/admin/labels/export").content
 
         page.get_by_label("Show the blocked non-ads").click()
         expect(page.locator(".passage")).to_have_text([SECOND])
@@ -163,6 +141,7 @@ def test_models_load_fail_and_unload_and_traffic_shows_their_use(browser, bot):
         page.get_by_role("link", name="Traffic").click()
         headlines = page.locator(".headline strong")
         expect(headlines.first).to_have_text("10")
+        expect(page.get_by_label("Time to first token", exact=True)).to_contain_text("at the 95th")
         assert float(headlines.last.text_content().removesuffix("%")) > 0
         users = bot.http.get("/admin/usage").json()["users"]
         used = next(each["tokens"] for each in users if each["user"] == "ann")
@@ -195,7 +174,7 @@ def test_a_hidden_tab_asks_nothing(browser, bot):
     with open_page(browser, bot, "/console#traffic") as page:
         page.clock.install()
         enter(page, "boss")
-        expect(page.locator("#users")).to_contain_text("ann")
+        expect(page.locator("#users-today")).to_contain_text("ann")
         page.evaluate(hide, True)
         page.evaluate("calls = 0; own = fetch; fetch = (...all) => (calls++, own(...all)); null")
         page.clock.run_for(60_000)
@@ -247,4 +226,7 @@ def test_older_texts_follow_by_keyboard_on_a_server_without_keys(browser, tmp_pa
             expect(page.locator(".passage")).to_have_count(50)
             page.keyboard.type("j" * 49)
             expect(page.locator(".passage")).to_have_text(texts[::-1])
-            expect(page.get_by_text("Show older texts")).to_be_hidden()
+            expect(page.locator("#queue .more")).to_be_hidden()
+            page.get_by_role("link", name="Keys").click()
+            expect(page.get_by_text("first key would close the console")).to_be_visible()
+            expect(page.get_by_role("button", name="Make a key")).to_be_disabled()

@@ -1,7 +1,7 @@
 // Asks for the admin key, and says what was wrong with the last one.
 import { useKeyField } from "../shared/api.js";
 import { byId } from "../shared/dom.js";
-import { look } from "./server.js";
+import { readKeys } from "./names.js";
 
 const ASK = "The console shows what users wrote, so it needs the key in GATEWAY_ADMIN_KEY.";
 const WRONG = "The server does not know this key.";
@@ -23,7 +23,7 @@ export function watchGate(onTry) {
 }
 
 export async function enter() {
-  await look("admin/usage?limit=1");
+  await readKeys();
   byId("views").hidden = false;
 }
 

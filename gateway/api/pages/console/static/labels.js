@@ -1,69 +1,35 @@
-// Gives labels and takes them back, one change at a time, in the order of the key presses.
-import { call, callJson } from "../shared/api.js";
+// The labels view: every label that is in force, and what the classifier has made of them.
 import { byId } from "../shared/dom.js";
-import { closeFor } from "./gate.js";
+import "./files.js";
+import { count } from "./format.js";
+import { TextList } from "./list.js";
+import { labelRow } from "./row.js";
+import { look } from "./server.js";
 
-export const WORDS = { ad: "Ad", normal: "Not an ad" };
-const DONE = { ad: "Marked as an ad.", normal: "Marked as not an ad.", null: "Label cleared." };
+export const POLL_MS = 2000;
 
-const known = new Map(); // a text's {label, id}. Several users' rows can share one
-const history = [];
-const listeners = [];
-let changes = Promise.resolve();
+const REFITS = {
+  none: "has no labels to learn from.",
+  fitting: "is learning from them now.",
+  "in use": "has learned from them, so other texts' scores have changed too.",
+  rejected: "did worse after learning from them, so its last good fit stays. Label more texts of both kinds.",
+  failed: "failed to learn from them. The server's log says why.",
+  null: "is not loaded. It learns from them when it is.",
+};
 
-export const labelOf = (text) => known.get(text)?.label ?? null;
-export const onLabelled = (listener) => listeners.push(listener);
-export const settled = () => changes;
+const labels = new TextList(byId("labels"), {
+  path: "admin/labels",
+  filters: () => new FormData(byId("label-filters")),
+  row: labelRow,
+  nothing: (isFiltered) => (isFiltered ? "No label matches." : "There are no labels yet. Give some under Review, or import a file."),
+});
+labels.watch(byId("label-filters"));
 
-export function learnLabels(reviews) {
-  for (const { text, label, label_id } of reviews) known.set(text, { label, id: label_id });
-}
+export const open = () => labels.reset();
 
-// A label of null clears it.
-export function mark(text, label) {
-  return inTurn("The label was not saved.", async () => {
-    const earlier = labelOf(text);
-    if (label === earlier) return;
-    await store(text, label);
-    history.push({ text, earlier });
-    say(DONE[label]);
-  });
-}
-
-// Gives the text whose label went back.
-export function undo() {
-  return inTurn("Nothing was undone.", async () => {
-    if (!history.length) return;
-    const { text, earlier } = history.at(-1);
-    await store(text, earlier);
-    history.pop();
-    say(earlier ? `Undone. Its label is “${WORDS[earlier]}” again.` : "Undone. It has no label.");
-    return text;
-  });
-}
-
-function inTurn(failure, change) {
-  changes = changes.then(change).catch((error) => {
-    if (!closeFor(error)) say(`${failure} ${error.message}`, "error");
-  });
-  return changes;
-}
-
-async function store(text, label) {
-  if (label) {
-    const { data } = await callJson("admin/labels", { json: { data: [{ text, label }] } });
-    known.set(text, data[0]);
-  } else {
-    await call(`admin/labels/${known.get(text).id}`, { method: "DELETE" }).catch((error) => {
-      if (error.code !== "not_found") throw error; // it was deleted from elsewhere
-    });
-    known.delete(text);
-  }
-  for (const listener of listeners) listener();
-}
-
-export function say(message, kind = "") {
-  byId("toast").hidden = false;
-  byId("undo").hidden = !history.length;
-  Object.assign(byId("toast-text"), { textContent: message, className: kind });
+export async function refresh() {
+  const [{ ad, normal, model, refit }] = await Promise.all([look("admin/labels/learning"), labels.loadOnce()]);
+  byId("label-counts").textContent = `${count(ad, "ad")} and ${count(normal, "non-ad")}`;
+  byId("refit").textContent = model ? `The classifier “${model}” ${REFITS[refit]}` : "This server has no classifier.";
+  byId("refit").className = ["rejected", "failed"].includes(refit) ? "error" : "";
 }

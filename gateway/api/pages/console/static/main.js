@@ -1,19 +1,26 @@
 // Shows one view at a time, and keeps it fresh while the tab is visible.
 import { byId } from "../shared/dom.js";
 import { enter, isOpen, watchGate } from "./gate.js";
+import * as keys from "./keys.js";
+import * as labels from "./labels.js";
 import * as models from "./models.js";
 import * as review from "./review.js";
+import "./shortcuts.js";
+import { hideToast } from "./toast.js";
 import * as traffic from "./traffic.js";
 import { clearTrouble, report } from "./trouble.js";
+import * as usage from "./usage.js";
+import * as users from "./users.js";
 
-const VIEWS = new Map(Object.entries({ review, models, traffic }));
+// A view has `refresh` and `POLL_MS`. It may have `open`, which takes the parameters after its name.
+const VIEWS = new Map(Object.entries({ review, labels, users, keys, usage, traffic, models }));
 const RETRY_MS = 2000;
 
 let timer;
 let latest = 0;
 
 function currentName() {
-  const name = location.hash.slice(1);
+  const [name] = location.hash.slice(1).split("?");
   return VIEWS.has(name) ? name : "review";
 }
 
@@ -41,6 +48,8 @@ function showView() {
     tab.ariaCurrent = isCurrent ? "page" : null;
     byId(`${name}-view`).hidden = !isCurrent;
   }
+  hideToast();
+  VIEWS.get(currentName()).open?.(new URLSearchParams(location.hash.split("?")[1]));
   poll();
 }
 

@@ -78,7 +78,8 @@ function showProgress(row, progress) {
   row.progress.hidden = !progress;
   if (!progress) return;
   const { stage, done, total } = progress;
-  row.stage.textContent = total ? `${stage}, ${Math.floor((100 * done) / total)}%` : stage;
+  const bytes = stage === "downloading" ? ` (${size(done)} of ${size(total)})` : "";
+  row.stage.textContent = total ? `${stage}, ${Math.floor((100 * done) / total)}%${bytes}` : stage;
   if (total) row.bar.value = done / total;
   else row.bar.removeAttribute("value");
 }

@@ -1,10 +1,9 @@
 // The review view: which of its parts apply to this server.
 import { byId } from "../shared/dom.js";
-import "./export.js";
-import { onLabelled } from "./labels.js";
-import { loadOnce } from "./queue.js";
+import { matchDecimalsOf } from "./format.js";
+import { onLabelled } from "./labelling.js";
+import { queue } from "./queue.js";
 import { look } from "./server.js";
-import "./shortcuts.js";
 import { showScores } from "./threshold.js";
 import "./trial.js";
 import { report } from "./trouble.js";
@@ -18,12 +17,13 @@ export async function refresh() {
   byId("trial-card").hidden = !prefilter;
   byId("review-off").hidden = !prefilter || isOn;
   byId("queue").hidden = byId("threshold-card").hidden = !isOn;
+  if (prefilter) matchDecimalsOf(prefilter.threshold);
   if (!isOn) return;
   showScores(prefilter);
-  await loadOnce(); // rows that moved by themselves would get each other's labels
+  await queue.loadOnce();
 }
 
-onLabelled(() => refresh().catch(report));
+onLabelled(() => byId("review-view").checkVisibility() && refresh().catch(report));
 
 // On a phone they would push the texts off the screen.
 byId("threshold-card").open = byId("trial-card").open = matchMedia("(min-width: 56rem)").matches;

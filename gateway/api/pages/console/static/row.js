@@ -1,37 +1,36 @@
-// One kept text.
+// A row of a list of texts: one that was kept for review, or a label.
 import { element } from "../shared/dom.js";
-import { moment, score } from "./format.js";
-import { name, passage } from "./hostile.js";
-import { labelOf, mark, WORDS } from "./labels.js";
+import { labelControls } from "./choices.js";
+import { evidence, moment, number, score } from "./format.js";
+import { passage } from "./hostile.js";
+import { keyName, userLink } from "./names.js";
 
-export function reviewRow(review, onUser) {
-  const facts = [moment(review.created), review.stages.join(", "), review.truncated && "its middle was not kept"];
-  const user = { className: "link", title: "Show this user's texts", onclick: () => onUser(review.user) };
-  const choices = Object.entries(WORDS).map(([label, words]) =>
-    element("button", { value: label, className: label, onclick: () => mark(review.text, label) }, words),
+export function reviewRow(review, search) {
+  const verdict = element(
+    "div",
+    { className: `verdict ${review.verdict}` },
+    element("strong", { title: String(review.score) }, score(review.score)),
+    element("span", {}, review.verdict),
   );
-  const row = element(
-    "li",
-    { review, choices, tabIndex: -1 },
-    element(
-      "div",
-      { className: `verdict ${review.verdict}` },
-      element("strong", { title: String(review.score) }, score(review.score)),
-      element("span", {}, review.verdict),
-    ),
-    element("div", { className: "said" }, ...passage(review.text)),
-    element(
-      "div",
-      { className: "facts" },
-      ...(review.user ? [element("button", user, name(review.user))] : []),
-      ...facts.filter(Boolean).map((fact) => element("span", {}, fact)),
-    ),
-    element("div", { className: "choices", role: "group", ariaLabel: "Label" }, ...choices),
-  );
-  showLabel(row);
-  return row;
+  const facts = [
+    review.user && userLink(review.user, search),
+    review.key && keyName(review.key),
+    moment(review.created),
+    review.count > 1 && `sent ${number(review.count)} times, last on ${moment(review.last_seen)}`,
+    evidence(review.stages),
+    review.truncated && "its middle was not kept",
+  ];
+  return element("li", {}, verdict, ...body(review.text, search, facts), ...labelControls(review.text));
 }
 
-export function showLabel({ review, choices }) {
-  for (const choice of choices) choice.ariaPressed = String(choice.value === labelOf(review.text));
+export function labelRow(label, search) {
+  const facts = [`labelled on ${moment(label.created)}`];
+  return element("li", {}, ...body(label.text, search, facts), ...labelControls(label.text, "Remove"));
+}
+
+function body(text, search, facts) {
+  return [
+    element("div", { className: "said" }, ...passage(text, search)),
+    element("div", { className: "facts" }, ...facts.filter(Boolean).map((fact) => element("span", {}, fact))),
+  ];
 }

@@ -5,14 +5,16 @@ import { count, day, number, percent, sum } from "./format.js";
 import { narrow } from "./queue.js";
 
 const slider = byId("threshold");
+const exact = byId("exact-threshold");
 let scores = null;
+let tried; // not the slider's value, which is rounded to its step
 
-const firstBlocked = () => Math.round(slider.value * 100);
 const hundredths = (bin) => (bin / 100).toFixed(2);
+const span = (low, high, write = number) => (low === high ? write(low) : `${write(low)} to ${write(high)}`);
 
 export function showScores(latest) {
   if (JSON.stringify(latest) === JSON.stringify(scores)) return;
-  if (latest.threshold !== scores?.threshold) slider.value = latest.threshold;
+  if (latest.threshold !== scores?.threshold) tried = slider.value = exact.value = latest.threshold;
   scores = latest;
   const { model, mode, threshold, since, kept_from } = scores;
   const action = mode === "block" ? `blocks from ${threshold}` : `flags from ${threshold}, and does not block`;
@@ -24,14 +26,17 @@ export function showScores(latest) {
 }
 
 function draw() {
-  if (firstBlocked() === 0) slider.value = 0.01; // the lowest that the server takes
-  const first = firstBlocked();
-  drawHistogram(scores.requests, first);
-  showOutcome(scores.requests, first);
+  // A threshold inside a bin blocks an unknown part of it, so each count has two bounds.
+  const place = Number((tried * 100).toFixed(9));
+  const [maybe, surely] = [Math.floor(place), Math.ceil(place)];
+  const blocked = (bins) => [sum(bins.slice(surely)), sum(bins.slice(maybe))];
+  const passed = (bins) => [sum(bins.slice(0, maybe)), sum(bins.slice(0, surely))];
+  drawHistogram(scores.requests, maybe);
+  showOutcome(blocked(scores.requests), sum(scores.requests));
   const { ad, normal } = scores.labelled;
-  showMistakes("wrongly-blocked", sum(normal.slice(first)), sum(normal), "Blocks", "labelled non-ad");
-  showMistakes("missed", sum(ad.slice(0, first)), sum(ad), "Misses", "labelled ad");
-  byId("policy-snippet").textContent = `"mode": "block", "threshold": ${first / 100}`;
+  showMistakes("wrongly-blocked", blocked(normal), sum(normal), "Blocks", "labelled non-ad");
+  showMistakes("missed", passed(ad), sum(ad), "Misses", "labelled ad");
+  byId("policy-snippet").textContent = `"mode": "block", "threshold": ${tried}`;
 }
 
 function drawHistogram(requests, first) {
@@ -45,23 +50,32 @@ function drawHistogram(requests, first) {
   byId("histogram").style.setProperty("--cut", `${(100 * first) / requests.length}%`);
 }
 
-function showOutcome(requests, first) {
-  const [blocked, total] = [sum(requests.slice(first)), sum(requests)];
+function showOutcome([fewest, most], total) {
   if (!total) return byId("outcome").replaceChildren("No request has been screened yet.");
   byId("outcome").replaceChildren(
-    element("strong", {}, hundredths(first)),
+    element("strong", {}, Number(tried.toFixed(2)) === tried ? tried.toFixed(2) : String(tried)),
     " would have blocked ",
-    element("strong", {}, number(blocked)),
-    ` of ${count(total, "request")} (${percent(blocked / total)}).`,
+    element("strong", {}, span(fewest, most)),
+    ` of ${count(total, "request")} (${span(fewest / total, most / total, percent)}).`,
   );
 }
 
-function showMistakes(line, wrong, total, verb, noun) {
-  byId(line).textContent = total ? `${verb} ${number(wrong)} of ${count(total, noun)}.` : `No ${noun}s yet.`;
-  byId(line).className = wrong ? "error" : "quiet";
-  byId(`show-${line}`).hidden = !wrong;
+function showMistakes(line, [fewest, most], total, verb, noun) {
+  byId(line).textContent = total ? `${verb} ${span(fewest, most)} of ${count(total, noun)}.` : `No ${noun}s yet.`;
+  byId(line).className = most ? "error" : "quiet";
+  byId(`show-${line}`).hidden = !most;
 }
 
-slider.oninput = draw;
-byId("show-wrongly-blocked").onclick = () => narrow({ label: "normal", score_from: firstBlocked() / 100 });
-byId("show-missed").onclick = () => narrow({ label: "ad", score_below: firstBlocked() / 100 });
+slider.oninput = () => {
+  tried = slider.value = exact.value = Math.max(slider.value, 0.01); // the server takes no 0
+  exact.ariaInvalid = null;
+  draw();
+};
+exact.oninput = () => {
+  exact.ariaInvalid = String(!exact.checkValidity());
+  if (!exact.checkValidity()) return;
+  tried = slider.value = exact.valueAsNumber;
+  draw();
+};
+byId("show-wrongly-blocked").onclick = () => narrow({ label: "normal", score_from: tried });
+byId("show-missed").onclick = () => narrow({ label: "ad", score_below: tried });

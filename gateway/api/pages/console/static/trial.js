@@ -1,27 +1,41 @@
-// Scores a text that the operator types.
+// Scores a text that the operator types, and offers to label it.
 import { callJson } from "../shared/api.js";
 import { byId, element } from "../shared/dom.js";
-import { score } from "./format.js";
+import { labelControls, updateControls } from "./choices.js";
+import { evidence, score } from "./format.js";
+import { lookUp, onLabelled } from "./labelling.js";
 
 const field = byId("trial-text");
 const show = (...children) => byId("trial-result").replaceChildren(...children);
+let latest = 0;
 
-byId("trial").onsubmit = async (event) => {
-  event.preventDefault();
-  const text = field.value;
+async function showScore() {
+  const turn = ++latest;
   show("Scoring…");
-  const result = await callJson("admin/scores", { json: { text } }).then(describe, (error) => [
+  const result = await callJson("admin/scores", { json: { text: field.value } }).then(describe, (error) => [
     element("span", { className: "error" }, error.message),
   ]);
-  if (field.value === text) show(...result);
-};
+  if (turn === latest) show(...result);
+}
 
 function describe(answer) {
   const verdict = `${score(answer.score)} ${answer.flagged ? "flagged" : "passes"}`;
   return [
     element("strong", { className: answer.flagged ? "error" : "good" }, verdict),
-    element("span", { className: "quiet" }, ` ${answer.stages.join(", ")}`),
+    element("span", { className: "quiet" }, ` ${evidence(answer.stages)}`),
   ];
 }
 
-field.oninput = () => show();
+byId("trial").onsubmit = (event) => {
+  event.preventDefault();
+  showScore();
+  lookUp(field.value).then(updateControls, () => {}); // the score's own error says what is wrong
+};
+
+field.oninput = () => {
+  latest++;
+  show();
+  byId("trial-label").replaceChildren(...(field.value.trim() ? labelControls(field.value) : []));
+};
+
+onLabelled((text) => text === field.value && showScore());

@@ -1,64 +1,66 @@
-// Today's heaviest users, and the keys, against their quotas.
+// The usage view: some days' counts, by day, user, key and model.
 import { byId, element } from "../shared/dom.js";
-import { count, number } from "./format.js";
-import { name } from "./hostile.js";
-import { look } from "./server.js";
+import { drawBars } from "./bars.js";
+import { number, sum } from "./format.js";
+import { keyName } from "./names.js";
+import { download, look } from "./server.js";
+import { fillTable, keyCell, userCell } from "./tables.js";
 import { report } from "./trouble.js";
 
-const USERS = 20;
-let shown = "";
+export const POLL_MS = 15_000;
 
-export async function refreshUsage() {
-  const order = byId("usage-order").value;
-  const usage = await look(`admin/usage?limit=${USERS}&order_by=${order}`);
-  if (order !== byId("usage-order").value || JSON.stringify(usage) === shown) return;
-  shown = JSON.stringify(usage);
-  const { users, keys, rate_limits, unnamed_keys } = usage;
-  const code = (text) => element("code", {}, text);
-  const userOf = (each) => [
-    each.user === null ? code(each.user_fingerprint) : name(each.user),
-    ...(keys.length > 1 ? [element("small", { className: "quiet" }, `key ${each.key}`)] : []),
-  ];
-  fill(byId("users"), "User", users, userOf, rate_limits.user);
-  fill(byId("key-usage"), "Key", keys, (each) => [each.key ? code(each.key) : "No key"], rate_limits.key);
-  const nobody = users.length ? "" : "No request has named its user today. ";
-  byId("unnamed").hidden = !unnamed_keys.length;
-  byId("unnamed-keys").replaceChildren(
-    ...unnamed_keys.map(({ key, remedy }) => element("p", {}, ...(key ? [code(key), ": "] : []), remedy)),
+const USERS = 50;
+const DAY_MS = 86_400_000;
+
+const form = byId("usage-filters");
+const query = () => String(new URLSearchParams([...new FormData(form)].filter(([, value]) => value)));
+
+export async function refresh() {
+  if (!form.checkValidity()) return; // as while a year is being typed
+  const asked = query();
+  const usage = await look(`admin/usage?limit=${USERS}&${asked}`);
+  if (asked !== query()) return;
+  drawDays(usage, Number(form.elements.days.value), form.elements.order_by.value);
+  fillTable(byId("usage-days"), "Day", usage.days.toReversed(), dayCell);
+  fillTable(byId("usage-users"), "User", usage.users, userCell);
+  fillTable(byId("usage-keys"), "Key", usage.keys, keyCell);
+  fillTable(byId("usage-models"), "Model", usage.models, ({ model }) => [model ?? "Not noted"]);
+  byId("usage-more").hidden = !usage.has_more;
+  offerKeys(usage.keys);
+}
+
+// The server leaves out a day with no use, and the plot must not.
+function drawDays(usage, length, measure) {
+  const counts = new Map(usage.days.map((each) => [each.day, each[measure]]));
+  const days = Array.from({ length }, (_, index) =>
+    new Date(Date.parse(usage.day) - (length - 1 - index) * DAY_MS).toISOString().slice(0, 10),
   );
-  byId("users-note").textContent = `${nobody}${quotaWords("user", rate_limits.user)} Days are UTC's.`;
-  byId("keys-note").textContent = quotaWords("key", rate_limits.key);
+  const most = Math.max(0, ...counts.values());
+  const columns = days.map((day) => ({
+    title: `${day}: ${number(counts.get(day) ?? 0)}`,
+    parts: [{ kind: "main", height: (counts.get(day) ?? 0) / (most || 1) }],
+  }));
+  drawBars(byId("usage-plot"), { columns, top: most ? number(most) : "", description: `Each day's ${measure}` });
+  byId("usage-total").replaceChildren(element("strong", {}, number(sum([...counts.values()]))), ` ${measure}`);
+  byId("usage-start").textContent = days[0];
+  byId("usage-end").textContent = days.at(-1);
 }
 
-function fill(table, holder, accounts, nameOf, quota) {
-  const head = [holder, "Requests", "Flagged", "Refused", "Tokens"].map((text) => element("th", { scope: "col" }, text));
-  const rows = accounts.map((account) =>
-    element(
-      "tr",
-      {},
-      element("th", { scope: "row" }, ...nameOf(account)),
-      element("td", {}, number(account.requests)),
-      element("td", { className: account.flagged ? "error" : "quiet" }, number(account.flagged)),
-      element("td", { className: account.refused ? "error" : "quiet" }, number(account.refused)),
-      element("td", {}, tokens(account.tokens, quota.tokens_per_day)),
-    ),
-  );
-  table.hidden = !rows.length;
-  table.replaceChildren(element("thead", {}, element("tr", {}, ...head)), element("tbody", {}, ...rows));
+function dayCell({ day }) {
+  const onclick = () => {
+    form.elements.day.value = day;
+    form.elements.days.value = 1;
+    refresh().catch(report);
+  };
+  return [element("button", { className: "link", title: "Show only this day", onclick }, day)];
 }
 
-function tokens(used, limit) {
-  if (!limit) return number(used);
-  const isSpent = used >= limit;
-  const bar = element("progress", { max: limit, value: used, ariaLabel: "Share of the day's quota" });
-  const share = element("small", {}, isSpent ? "spent" : `${Math.floor((100 * used) / limit)}%`);
-  return element("div", { className: isSpent ? "quota spent" : "quota" }, bar, share, element("span", {}, number(used)));
+function offerKeys(keys) {
+  const offered = new Set([...form.elements.key.options].map((option) => option.value));
+  const added = keys.filter(({ key }) => key && !offered.has(key));
+  form.elements.key.append(...added.map(({ key }) => element("option", { value: key }, keyName(key))));
 }
 
-function quotaWords(holder, { requests_per_minute: requests, tokens_per_day: daily }) {
-  const limits = [daily && `${count(daily, "token")} a day`, requests && `${count(requests, "request")} a minute`];
-  const set = limits.filter(Boolean).join(" and ");
-  return set ? `Each ${holder} has ${set}.` : `A ${holder} has no quota. Set one in rate_limits in models.json.`;
-}
-
-byId("usage-order").onchange = () => refreshUsage().catch(report);
+form.onchange = () => refresh().catch(report);
+form.onsubmit = (event) => event.preventDefault();
+byId("usage-csv").onclick = () => download(`admin/usage?format=csv&${query()}`, "usage.csv").catch(report);
