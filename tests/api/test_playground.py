@@ -270,6 +270,25 @@ def test_each_tab_keeps_its_own_chat_and_a_new_one_goes_on_from_a_closed_one(pag
     expect(opened.value.locator(".user")).to_have_text(["Second"])
 
 
+STORE_AS_RELEASED = """() => new Promise((done) => {
+  indexedDB.open("playground").onsuccess = ({ target }) => {
+    const chats = target.result.transaction("chat", "readwrite").objectStore("chat");
+    chats.getAll().onsuccess = ({ target }) => {
+      chats.clear();
+      chats.put(target.result[0].turns, "turns").onsuccess = () => done();
+    };
+  };
+})"""
+
+
+def test_the_one_chat_of_the_released_page_is_taken_over(page):
+    exchange(page, "Old")
+    page.evaluate(STORE_AS_RELEASED)
+    for _ in range(2):
+        page.reload()
+        expect(page.locator(".user")).to_have_text(["Old"])
+
+
 def test_the_think_box_overrides_the_entrys_default(page):
     steer(page, ignore_eos=True, seed=1)
     choose(page, "quiet", limit=4, think=True)

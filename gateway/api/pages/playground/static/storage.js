@@ -3,6 +3,7 @@ import { notify } from "./notice.js";
 import { claimChat } from "./tab.js";
 
 const KEPT_MS = 7 * 24 * 3600 * 1000; // nothing tells a page that another tab has gone for good
+const RELEASED_CHAT = "turns"; // version 0.1 kept one chat, which the first tab takes over
 
 const result = (request) =>
   new Promise((resolve, reject) => {
@@ -18,7 +19,8 @@ export async function loadTurns() {
     const opening = indexedDB.open("playground");
     opening.onupgradeneeded = () => opening.result.createObjectStore("chat");
     database = await result(opening);
-    const turns = (await result(database.transaction("chat").objectStore("chat").get(startFrom)))?.turns ?? [];
+    const read = (key) => result(database.transaction("chat").objectStore("chat").get(key));
+    const turns = (await read(startFrom))?.turns ?? (await read(RELEASED_CHAT)) ?? [];
     saveTurns(turns);
     deleteOldChats();
     return turns;
