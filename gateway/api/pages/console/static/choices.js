@@ -6,8 +6,8 @@ import { mark, onLabelled, stateOf, WORDS } from "./labelling.js";
 export function labelControls(text, clearWord = "Clear") {
   const buttons = Object.entries(WORDS).map(([label, words]) => {
     const onclick = (event) => {
-      if (event.detail > 1) return; // a double click would clear its own label
-      mark(text, stateOf(text).label === label ? null : label);
+      const clears = stateOf(text).label === label && event.detail < 2; // a double click keeps its label
+      mark(text, clears ? null : label);
     };
     return element("button", { type: "button", value: label, className: label, onclick }, words);
   });
