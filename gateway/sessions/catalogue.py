@@ -16,7 +16,7 @@ RETRY_SECONDS = 60  # until a model that crashed the probe is tried again
 # What the name of a model that is not yet downloaded may say of it.
 RETRIEVAL_NAMES = {
     "rerank": re.compile("rerank|cross-encoder", re.IGNORECASE),
-    "embedding": re.compile("embed|sentence-transformers", re.IGNORECASE),
+    "embedding": re.compile(r"embed|sentence-transformers|minilm|\b(bge|gte|e5)\b", re.IGNORECASE),
 }
 
 
@@ -92,8 +92,16 @@ class Catalogue:
         return config.language_model(model_id)
 
 
+def main_capability(entry: ModelEntry, details: ModelDetails | None) -> str:
+    """Return what the model is for. Until its files are read, that is a guess from its names."""
+    if details:
+        return details.capabilities[0]
+    if entry.is_classifier:
+        return "moderation"
+    name = f"{entry.id} {entry.name or ''} {entry.hub_name or ''}"
+    return next((kind for kind, words in RETRIEVAL_NAMES.items() if words.search(name)), "chat")
+
+
 def _seems_to_have(entry: ModelEntry, need: str) -> bool:
-    """Guess a capability from the model's name. The real ones are checked once it has loaded."""
-    name = f"{entry.id} {entry.hub_name or ''}"
-    kind = next((kind for kind, words in RETRIEVAL_NAMES.items() if words.search(name)), None)
-    return kind == need or need not in RETRIEVAL_NAMES
+    """The real capabilities are checked once the model has loaded."""
+    return need not in RETRIEVAL_NAMES or main_capability(entry, None) == need

@@ -312,6 +312,8 @@ def fresh_install(tmp_path):
 
 def test_a_first_visit_and_a_long_download_that_is_stopped_and_cancelled(browser, fresh_install):
     server = fresh_install
+    kinds = [model["kind"] for model in server.http.get("/v1/models").json()["data"]]
+    assert kinds == ["embedding", "rerank", "chat"]
     with open_page(browser, server, "/openapi.json", width=320) as page:
         held = []
         page.route("**/v1/models", lambda route: held.append(route), times=1)

@@ -14,6 +14,7 @@ from gateway.api.core.transport.body import JsonRoute
 from gateway.api.core.visit import visit
 from gateway.config.entry import ModelEntry
 from gateway.engines.adapter import ModelDetails
+from gateway.sessions.catalogue import main_capability
 from gateway.sessions.session import Session
 
 
@@ -28,6 +29,7 @@ class ModelCard(TypedDict):
     state: Literal["unloaded", "loading", "loaded", "unloading"]
     progress: dict[str, Any] | None
     context: int | None
+    kind: str
     capabilities: list[str] | None
     family: str | None
     tool_format: str | None
@@ -92,6 +94,7 @@ def routes(services: Services) -> APIRouter:
             "state": session.state if session else "unloaded",
             "progress": msgspec.structs.asdict(loading.progress) if loading else None,
             "context": (details and details.context) or entry.context,
+            "kind": main_capability(entry, details),
             "capabilities": list(details.capabilities) if details else None,
             "family": details.family if details else None,
             "tool_format": details.tool_format if details else None,

@@ -7,7 +7,6 @@ import { changeSetting, remember, remembered } from "./settings.js";
 import { showModel, showStatus } from "./status.js";
 
 const [BUSY_MS, IDLE_MS, PATIENCE_MS] = [400, 2500, 15000];
-const RETRIEVAL_NAME = /embed|rerank|cross-encoder|minilm|\b(bge|gte|e5)\b/i;
 let models = [];
 let backends = null;
 let looks = 0;
@@ -16,18 +15,13 @@ export const chosenModel = () => models.find((model) => model.id === byId("model
 export const modelThatSees = () => models.find((model) => model.capabilities?.includes("vision"));
 export const chooseModel = (id) => changeSetting("model", id);
 
-// Until a model's files are on disk, only its names say what it is.
-function canChat({ capabilities, engine, id, name }) {
-  return capabilities?.includes("chat") ?? (engine !== "classifier" && !RETRIEVAL_NAME.test(`${id} ${name}`));
-}
-
 // `expecting` says whether a request may be about to start a load.
 export async function refreshModels(expecting = () => false) {
   const look = ++looks;
   try {
     const list = await readNewest("v1/models", { signal: AbortSignal.timeout(PATIENCE_MS) });
     // The chosen one stays even if it turns out not to chat, so the picker never moves by itself.
-    models = list.data.filter((model) => canChat(model) || model.id === byId("model").value);
+    models = list.data.filter((model) => model.kind === "chat" || model.id === byId("model").value);
     offer(byId("model"), models.map((model) => [model.id, model.name]), list.default_model);
     if (look === looks) showKeyProblem(null); // an earlier look may have had another key
     showModel(chosenModel());
