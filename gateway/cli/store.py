@@ -103,7 +103,8 @@ def _backup(arguments: argparse.Namespace) -> None:
         raise GatewayError(f"{path} should be a file in a folder that exists.")
     if path.exists() and not arguments.force:
         raise GatewayError(f"{path} exists. --force replaces it.")
-    print(f"{path} has {_summary(with_database(lambda database: back_up(database, path)))}.")
+    counts = with_database(lambda database: back_up(database, path))
+    print(f"Wrote {path} ({_summary(counts)}).")
 
 
 def _restore(arguments: argparse.Namespace) -> None:
@@ -112,8 +113,8 @@ def _restore(arguments: argparse.Namespace) -> None:
 
     path, force = arguments.file, arguments.force
     counts = with_database(lambda database: restore(database, path, overwrite=force))
-    print(f"Restored {_summary(counts)}.")
+    print(f"Restored {path} ({_summary(counts)}).")
 
 
 def _summary(counts: dict[str, int]) -> str:
-    return ", ".join(f"{counts[table]:,} {rows}" for table, rows in COUNTED.items())
+    return ", ".join(f"{rows}: {counts[table]:,}" for table, rows in COUNTED.items())
