@@ -80,7 +80,7 @@ def test_the_working_folder_wins_over_the_shipped_file(tmp_path, monkeypatch):
 
 def test_one_model_needs_no_file():
     assert single_model_config("hf:Qwen/Repo/Qwen3-Q8_0.gguf").entry(None).id == "Qwen3-Q8_0"
-    with pytest.raises(GatewayError, match="hf:OWNER/REPO"):
+    with pytest.raises(GatewayError, match="OWNER/REPO:QUANTIZATION"):
         single_model_config("qwen3:8b")
 
 
