@@ -127,6 +127,9 @@ class Keys:
         """Give a name to a key of the variable's, with all that it has stored and spent."""
         if not secret.strip() or (hashed := _hash(secret.encode())) in self._admins:
             raise invalid("adopt", "It should be an API key, and not the admin key")
+        # Or a typo would become a working key. A shell may lack the variable, and cannot tell.
+        if self._from_variable and hashed not in self._from_variable:
+            raise invalid("adopt", "It is none of the keys in GATEWAY_API_KEY")
         await self._store.add(name, hashed, _checked(settings, config), adopted=True)
         await self.reload()
 

@@ -114,6 +114,7 @@ def test_a_key_has_its_own_models_permissions_filter_and_end(server):
         ("keys", {"name": "bad", "model": ["a"]}, "model", "not permitted"),
         ("keys", {"name": "bad", "expires_at": 1.8e12}, "expires_at", "less than"),
         ("keys", {"name": "bad", "adopt": "boss"}, "adopt", "admin key"),
+        ("keys", {"name": "bad", "adopt": "old-bto"}, "adopt", "none of the keys"),
         ("keys", {"name": "a/b"}, "name", "letters, digits"),
         ("keys", {"name": "0123456789ab"}, "name", "fingerprint"),
         ("users", {"user": "x"}, "standing", "required"),
@@ -133,6 +134,14 @@ def test_every_admin_route_refuses_a_parameter_that_it_does_not_know(server):
             for method in methods:
                 refusal = server.http.request(method, f"{path}?dya=1")
                 error_of(refusal, 400, param="dya", code="unknown_parameter")
+
+
+def test_a_long_id_finds_its_user_on_every_admin_route(server):
+    long_id = "guild:" * 60
+    chat(server, "boss", user=long_id, messages=user(AD))
+    admin(server, "users", user=long_id, standing="banned")
+    for route, field in [("users", "data"), ("reviews", "data"), ("usage", "users")]:
+        assert len(admin(server, f"{route}?user={long_id}", "GET")[field]) == 1, route
 
 
 def test_a_ban_holds_on_every_route_until_its_end(server):

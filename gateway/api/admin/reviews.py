@@ -8,6 +8,7 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from gateway.api.admin.guard import admin_router
+from gateway.api.admin.users import UserFilter
 from gateway.api.core.bodies import WireModel
 from gateway.api.core.paging import Deleted, ListPage, NewestFirst, Paging
 from gateway.api.core.services import Services
@@ -26,7 +27,7 @@ ReviewVerdict = Literal["blocked", "flagged", "borderline", "passed"]
 class ReviewListing(NewestFirst):
     verdict: ReviewVerdict | None = None
     label: Literal["ad", "normal", "none"] | None = None
-    user: str | None = Field(None, max_length=1024)
+    user: UserFilter | None = None
     search: str | None = Field(
         None, max_length=256, description="Words of the text or its user's id, in any case."
     )

@@ -14,6 +14,7 @@ from typing_extensions import TypedDict
 
 from gateway.access.keys import Keys
 from gateway.api.admin.guard import admin_router
+from gateway.api.admin.users import UserFilter
 from gateway.api.core.services import Services
 from gateway.api.core.traffic import INTERVAL_SECONDS, INTERVALS, Interval, Percentiles
 from gateway.api.core.transport.json_response import JsonResponse
@@ -33,7 +34,7 @@ class UsageQuery(BaseModel):
         1, ge=1, le=KEPT_DAYS, description="So many days, of which `day` is the last."
     )
     key: str | None = Field(None, max_length=64, description="A name or a fingerprint.")
-    user: str | None = Field(None, max_length=1024)
+    user: UserFilter | None = None
     model: str | None = Field(None, max_length=256)
     order_by: Literal["tokens", "requests", "flagged", "refused"] = "tokens"
     limit: int = Field(100, ge=1, le=10_000, description="Of users. The CSV has every row.")

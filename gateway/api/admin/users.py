@@ -21,6 +21,7 @@ from gateway.storage.people import EVERY_KEY, StandingRow
 from gateway.storage.records import Document
 
 UserId = Annotated[Annotated[str, Field(min_length=1)] | int, AfterValidator(end_user_id)]
+UserFilter = Annotated[str, Field(max_length=1024), AfterValidator(end_user_id)]
 StandingName = Literal["banned", "trusted", "normal"]
 
 
@@ -49,7 +50,7 @@ class NewStanding(Person):
 
 
 class StandingListing(NewestFirst):
-    user: Annotated[str, AfterValidator(end_user_id)] | None = None
+    user: UserFilter | None = None
 
 
 class UserStanding(TypedDict):
