@@ -125,13 +125,15 @@ def test_a_key_is_made_limited_rotated_and_revoked(browser, bot):
         assert status(bot, first) == 200
 
         press(page, "Limit my-bot")
-        admin(bot, "keys/my-bot", "PATCH", permissions=["metrics"])  # as from another tab
+        expect(page.get_by_label("Each user's requests a minute")).to_have_value("none")
+        elsewhere = {"user": {"requests_per_minute": None, "tokens_per_day": 900}}
+        admin(bot, "keys/my-bot", "PATCH", permissions=["metrics"], rate_limits=elsewhere)
         page.get_by_label("Tokens a day", exact=True).fill("1")
         confirm(page, "Save")
         expect(page.locator("#key-list")).to_contain_text("Tokens a day: 1 ")
         key = admin(bot, "keys/my-bot", "GET")
         assert (key["models"], key["permissions"]) == (["echo"], ["metrics"])
-        assert key["rate_limits"]["user"] == {"requests_per_minute": None}
+        assert key["rate_limits"] == elsewhere | {"key": {"tokens_per_day": 1}}
 
         press(page, "Rotate my-bot")
         press(page, "Rotate")

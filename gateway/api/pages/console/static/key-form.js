@@ -28,13 +28,13 @@ export function settingsFields(key, modelIds) {
 export function readSettings(container) {
   const value = (name) => container.querySelector(`[name="${name}"]`).value.trim();
   const ticked = (name) => [...container.querySelectorAll(`[name=${name}]:checked`)].map((box) => box.value);
-  const limits = {};
-  for (const { holder, unit } of LIMITS) {
+  const typedLimit = ({ holder, unit }) => {
     const typed = value(`${holder}.${unit}`);
-    if (typed) (limits[holder] ??= {})[unit] = typed === LIFTED ? null : Number(typed);
-  }
+    if (!typed) return undefined;
+    return typed === LIFTED ? null : Number(typed);
+  };
   return {
-    rate_limits: Object.keys(limits).length ? limits : null,
+    rate_limits: rateLimits(typedLimit),
     expires_at: value("expires_at") ? new Date(value("expires_at")) / 1000 : null,
     moderation: value("moderation") || null,
     models: ticked("models").length ? ticked("models") : null,
@@ -42,8 +42,19 @@ export function readSettings(container) {
   };
 }
 
+// A limit is undefined where the server's holds, and null where it is lifted.
+export const limitOf = (key, { holder, unit }) => key.rate_limits?.[holder]?.[unit];
+
+export function rateLimits(valueOf) {
+  const limits = {};
+  for (const limit of LIMITS) {
+    if (valueOf(limit) !== undefined) (limits[limit.holder] ??= {})[limit.unit] = valueOf(limit);
+  }
+  return Object.keys(limits).length ? limits : null;
+}
+
 function limitField({ holder, unit, words }, key) {
-  const limit = key.rate_limits?.[holder]?.[unit];
+  const limit = limitOf(key, { holder, unit });
   const value = limit === null ? LIFTED : (limit ?? "");
   const rules = { maxLength: 16, pattern: ` *([1-9][0-9]*|${LIFTED}) *`, title: `A whole number, or “${LIFTED}”` };
   return field(words, element("input", { name: `${holder}.${unit}`, value, autocomplete: "off", ...rules }));

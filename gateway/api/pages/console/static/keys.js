@@ -3,7 +3,7 @@ import { callJson } from "../shared/api.js";
 import { byId, element } from "../shared/dom.js";
 import { ask, field, select } from "./dialog.js";
 import { moment, number } from "./format.js";
-import { LIMITS, PERMISSIONS, readSettings, settingsFields } from "./key-form.js";
+import { limitOf, LIMITS, PERMISSIONS, rateLimits, readSettings, settingsFields } from "./key-form.js";
 import { keyName, readKeys } from "./names.js";
 import { look } from "./server.js";
 import { report } from "./trouble.js";
@@ -36,9 +36,9 @@ function card(title, facts, actions) {
 }
 
 function namedCard(key) {
-  const limits = LIMITS.map(({ holder, unit, words }) => {
-    const limit = key.rate_limits?.[holder]?.[unit];
-    return limit !== undefined && `${words}: ${limit === null ? "no limit" : number(limit)}`;
+  const limits = LIMITS.map((each) => {
+    const limit = limitOf(key, each);
+    return limit !== undefined && `${each.words}: ${limit === null ? "no limit" : number(limit)}`;
   });
   const hasExpired = key.expires_at * 1000 <= Date.now();
   const facts = [
@@ -84,8 +84,14 @@ function limit(key) {
   const fields = element("div", {}, ...settingsFields(key, modelIds));
   const before = readSettings(fields);
   const isEdited = ([name, value]) => JSON.stringify(value) !== JSON.stringify(before[name]);
-  const edits = () => Object.fromEntries(Object.entries(readSettings(fields)).filter(isEdited));
-  const run = () => change(pathOf(key), { method: "PATCH", json: edits() });
+  async function run() {
+    const [after, held] = [readSettings(fields), await callJson(pathOf(key))];
+    const edits = Object.fromEntries(Object.entries(after).filter(isEdited));
+    // The server replaces all four limits together.
+    const newest = (each) => limitOf(limitOf(after, each) === limitOf(before, each) ? held : after, each);
+    if ("rate_limits" in edits) edits.rate_limits = rateLimits(newest);
+    await change(pathOf(key), { method: "PATCH", json: edits });
+  }
   ask({ title: `Limit ${key.name}`, body: [fields], action: "Save", run });
 }
 
