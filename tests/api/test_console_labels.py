@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 from tests.support.browser import chromium
 from tests.support.console import BUILTIN, console, labels, press
 from tests.support.encoder import AD, PLAIN
-from tests.support.server import admin, echo_entry, error_of, serve, user
+from tests.support.server import admin, echo_entry, error_of, serve, user, wait_until
 
 DENIED = "Our friends at www.spam.example say hello"
 LONG = f"{AD} {'Claim your prize. ' * 40}Große Überraschung! {'Claim it today. ' * 40}"
@@ -135,6 +135,25 @@ def test_a_tap_clears_a_label_and_the_deny_list_says_that_it_overrules_one(brows
             press(row, clears)
             expect(pressed(row)).to_have_count(0)
             assert labels(bot) == {}
+
+
+def test_a_tap_on_a_label_that_no_longer_holds_gives_it_again(browser, bot):
+    with console(browser, bot, **WIDE) as page:
+        row = row_of(page, "Pears")
+        press(row, "Ad")
+        expect(pressed(row)).to_have_text("Ad")
+        admin(bot, "labels", data=[{"text": PEARS, "label": "normal"}])
+        press(row, "Ad")
+        wait_until(lambda: labels(bot) == {PEARS: "ad"})
+
+
+def test_a_tried_text_that_could_not_be_saved_is_forgotten_with_its_edit(browser, bot):
+    with console(browser, bot, **WIDE) as page:
+        for text, said in [("x" * 20_001, "not saved"), (PLAIN, "Marked as an ad")]:
+            page.get_by_label("Text to try").fill(text)
+            press(page.locator("#trial"), "Ad")
+            expect(page.locator("#toast")).to_contain_text(said)
+        expect(page.locator("#toast")).not_to_contain_text("did not save")
 
 
 def test_a_search_shows_what_it_found_and_a_row_what_counted(browser, bot):

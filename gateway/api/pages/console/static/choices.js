@@ -6,8 +6,8 @@ import { mark, onLabelled, stateOf, WORDS } from "./labelling.js";
 export function labelControls(text, clearWord = "Clear") {
   const buttons = Object.entries(WORDS).map(([label, words]) => {
     const onclick = (event) => {
-      const clears = stateOf(text).label === label && event.detail < 2; // a double click keeps its label
-      mark(text, clears ? null : label);
+      const toggles = stateOf(text).label === label && event.detail < 2; // a double click keeps its label
+      mark(text, label, { toggles });
     };
     return element("button", { type: "button", value: label, className: label, onclick }, words);
   });

@@ -15,6 +15,7 @@ let changes = Promise.resolve();
 
 export const stateOf = (text) => ({ label: null, ...known.get(text), failure: failures.get(text) });
 export const onLabelled = (listener) => listeners.push(listener);
+export const dismissFailure = (text) => failures.delete(text);
 export const settled = () => changes;
 
 export function learnLabels(rows) {
@@ -34,11 +35,12 @@ export function forgetLabels() {
   hideToast();
 }
 
-// A label of null clears it.
-export function mark(text, label) {
+// A label of null clears it. So does one that `toggles`, if the server holds that very label.
+export function mark(text, wanted, { toggles = false } = {}) {
   return inTurn(() =>
     attempt(text, "The label was not saved.", async () => {
       const earlier = await lookUp(text);
+      const label = toggles && wanted === earlier ? null : wanted;
       if (label === earlier) return label ? DONE[label] : "It has no label:";
       await store(text, label);
       history.push({ text, earlier, given: label });

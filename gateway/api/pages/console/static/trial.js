@@ -3,11 +3,12 @@ import { callJson } from "../shared/api.js";
 import { byId, element } from "../shared/dom.js";
 import { labelControls, updateControls } from "./choices.js";
 import { evidence, score } from "./format.js";
-import { lookUp, onLabelled } from "./labelling.js";
+import { dismissFailure, lookUp, onLabelled } from "./labelling.js";
 
 const field = byId("trial-text");
 const show = (...children) => byId("trial-result").replaceChildren(...children);
 let latest = 0;
+let offered = ""; // the text that the label's buttons are for
 
 async function showScore() {
   const turn = ++latest;
@@ -35,6 +36,8 @@ byId("trial").onsubmit = (event) => {
 field.oninput = () => {
   latest++;
   show();
+  dismissFailure(offered); // it has no row to be saved from
+  offered = field.value;
   byId("trial-label").replaceChildren(...(field.value.trim() ? labelControls(field.value) : []));
 };
 
