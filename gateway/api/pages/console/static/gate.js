@@ -1,5 +1,5 @@
 // Asks for the admin key, and says what was wrong with the last one.
-import { useKeyField } from "../shared/api.js";
+import { useKey } from "../shared/api.js";
 import { byId } from "../shared/dom.js";
 import { readKeys } from "./names.js";
 
@@ -13,8 +13,7 @@ const field = byId("admin-key");
 export const isOpen = () => !byId("views").hidden;
 
 export function watchGate(onTry) {
-  useKeyField(field);
-  field.onchange = null; // so it is never stored, where the playground's scripts could read it
+  useKey(() => field.value); // never stored, where the playground's scripts could read it
   byId("gate").onsubmit = (event) => {
     event.preventDefault();
     byId("gate").hidden = true;

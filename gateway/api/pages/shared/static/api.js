@@ -3,7 +3,6 @@ let currentKey = () => "";
 
 // Every call from now on asks `getKey` for its key.
 export const useKey = (getKey) => (currentKey = getKey);
-export const useKeyField = (input) => useKey(() => input.value);
 
 const failure = (message, details) => Object.assign(new Error(message), details);
 
