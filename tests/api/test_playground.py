@@ -54,6 +54,7 @@ ONLY_LIKE_MARKUP = [
     *("[1]: https://example.com/a", "a[0](x)", "<https://example.com>", "[](https://example.com)"),
     *("1. a\n1. b\n7. c", "1986) then", "42.", "+ added\n- removed", "5\n* 3", "- [x] done"),
     *(">>> 1 + 1", ">= 3", "> 5", "# of items", "#", "x\n=\ny", "___", "***"),
+    *("> if x\n>= 3", "> a\n> 5 fails", "> try\n>>> print(1)", ">"),
     "| a | b |\n|---|---|\n| 1 | 2 | - |",
     "| a | b |\n|---|---|\n| x \\| y | 2 |",
 ]
@@ -212,6 +213,17 @@ def test_formatting_hides_only_what_can_be_nothing_but_markup(page):
         assert not shown or without(marks, shown["text"]) == without(marks, source)
 
 
+def test_a_star_that_may_multiply_stays_a_star(page):
+    exchange(page, "area = w\n  * h\n\nSizes:\n* small")
+    expect(page.locator(".markdown li").first).to_have_css("list-style-type", '"* "')
+    expect(page.locator(".markdown li").last).to_have_css("list-style-type", "disc")
+
+
+def test_a_deeply_quoted_thread_is_shown_as_written(page):
+    thread = "\n".join("> " * depth + "a" for depth in range(60, 0, -1))
+    assert page.evaluate(RENDER, [thread]) == [None]
+
+
 def test_a_code_block_keeps_its_scroll_and_selection_while_it_streams(page):
     page.evaluate(FEED_ANSWER)
     code = say(page, "Code?").locator("pre")
@@ -265,6 +277,7 @@ def test_each_tab_keeps_its_own_chat_and_a_new_one_goes_on_from_a_closed_one(pag
             expect(each.locator(".user")).to_have_text([text])
             expect(each.locator("#model")).to_have_value(model)
         tab.goto("about:blank")
+    page.reload()  # which must not hide the closed one
     with page.context.expect_page() as opened:
         page.evaluate("url => window.open(url, '_blank', 'noopener')", site.url)
     expect(opened.value.locator(".user")).to_have_text(["Second"])
@@ -332,7 +345,11 @@ def test_a_first_visit_and_a_long_download_that_is_stopped_and_cancelled(browser
         assert 0 < float(page.get_by_label("Load progress").get_attribute("value")) <= 0.5
         button(page, "Stop").click()
         expect(answer.get_by_role("alert")).to_have_text("Stopped before the model answered.")
+        page.route("**/v1/models", lambda route: held.append(route), times=1)
         page.reload()
+        expect(answer.get_by_role("alert")).to_be_visible()
+        expect(button(page, "Send again")).to_be_hidden()  # no model is chosen yet
+        held[1].continue_()
         with page.expect_request("**/chat/completions") as sent:
             button(page, "Send again").click()
         assert sent.value.post_data_json["messages"] == [{"role": "user", "content": "Hello"}]

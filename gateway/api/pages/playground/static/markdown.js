@@ -7,22 +7,24 @@ import { node } from "./patch.js";
 const marked = new Marked({ tokenizer: { html() {}, tag() {}, def() {}, lheading() {} } });
 
 const HEADING = /^ *(#{2,} +\S|# +[^\s\p{Ll}])/u; // not "# of items"
-const QUOTE = /^ *> +[^\s\d]/; // not ">= 3", "> 5" or Python's ">>>"
+const NOT_QUOTED = /^ *>( *\d|\S)/m; // such as ">= 3", "> 5" or Python's ">>>"
+// The lexer's time doubles with each level of a quote.
+const DEEP_QUOTE = /^([^>\p{L}\n]*>){5}/mu;
 const WEB_ADDRESS = /^(https?|mailto):/i;
 // What may stand beside a mark. Some scripts put no spaces between words.
 const SPACELESS = /[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Hangul}\p{sc=Thai}\u3000-\u303f\uff00-\uffef]/u;
 const BEFORE_MARK = /^$|[\s(["'“‘«—–]/;
 const AFTER_MARK = /^$|[\s)\]"'”’»—–.,:;!?…-]/;
 
-export const parse = (source) => blocks(marked.lexer(source));
+export const parse = (source) => (DEEP_QUOTE.test(source) ? [node("p", {}, source)] : blocks(marked.lexer(source)));
 
-const blocks = (tokens) => tokens.filter((token) => token.type !== "space").map(block);
+const blocks = (tokens) => tokens.flatMap((token, at) => (token.type === "space" ? [] : block(token, tokens[at - 1])));
 const asWritten = (token) => node("p", {}, token.raw.trimEnd());
 
 // From the raw text, because the lexer's own has lost each line's indentation.
 const prose = (raw) => inlines(marked.Lexer.lexInline(raw.trimEnd(), marked.defaults));
 
-function block(token) {
+function block(token, previous) {
   switch (token.type) {
     case "paragraph":
     case "text":
@@ -30,11 +32,11 @@ function block(token) {
     case "heading":
       return HEADING.test(token.raw) ? node(`h${token.depth}`, {}, ...prose(token.raw.replace(/^ *#+ +/, ""))) : asWritten(token);
     case "blockquote":
-      return QUOTE.test(token.raw) ? node("blockquote", {}, ...blocks(token.tokens)) : asWritten(token);
+      return NOT_QUOTED.test(token.raw) || !token.text.trim() ? asWritten(token) : node("blockquote", {}, ...blocks(token.tokens));
     case "hr":
       return token.raw.includes("-") ? node("hr", {}) : asWritten(token); // "___" may be a blank to fill in
     case "list":
-      return node(token.ordered ? "ol" : "ul", token.ordered ? { start: token.start } : {}, ...token.items.map(listItem));
+      return list(token, previous);
     case "code":
       return codeBlock(token);
     case "table":
@@ -44,10 +46,15 @@ function block(token) {
   }
 }
 
+function list({ ordered, start, items }, previous) {
+  const mayBeProduct = previous?.type === "paragraph" && /[\p{L}\p{N})]\s*$/u.test(previous.raw); // "w\n * h"
+  return node(ordered ? "ol" : "ul", ordered ? { start } : {}, ...items.map((item) => listItem(item, mayBeProduct)));
+}
+
 // Each item keeps its own marker. A browser would renumber them, and show "+" and "-" alike.
-function listItem({ raw, tokens }) {
+function listItem({ raw, tokens }, mayBeProduct) {
   const [marker] = raw.match(/\S+/);
-  const isBullet = /^\s*\* +[^\s\d]/.test(raw);
+  const isBullet = !mayBeProduct && /^\s*\* +[^\s\d]/.test(raw);
   const [first, second, ...rest] = tokens;
   const body = first?.type === "checkbox" ? [{ ...second, raw: first.raw + second.raw }, ...rest] : tokens;
   const properties = { className: marker.length > 3 ? "wide" : "", style: `list-style-type: ${isBullet ? "disc" : `"${marker} "`}` };

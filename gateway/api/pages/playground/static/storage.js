@@ -11,8 +11,9 @@ const result = (request) =>
     request.onerror = () => reject(request.error);
   });
 
-const { id, startFrom } = claimChat();
 let database = null;
+let hasTurns = false;
+const { id, startFrom } = claimChat(() => hasTurns);
 
 export async function loadTurns() {
   try {
@@ -32,6 +33,7 @@ export async function loadTurns() {
 
 export function saveTurns(turns) {
   if (!database) return;
+  hasTurns = turns.length > 0;
   const transaction = database.transaction("chat", "readwrite");
   transaction.onabort = warn;
   if (turns.length) transaction.objectStore("chat").put({ turns, savedAt: Date.now() }, id);
