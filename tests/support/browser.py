@@ -6,16 +6,19 @@ from contextlib import contextmanager
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+# The shell opens a page in a third of the time, since it draws no window around it.
+PROGRAMS = "chromium-headless-shell", "chromium", "google-chrome"
+
 expect.set_options(timeout=30_000)
 
 
 @contextmanager
 def chromium():
     """Hold it for a module at most: while it is open, its thread can start no asyncio loop."""
-    if not (path := shutil.which("chromium") or shutil.which("google-chrome")):
+    if not (path := next(filter(None, map(shutil.which, PROGRAMS)), None)):
         pytest.skip("needs chromium")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
+        yield playwright.chromium.launch(executable_path=path, args=["--disable-gpu"])
 
 
 @contextmanager
