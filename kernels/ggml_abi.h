@@ -13,7 +13,7 @@ namespace kernels::ggml {
 constexpr const char* VERSION = "1.0.0";
 
 enum class Type : int { F32 = 0, F16 = 1, Q8_0 = 8, Q4_K = 12, Q5_K = 13, Q6_K = 14, I32 = 26 };
-enum class Op : int { MUL_MAT = 28, MUL_MAT_ID = 29, GET_ROWS = 39, FLASH_ATTN_EXT = 71 };
+enum class Op : int { MUL_MAT = 28, MUL_MAT_ID = 29, CPY = 33, GET_ROWS = 39, FLASH_ATTN_EXT = 71 };
 
 struct Buffer;
 

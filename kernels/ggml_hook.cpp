@@ -29,6 +29,7 @@ struct {
     void* (*device_by_type)(int);
     void (*barrier)(void*);
     const ggml::TypeTraits* (*type_traits)(Type);
+    void (*to_halves)(const float*, uint16_t*, int64_t count);
     const char* (*op_name)(Op);
     const char* (*version)();
 } library;
@@ -146,6 +147,27 @@ void look_up_rows(const Tensor& op, const Team& team) {
     }
 }
 
+// An encoder's keys and values are padded to 256 cells and cast in each layer. ggml casts them one
+// value at a time, which takes a fifth of a short text's pass.
+bool is_cast_to_halves(const Tensor& op) {
+    const Tensor& floats = *op.src[0];
+    const bool is_cast = op.src[1] == &op;  // any other copy may reshape or scatter
+    return is_cast && op.type == Type::F16 && floats.type == Type::F32 &&
+           floats.nb[0] == sizeof(float);
+}
+
+void cast_to_halves(const Tensor& op, const Team& team) {
+    const Range mine = team.my_part_of(op.ne[1]);
+    for (int64_t i3 = 0; i3 < op.ne[3]; i3++) {
+        for (int64_t i2 = 0; i2 < op.ne[2]; i2++) {
+            for (int64_t i1 = mine.begin; i1 < mine.end; i1++) {
+                library.to_halves(at<float>(*op.src[0], 0, i1, i2, i3),
+                                  at<uint16_t>(op, 0, i1, i2, i3), op.ne[0]);
+            }
+        }
+    }
+}
+
 struct AttentionParams {
     float scale, max_bias, logit_softcap;
 };
@@ -229,6 +251,7 @@ class Hook : public ggml::Accelerator, public ggml::TensorTraits {
         if (op->op == Op::FLASH_ATTN_EXT) {
             return attention_isa && supports_attention(*op) ? this : nullptr;
         }
+        if (op->op == Op::CPY) return attention_isa && is_cast_to_halves(*op) ? this : nullptr;
         return supports_op(nullptr, op) ? this : nullptr;
     }
 
@@ -246,6 +269,8 @@ class Hook : public ggml::Accelerator, public ggml::TensorTraits {
         if (op->op == Op::FLASH_ATTN_EXT) {
             if (params->wsize < attention_workspace(team.size)) return false;
             if (!attend(*attention_isa, attention_of(*op), team)) return false;
+        } else if (op->op == Op::CPY) {
+            cast_to_halves(*op, team);
         } else if (op->op == Op::GET_ROWS) {
             look_up_rows(*op, team);
         } else {
@@ -269,6 +294,7 @@ bool find_functions(void* handle) {
            find(handle, "ggml_backend_dev_by_type", library.device_by_type) &&
            find(handle, "ggml_barrier", library.barrier) &&
            find(handle, "ggml_get_type_traits", library.type_traits) &&
+           find(handle, "ggml_cpu_fp32_to_fp16", library.to_halves) &&
            find(handle, "ggml_op_name", library.op_name) &&
            find(handle, "ggml_version", library.version);
 }
@@ -278,6 +304,7 @@ bool is_pinned_version() {
     return Text(library.version()) == ggml::VERSION &&
            Text(library.op_name(Op::MUL_MAT)) == "MUL_MAT" &&
            Text(library.op_name(Op::MUL_MAT_ID)) == "MUL_MAT_ID" &&
+           Text(library.op_name(Op::CPY)) == "CPY" &&
            Text(library.op_name(Op::GET_ROWS)) == "GET_ROWS" &&
            Text(library.op_name(Op::FLASH_ATTN_EXT)) == "FLASH_ATTN_EXT";
 }

@@ -14,7 +14,8 @@ from build_kernels import FOLDER
 PACKAGE = Path(llama_cpp.__file__).parent
 TENSOR = "type buffer ne nb op op_params flags src view_src view_offs data name extra"
 TRAITS = "blck_size type_size to_float"
-TYPES, OPERATIONS = "F32 F16 Q8_0 Q4_K Q5_K Q6_K I32", "MUL_MAT MUL_MAT_ID GET_ROWS FLASH_ATTN_EXT"
+TYPES = "F32 F16 Q8_0 Q4_K Q5_K Q6_K I32"
+OPERATIONS = "MUL_MAT MUL_MAT_ID CPY GET_ROWS FLASH_ATTN_EXT"
 PROGRAM = """
 #include <ggml-backend.h>
 #include <cassert>

@@ -139,3 +139,16 @@ def test_attention_that_the_kernels_do_not_know_is_left_to_ggml(kernels, oddity)
     before = kernels.operations
     assert (compute(kernels.instruction_sets[0]) == compute(None)).all()
     assert kernels.operations == before
+
+
+@settings(max_examples=30)
+@given(RANDOM, THREADS, st.lists(st.integers(1, 19), min_size=4, max_size=4))
+def test_a_cast_of_permuted_rows_rounds_to_the_nearest_half(kernels, random, threads, shape):
+    shape[-1] *= 2  # the result is read as floats, each of two halves
+    floats = random.standard_normal(shape, np.float32)
+    kernels.set_attention(kernels.instruction_sets[0])
+    with closing(Graph(threads)) as graph:
+        permuted = graph.operation("permute", graph.tensor(floats), 0, 2, 1, 3)
+        result = graph.operation("cast", permuted, int(TensorType.F16))
+        found = computed_by_us(graph, kernels, result, -1).view(np.float16)
+    np.testing.assert_array_equal(found, floats.swapaxes(1, 2).astype(np.float16).ravel())
