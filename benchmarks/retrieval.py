@@ -63,6 +63,7 @@ WORKLOADS = {
     "queries": Workload("embeddings", clients=16, requests=128, texts=1, words=10),
     "lone queries": Workload("embeddings", clients=1, requests=64, texts=1, words=10),
     "rerank": Workload("rerank", clients=1, requests=2, texts=24, words=60),
+    "lone rerank": Workload("rerank", clients=1, requests=64, texts=1, words=20),
     "rerank crowd": Workload("rerank", clients=8, requests=8, texts=8, words=40),
 }
 
