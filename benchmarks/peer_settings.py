@@ -49,8 +49,8 @@ SETTINGS |= {
 
 # For ik_llama.cpp's server. Repacking helps its streams, and slows its prompts.
 IK_SETTINGS = {
-    "ik": "--jinja --parallel 8 --no-mmap",
-    "ik-repacked": "--jinja --parallel 8 --run-time-repack",
+    "ik": "--jinja --log-disable --parallel 8 --no-mmap",
+    "ik-repacked": "--jinja --log-disable --parallel 8 --run-time-repack",
 }
 
 
