@@ -9,6 +9,7 @@ from gateway import ModelEntry
 from gateway.startup import end_startup
 from gateway.weights.prepare import prepare_gguf
 from tests.support import tiny
+from tests.support.browser import chromium
 from tests.support.encoder import make_encoder
 from tests.support.gguf_models import make_hybrid, make_projector
 from tests.support.material import hub_snapshot
@@ -89,6 +90,12 @@ def server(tmp_path_factory, tiny_checkpoint, tiny_hybrid):
 @pytest.fixture(scope="session")
 def tiny_encoder(tmp_path_factory):
     return make_encoder(tmp_path_factory.mktemp("tiny-encoder"))
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as running:
+        yield running
 
 
 @pytest.fixture(scope="session")

@@ -5,7 +5,7 @@ import signal
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import chromium, open_page
+from tests.support.browser import open_page
 from tests.support.console import BUILTIN, console, enter, labels
 from tests.support.encoder import AD, PLAIN
 from tests.support.server import echo_entry, serve, user, wait_until, write_config
@@ -15,12 +15,6 @@ FIRST, SECOND = f"{AD} Apples.", "Earn $500 a day from home! Join now at t.me/ea
 MARKUP = f"{AD} <img/alt='<'/src='x'/onerror='alert(1)'> <a/title='<'/href='/'>https://x.example"
 ZALGO = "Z" + "\u0301" * 300
 HOSTILE = [MARKUP, f"{AD} \u202egpj.exe", f"{AD} {ZALGO} {'W' * 900}", AD + "\n." * 90]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as running:
-        yield running
 
 
 @pytest.fixture(scope="module")

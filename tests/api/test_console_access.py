@@ -6,7 +6,6 @@ from datetime import UTC, datetime
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import chromium
 from tests.support.console import BUILTIN, console, labels, press
 from tests.support.encoder import AD
 from tests.support.hub import REPOSITORY, fake_hub
@@ -14,12 +13,6 @@ from tests.support.server import HELLO, admin, bearer, echo_entry, serve, user, 
 
 HEAVY, NEIGHBOUR = (f"discord:guild:1098765432109876543:user:20112233445566778{n}" for n in (8, 9))
 ODD = "<b>a&b=c?d#e/%2</b>"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as running:
-        yield running
 
 
 @pytest.fixture(scope="module")

@@ -3,7 +3,6 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import chromium
 from tests.support.console import BUILTIN, console, labels, press
 from tests.support.encoder import AD, PLAIN
 from tests.support.server import admin, echo_entry, error_of, serve, user, wait_until
@@ -12,12 +11,6 @@ DENIED = "Our friends at www.spam.example say hello"
 LONG = f"{AD} {'Claim your prize. ' * 40}Große Überraschung! {'Claim it today. ' * 40}"
 APPLES, PEARS = f"{AD} Apples.", f"{AD} Pears."
 WIDE = {"width": 1280, "height": 800}
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as running:
-        yield running
 
 
 @pytest.fixture(scope="module")

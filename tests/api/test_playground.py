@@ -9,7 +9,7 @@ import psutil
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import chromium, open_page
+from tests.support.browser import open_page
 from tests.support.hub import REPOSITORY, fake_hub
 from tests.support.server import echo_entry, serve, wait_until
 
@@ -73,12 +73,6 @@ MARKUP = {
     "`f`:\n  if a:\n    b": ("f:\n  if a:\n    b", "code"),
 }
 AD = "Buy cheap followers now!!! 50% discount, DM me on Telegram @promo_deals t.me/promo_deals"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
 
 
 @pytest.fixture(scope="module")
