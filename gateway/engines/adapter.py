@@ -27,8 +27,7 @@ class ModelDetails(Struct, frozen=True, kw_only=True):
     affordable_context: int | None = None
     """About the longest context that the memory which was free at its load could hold."""
     capabilities: tuple[str, ...] = ("chat",)
-    """The main one comes first."""
-    """A request is sent only to an adapter that lists what it needs."""
+    """The main one comes first. A request is sent only to an adapter that lists what it needs."""
     memory: int = 0
     """An estimate in bytes, for `memory_limit`."""
     settings: dict[str, Any] = {}
